@@ -1,0 +1,324 @@
+//! The C tables. `include/etalon.h` is generated from this file.
+//!
+//! A published table never changes, nor does any type that it names; a new ability is a new table.
+//! The layout check also compares the names of fields and parameters, so those are fixed too.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use abi_stable::StableAbi;
+
+/// The one symbol that a plugin exports.
+pub const QUERY_SYMBOL: &CStr = c"etalon_query";
+/// The query for [`Core1`].
+pub const CORE_1: &CStr = c"core.1";
+/// The query for [`Timer1`].
+pub const TIMER_1: &CStr = c"timer.1";
+/// Put before a table's name, queries its `abi_stable` 0.11 `TypeLayout`.
+pub const LAYOUT_PREFIX: &str = "layout.";
+
+/// The type of `etalon_query`: the table of that name, or null.
+pub type Query = unsafe extern "C" fn(name: *const c_char) -> *const c_void;
+
+/// How a call ended. The host takes any value that it does not know as an error.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Status(pub u32);
+
+impl Status {
+    /// The call did what was asked.
+    pub const OK: Status = Status(0);
+    /// The call failed.
+    pub const ERROR: Status = Status(1);
+    /// The backend does not implement this op, dtype, operand or attribute.
+    pub const UNSUPPORTED: Status = Status(2);
+    /// The backend cannot run on this machine: no driver, library or device.
+    pub const UNAVAILABLE: Status = Status(3);
+    /// An option is unknown, or its value is malformed.
+    pub const BAD_OPTION: Status = Status(4);
+    /// The device has too little memory.
+    pub const OUT_OF_MEMORY: Status = Status(5);
+}
+
+/// The type of a tensor's elements. More will come: answer "unsupported" to any other.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, StableAbi)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Dtype(pub u32);
+
+impl Dtype {
+    /// IEEE 754 binary32.
+    pub const F32: Dtype = Dtype(1);
+    /// IEEE 754 binary64.
+    pub const F64: Dtype = Dtype(2);
+    /// Two binary32 values, the real part first.
+    pub const C32: Dtype = Dtype(3);
+    /// Two binary64 values, the real part first.
+    pub const C64: Dtype = Dtype(4);
+    /// A signed 32-bit integer.
+    pub const I32: Dtype = Dtype(5);
+    /// A signed 64-bit integer.
+    pub const I64: Dtype = Dtype(6);
+    /// One byte, 0 or 1.
+    pub const BOOL: Dtype = Dtype(7);
+}
+
+/// What a step does with a tensor, as a set of bits. Bits added later are safe to ignore.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Flags(pub u32);
+
+impl Flags {
+    /// The step's result depends on the tensor's contents.
+    pub const READ: Flags = Flags(1);
+    /// The step writes every element. No other operand of the step is in the same buffer.
+    pub const WRITE: Flags = Flags(2);
+    /// Written before `prepare` and never changed, so it may be repacked ahead of time.
+    pub const CONSTANT: Flags = Flags(4);
+    /// Seen only by the steps of this list, so it may take any layout.
+    pub const INTERNAL: Flags = Flags(8);
+}
+
+/// What sort of processor a device is.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct DeviceKind(pub u32);
+
+impl DeviceKind {
+    /// The host's own processors, by whatever API.
+    pub const CPU: DeviceKind = DeviceKind(1);
+    /// A graphics processor.
+    pub const GPU: DeviceKind = DeviceKind(2);
+    /// Anything else.
+    pub const OTHER: DeviceKind = DeviceKind(3);
+}
+
+/// Which field of an attribute holds its value.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub struct ValueKind(pub u32);
+
+impl ValueKind {
+    /// `ints` has `count` values.
+    pub const INTS: ValueKind = ValueKind(1);
+    /// `reals` has `count` values.
+    pub const REALS: ValueKind = ValueKind(2);
+    /// `text` is a string.
+    pub const TEXT: ValueKind = ValueKind(3);
+}
+
+/// An option of a backend, as in `-b name:key=value`.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Setting {
+    /// The option's name.
+    pub key: *const c_char,
+    /// Its value, as typed.
+    pub value: *const c_char,
+}
+
+/// A named parameter of a step. A scalar is a list of one.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Attribute {
+    /// The attribute's name, such as `alpha`.
+    pub name: *const c_char,
+    /// Which of the last three fields is set; the others are null.
+    pub kind: ValueKind,
+    /// The length of `ints` or `reals`.
+    pub count: usize,
+    /// Integer values.
+    pub ints: *const i64,
+    /// Real values, already rounded to the step's dtype.
+    pub reals: *const f64,
+    /// A word, such as `row`.
+    pub text: *const c_char,
+}
+
+/// An operand of a step. Element (i, j, ...) is `offset + i*strides[0] + j*strides[1] + ...`
+/// elements into the buffer. The host has checked that all of them lie inside it. Whatever else is
+/// in the buffer must stay as it is.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Tensor {
+    /// The operand's name within the op, such as `a`.
+    pub name: *const c_char,
+    /// What `alloc` returned.
+    pub buffer: *mut c_void,
+    /// The type of the elements.
+    pub dtype: Dtype,
+    /// What the step does with them.
+    pub flags: Flags,
+    /// The length of `shape` and `strides`.
+    pub rank: usize,
+    /// The size along each axis, which may be zero.
+    pub shape: *const usize,
+    /// The distance between neighbours along each axis, in elements. Zero broadcasts.
+    pub strides: *const isize,
+    /// Where element (0, 0, ...) is, in elements.
+    pub offset: usize,
+}
+
+/// One op, with its operands bound to buffers.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Step {
+    /// The op's name, such as `gemm`.
+    pub op: *const c_char,
+    /// The length of `attributes`.
+    pub attribute_count: usize,
+    /// The op's parameters.
+    pub attributes: *const Attribute,
+    /// The length of `operands`.
+    pub operand_count: usize,
+    /// The op's inputs and outputs.
+    pub operands: *const Tensor,
+}
+
+/// How a plugin answers with text. The host copies each string at once. Use a reply only during
+/// the call that received it, and on that thread.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Reply {
+    /// The host's own.
+    pub context: *mut c_void,
+    /// In `describe`: offers a backend.
+    pub backend: unsafe extern "C" fn(
+        reply: *const Reply,
+        name: *const c_char,
+        version: *const c_char,
+        about: *const c_char,
+    ),
+    /// In `devices`: lists a device. `memory_bytes` is 0 where it is unknown or the host's.
+    pub device: unsafe extern "C" fn(
+        reply: *const Reply,
+        name: *const c_char,
+        kind: DeviceKind,
+        memory_bytes: u64,
+    ),
+    /// In `open`: records a fact with the run. `threads` is the count in effect, `device` names
+    /// the device in use, and `library` is the path of a library, which the host hashes.
+    pub fact: unsafe extern "C" fn(reply: *const Reply, key: *const c_char, value: *const c_char),
+    /// In any call: gives the reason for a status other than OK, and returns that status.
+    pub fail:
+        unsafe extern "C" fn(reply: *const Reply, status: Status, reason: *const c_char) -> Status,
+}
+
+/// The table `core.1`, which every plugin has. No entry may be null.
+///
+/// The host calls from one thread, and opens at most one session in a process. Strings are UTF-8
+/// and end in NUL. Pointers from the host last for the call only: copy what you keep.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Core1 {
+    /// Calls `reply->backend` for each backend, usable here or not. Should load no driver.
+    pub describe: Option<unsafe extern "C" fn(reply: *const Reply) -> Status>,
+    /// Calls `reply->device` for each device of a backend, or fails with the reason and the remedy.
+    pub devices: Option<unsafe extern "C" fn(backend: *const c_char, reply: *const Reply) -> Status>,
+    /// Starts a backend and sets `*session` to anything. The option `threads` is always given, and
+    /// may be ignored; refuse any other that you do not know with BAD_OPTION.
+    pub open: Option<
+        unsafe extern "C" fn(
+            backend: *const c_char,
+            options: *const Setting,
+            option_count: usize,
+            session: *mut *mut c_void,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Allocates device memory, of any contents, and sets `*buffer` to a handle for it.
+    pub alloc: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            bytes: usize,
+            buffer: *mut *mut c_void,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Copies `bytes` from `data` to `offset` bytes into a buffer, and returns when that is done.
+    pub write: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            buffer: *mut c_void,
+            offset: usize,
+            data: *const c_void,
+            bytes: usize,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Copies `bytes` from `offset` bytes into a buffer to `data`, and returns when that is done.
+    pub read: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            buffer: *mut c_void,
+            offset: usize,
+            data: *mut c_void,
+            bytes: usize,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Does all compiling and planning for a list of steps, and sets `*prepared` to a handle.
+    /// Answers UNSUPPORTED, with the step's index in `*failed_step`, to any op, dtype, operand or
+    /// attribute that it does not know. Only CONSTANT tensors have their contents yet.
+    pub prepare: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            steps: *const Step,
+            step_count: usize,
+            prepared: *mut *mut c_void,
+            failed_step: *mut usize,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Runs a prepared list `repeat` times over, in order. May return before the work is done.
+    pub enqueue: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            prepared: *mut c_void,
+            repeat: u64,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Returns when all enqueued work is done. The host syncs before it reads, writes or frees.
+    pub sync: Option<unsafe extern "C" fn(session: *mut c_void, reply: *const Reply) -> Status>,
+    /// Frees a prepared list.
+    pub release: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            prepared: *mut c_void,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Frees a buffer. The lists that use it have been released.
+    pub free: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            buffer: *mut c_void,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Ends the session.
+    pub close: Option<unsafe extern "C" fn(session: *mut c_void, reply: *const Reply) -> Status>,
+}
+
+/// The optional table `timer.1`: the device's own clock. No entry may be null.
+///
+/// The host calls `start`, `enqueue`, `stop`, `sync` and `elapsed`, in that order.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Timer1 {
+    /// Puts a mark in the device's queue. A backend with no clock answers UNSUPPORTED.
+    pub start: Option<unsafe extern "C" fn(session: *mut c_void, reply: *const Reply) -> Status>,
+    /// Puts a second mark in the queue, without waiting for it.
+    pub stop: Option<unsafe extern "C" fn(session: *mut c_void, reply: *const Reply) -> Status>,
+    /// Gives the time between the two marks.
+    pub elapsed: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            nanoseconds: *mut u64,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+}

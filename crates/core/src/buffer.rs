@@ -1,0 +1,148 @@
+//! Device memory, as Rust backends see it.
+
+use bytemuck::Pod;
+use memmap2::{Advice, MmapMut};
+
+use crate::{Error, Result, Status};
+
+/// Names a buffer of a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct BufferId(pub usize);
+
+/// Memory on the device of backend `B`, freed when dropped. Offsets are in bytes.
+pub trait Buffer<B>: Sized {
+    /// Allocates memory of any contents.
+    fn alloc(backend: &mut B, bytes: usize) -> Result<Self>;
+
+    /// Copies from the host, and returns when that is done.
+    fn write(&mut self, backend: &mut B, offset: usize, data: &[u8]) -> Result<()>;
+
+    /// Copies to the host, and returns when that is done.
+    fn read(&self, backend: &mut B, offset: usize, data: &mut [u8]) -> Result<()>;
+}
+
+/// Page-aligned host memory: the buffer for any backend that runs on the CPU.
+#[derive(Debug)]
+pub struct HostBuffer(MmapMut);
+
+impl HostBuffer {
+    /// A buffer of zeros.
+    pub fn new(bytes: usize) -> Result<HostBuffer> {
+        const HUGE_PAGE: usize = 2 << 20;
+        let memory = MmapMut::map_anon(bytes).map_err(|why| {
+            Error::new(Status::OUT_OF_MEMORY, format!("cannot allocate {bytes} bytes: {why}"))
+        })?;
+        if bytes >= HUGE_PAGE {
+            // Huge pages make cache placement, and so times, repeat between processes. A kernel
+            // that has none refuses the hint, and the memory works all the same.
+            let _ = memory.advise(Advice::HugePage);
+        }
+        Ok(HostBuffer(memory))
+    }
+
+    /// The whole buffer as elements. Index it as an operand's offset and strides say.
+    pub fn elements<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.0[..self.0.len() / size_of::<T>() * size_of::<T>()])
+    }
+
+    /// The whole buffer as elements to write.
+    pub fn elements_mut<T: Pod>(&mut self) -> &mut [T] {
+        let whole = self.0.len() / size_of::<T>() * size_of::<T>();
+        bytemuck::cast_slice_mut(&mut self.0[..whole])
+    }
+}
+
+impl<B> Buffer<B> for HostBuffer {
+    fn alloc(_: &mut B, bytes: usize) -> Result<Self> {
+        HostBuffer::new(bytes)
+    }
+
+    fn write(&mut self, _: &mut B, offset: usize, data: &[u8]) -> Result<()> {
+        self.0[offset..][..data.len()].copy_from_slice(data);
+        Ok(())
+    }
+
+    fn read(&self, _: &mut B, offset: usize, data: &mut [u8]) -> Result<()> {
+        data.copy_from_slice(&self.0[offset..][..data.len()]);
+        Ok(())
+    }
+}
+
+/// The buffers of a session. Its methods panic on an id that is not allocated.
+#[derive(Debug)]
+pub struct Buffers<T>(Vec<Option<T>>);
+
+impl<T> Default for Buffers<T> {
+    fn default() -> Self {
+        Buffers(Vec::new())
+    }
+}
+
+impl<T> Buffers<T> {
+    /// Adds a buffer.
+    pub fn insert(&mut self, buffer: T) -> BufferId {
+        let free = self.0.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.0.push(None);
+            self.0.len() - 1
+        });
+        self.0[free] = Some(buffer);
+        BufferId(free)
+    }
+
+    /// Takes a buffer out.
+    pub fn remove(&mut self, id: BufferId) -> T {
+        self.0[id.0].take().expect("an allocated buffer")
+    }
+
+    /// A buffer to read.
+    pub fn get(&self, id: BufferId) -> &T {
+        self.0[id.0].as_ref().expect("an allocated buffer")
+    }
+
+    /// A buffer to write.
+    pub fn get_mut(&mut self, id: BufferId) -> &mut T {
+        self.0[id.0].as_mut().expect("an allocated buffer")
+    }
+
+    /// One buffer to write, and all the others to read.
+    pub fn split(&mut self, id: BufferId) -> (&mut T, OtherBuffers<'_, T>) {
+        let (before, rest) = self.0.split_at_mut(id.0);
+        let (written, after) = rest.split_first_mut().expect("an allocated buffer");
+        (written.as_mut().expect("an allocated buffer"), OtherBuffers { before, after })
+    }
+}
+
+/// The buffers that [`Buffers::split`] leaves for reading.
+#[derive(Debug)]
+pub struct OtherBuffers<'a, T> {
+    before: &'a [Option<T>],
+    after: &'a [Option<T>],
+}
+
+impl<'a, T> OtherBuffers<'a, T> {
+    /// A buffer to read.
+    pub fn get(&self, id: BufferId) -> &'a T {
+        let slot = match id.0.checked_sub(self.before.len()) {
+            None => &self.before[id.0],
+            Some(0) => panic!("buffer {} is being written", id.0),
+            Some(beyond) => &self.after[beyond - 1],
+        };
+        slot.as_ref().expect("an allocated buffer")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_split_reaches_the_buffers_on_both_sides() {
+        let mut buffers = Buffers::default();
+        let ids = [1, 2, 3].map(|value| buffers.insert(value));
+        let (middle, others) = buffers.split(ids[1]);
+        *middle = others.get(ids[0]) + others.get(ids[2]);
+        assert_eq!(buffers.remove(ids[1]), 4);
+        assert_eq!(buffers.insert(5), ids[1]);
+    }
+}

@@ -1,0 +1,114 @@
+//! An open backend with its type erased, so that one table serves all backends of a plugin.
+
+use std::any::Any;
+use std::time::Duration;
+
+use crate::{Backend, Buffer, BufferId, Buffers, Device, Facts, Options, Result, Step};
+
+/// One backend of a plugin.
+pub struct Entry {
+    pub(super) name: &'static str,
+    pub(super) version: &'static str,
+    pub(super) about: &'static str,
+    pub(super) devices: fn() -> Result<Vec<Device>>,
+    pub(super) open: fn(&Options) -> Result<Box<dyn Session>>,
+}
+
+impl Entry {
+    /// The entry for backend `B`.
+    pub const fn of<B: Backend>() -> Entry {
+        Entry {
+            name: B::NAME,
+            version: B::VERSION,
+            about: B::ABOUT,
+            devices: B::devices,
+            open: |options| {
+                let backend = B::open(options)?;
+                options.refuse_unasked()?;
+                Ok(Box::new(Open { buffers: Buffers::default(), backend }))
+            },
+        }
+    }
+}
+
+/// A prepared list: a `Vec<B::Prepared>`.
+pub(super) type List = Box<dyn Any>;
+
+pub(super) trait Session {
+    fn facts(&self) -> Facts;
+    fn alloc(&mut self, bytes: usize) -> Result<BufferId>;
+    fn write(&mut self, id: BufferId, offset: usize, data: &[u8]) -> Result<()>;
+    fn read(&mut self, id: BufferId, offset: usize, data: &mut [u8]) -> Result<()>;
+    fn free(&mut self, id: BufferId);
+    fn prepare(&mut self, steps: &[Step]) -> Result<List>;
+    fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()>;
+    fn sync(&mut self) -> Result<()>;
+    fn start_timer(&mut self) -> Result<()>;
+    fn stop_timer(&mut self) -> Result<()>;
+    fn elapsed(&mut self) -> Result<Duration>;
+}
+
+struct Open<B: Backend> {
+    // First, so that buffers are dropped while their device is still open.
+    buffers: Buffers<B::Buffer>,
+    backend: B,
+}
+
+impl<B: Backend> Session for Open<B> {
+    fn facts(&self) -> Facts {
+        let mut facts = self.backend.facts();
+        facts.push(("threads".to_owned(), self.backend.threads().to_string()));
+        facts
+    }
+
+    fn alloc(&mut self, bytes: usize) -> Result<BufferId> {
+        Ok(self.buffers.insert(B::Buffer::alloc(&mut self.backend, bytes)?))
+    }
+
+    fn write(&mut self, id: BufferId, offset: usize, data: &[u8]) -> Result<()> {
+        self.buffers.get_mut(id).write(&mut self.backend, offset, data)
+    }
+
+    fn read(&mut self, id: BufferId, offset: usize, data: &mut [u8]) -> Result<()> {
+        self.buffers.get(id).read(&mut self.backend, offset, data)
+    }
+
+    fn free(&mut self, id: BufferId) {
+        self.buffers.remove(id);
+    }
+
+    fn prepare(&mut self, steps: &[Step]) -> Result<List> {
+        let list = self.backend.prepare_list(steps, &self.buffers)?;
+        for (index, step) in steps.iter().enumerate() {
+            step.refuse_unasked().map_err(|error| error.at_step(index))?;
+        }
+        Ok(Box::new(list))
+    }
+
+    fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()> {
+        let list: &mut Vec<B::Prepared> = list.downcast_mut().expect("a list of this backend");
+        for _ in 0..repeat {
+            for step in list.iter_mut() {
+                // Opaque, so that the compiler cannot merge the repeats of a step that it inlined.
+                self.backend.run(step, std::hint::black_box(&mut self.buffers))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.backend.sync()
+    }
+
+    fn start_timer(&mut self) -> Result<()> {
+        self.backend.start_timer()
+    }
+
+    fn stop_timer(&mut self) -> Result<()> {
+        self.backend.stop_timer()
+    }
+
+    fn elapsed(&mut self) -> Result<Duration> {
+        self.backend.elapsed()
+    }
+}

@@ -1,0 +1,268 @@
+//! The entries of the C tables. Each requires of its caller what `abi` says of it.
+
+use std::any::Any;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
+
+use abi_stable::StableAbi;
+
+use super::decode;
+use super::session::{Entry, List, Session};
+use crate::abi::{self, Core1, Reply, Timer1};
+use crate::{Error, Result, Status};
+
+/// The backends that a plugin offers.
+pub trait Plugin {
+    /// One entry for each.
+    const BACKENDS: &'static [Entry];
+}
+
+/// The table of that name, its layout, or null.
+///
+/// # Safety
+/// `name` is a string that ends in NUL.
+pub unsafe fn query<P: Plugin>(name: *const c_char) -> *const c_void {
+    fn answer<T: StableAbi>(table: &'static T, wants_layout: bool) -> *const c_void {
+        if wants_layout { ptr::from_ref(T::LAYOUT).cast() } else { ptr::from_ref(table).cast() }
+    }
+    // SAFETY: the caller's promise.
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    let layout_of = name.strip_prefix(abi::LAYOUT_PREFIX.as_bytes());
+    match layout_of.unwrap_or(name) {
+        table if table == abi::CORE_1.to_bytes() => {
+            answer(const { &core::<P>() }, layout_of.is_some())
+        }
+        table if table == abi::TIMER_1.to_bytes() => answer(&TIMER, layout_of.is_some()),
+        _ => ptr::null(),
+    }
+}
+
+const fn core<P: Plugin>() -> Core1 {
+    Core1 {
+        describe: Some(describe::<P>),
+        devices: Some(devices::<P>),
+        open: Some(open::<P>),
+        alloc: Some(alloc),
+        write: Some(write),
+        read: Some(read),
+        prepare: Some(prepare),
+        enqueue: Some(enqueue),
+        sync: Some(sync),
+        release: Some(release),
+        free: Some(free),
+        close: Some(close),
+    }
+}
+
+static TIMER: Timer1 = Timer1 { start: Some(start), stop: Some(stop), elapsed: Some(elapsed) };
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).expect("no NUL is left")
+}
+
+/// Runs `call`, and hands its error or panic to the host.
+unsafe fn guard(reply: *const Reply, call: impl FnOnce() -> Result<()>) -> Status {
+    let error = match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(())) => return Status::OK,
+        Ok(Err(error)) => error,
+        Err(panic) => Error::failed(format!("panicked: {}", panic_message(&*panic))),
+    };
+    // SAFETY: the reply is valid during the call.
+    unsafe { ((*reply).fail)(reply, error.status, c_string(&error.reason).as_ptr()) }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("with no message")
+}
+
+/// [`guard`] for a call on an open session.
+unsafe fn with(
+    session: *mut c_void,
+    reply: *const Reply,
+    call: impl FnOnce(&mut dyn Session) -> Result<()>,
+) -> Status {
+    // SAFETY: `session` came from `open`, and the host calls from one thread.
+    unsafe { guard(reply, || call(&mut **session.cast::<Box<dyn Session>>())) }
+}
+
+fn entry<P: Plugin>(name: &str) -> Result<&'static Entry> {
+    let found = P::BACKENDS.iter().find(|entry| entry.name == name);
+    found.ok_or_else(|| Error::unavailable(format!("this plugin has no backend `{name}`")))
+}
+
+unsafe extern "C" fn describe<P: Plugin>(reply: *const Reply) -> Status {
+    for entry in P::BACKENDS {
+        let [name, version, about] = [entry.name, entry.version, entry.about].map(c_string);
+        // SAFETY: the reply is valid during the call.
+        unsafe { ((*reply).backend)(reply, name.as_ptr(), version.as_ptr(), about.as_ptr()) };
+    }
+    Status::OK
+}
+
+unsafe extern "C" fn devices<P: Plugin>(backend: *const c_char, reply: *const Reply) -> Status {
+    // SAFETY: the contract of `devices`.
+    unsafe {
+        guard(reply, || {
+            for device in (entry::<P>(&decode::text(backend))?.devices)()? {
+                let name = c_string(&device.name);
+                ((*reply).device)(reply, name.as_ptr(), device.kind, device.memory_bytes);
+            }
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn open<P: Plugin>(
+    backend: *const c_char,
+    options: *const abi::Setting,
+    option_count: usize,
+    session: *mut *mut c_void,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: the contract of `open`.
+    unsafe {
+        guard(reply, || {
+            let options = decode::options(decode::list(options, option_count));
+            let opened = (entry::<P>(&decode::text(backend))?.open)(&options)?;
+            for (key, value) in opened.facts() {
+                ((*reply).fact)(reply, c_string(&key).as_ptr(), c_string(&value).as_ptr());
+            }
+            *session = Box::into_raw(Box::new(opened)).cast();
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn alloc(
+    session: *mut c_void,
+    bytes: usize,
+    buffer: *mut *mut c_void,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: the contract of `alloc`.
+    unsafe { with(session, reply, |open| open.alloc(bytes).map(|id| *buffer = decode::handle(id))) }
+}
+
+unsafe extern "C" fn write(
+    session: *mut c_void,
+    buffer: *mut c_void,
+    offset: usize,
+    data: *const c_void,
+    bytes: usize,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: the contract of `write`.
+    unsafe {
+        let data = decode::list(data.cast(), bytes);
+        with(session, reply, |open| open.write(decode::buffer(buffer), offset, data))
+    }
+}
+
+unsafe extern "C" fn read(
+    session: *mut c_void,
+    buffer: *mut c_void,
+    offset: usize,
+    data: *mut c_void,
+    bytes: usize,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: the contract of `read`.
+    unsafe {
+        let data = std::slice::from_raw_parts_mut(data.cast(), bytes);
+        with(session, reply, |open| open.read(decode::buffer(buffer), offset, data))
+    }
+}
+
+unsafe extern "C" fn prepare(
+    session: *mut c_void,
+    steps: *const abi::Step,
+    step_count: usize,
+    prepared: *mut *mut c_void,
+    failed_step: *mut usize,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: the contract of `prepare`.
+    unsafe {
+        with(session, reply, |open| {
+            let steps = decode::list(steps, step_count).iter().enumerate();
+            let list = steps
+                .map(|(index, step)| decode::step(step).map_err(|error| error.at_step(index)))
+                .collect::<Result<Vec<_>>>()
+                .and_then(|steps| open.prepare(&steps))
+                .inspect_err(|error| *failed_step = error.step.unwrap_or(0))?;
+            *prepared = Box::into_raw(Box::new(list)).cast();
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn enqueue(
+    session: *mut c_void,
+    prepared: *mut c_void,
+    repeat: u64,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: `prepared` came from `prepare`, and has not been released.
+    unsafe { with(session, reply, |open| open.enqueue(&mut *prepared.cast::<List>(), repeat)) }
+}
+
+unsafe extern "C" fn sync(session: *mut c_void, reply: *const Reply) -> Status {
+    // SAFETY: the contract of `sync`.
+    unsafe { with(session, reply, |open| open.sync()) }
+}
+
+unsafe extern "C" fn release(_: *mut c_void, prepared: *mut c_void, reply: *const Reply) -> Status {
+    // SAFETY: `prepared` came from `prepare`, and the host does not use it again.
+    unsafe { drop_boxed::<List>(prepared, reply) }
+}
+
+unsafe extern "C" fn free(
+    session: *mut c_void,
+    buffer: *mut c_void,
+    reply: *const Reply,
+) -> Status {
+    let free = |open: &mut dyn Session| {
+        open.free(decode::buffer(buffer));
+        Ok(())
+    };
+    // SAFETY: the contract of `free`.
+    unsafe { with(session, reply, free) }
+}
+
+unsafe extern "C" fn close(session: *mut c_void, reply: *const Reply) -> Status {
+    // SAFETY: `session` came from `open`, and the host does not use it again.
+    unsafe { drop_boxed::<Box<dyn Session>>(session, reply) }
+}
+
+unsafe fn drop_boxed<T>(handle: *mut c_void, reply: *const Reply) -> Status {
+    // SAFETY: the caller gives up a handle that came from `Box::<T>::into_raw`.
+    unsafe {
+        guard(reply, || {
+            drop(Box::from_raw(handle.cast::<T>()));
+            Ok(())
+        })
+    }
+}
+
+unsafe extern "C" fn start(session: *mut c_void, reply: *const Reply) -> Status {
+    // SAFETY: the contract of `start`.
+    unsafe { with(session, reply, |open| open.start_timer()) }
+}
+
+unsafe extern "C" fn stop(session: *mut c_void, reply: *const Reply) -> Status {
+    // SAFETY: the contract of `stop`.
+    unsafe { with(session, reply, |open| open.stop_timer()) }
+}
+
+unsafe extern "C" fn elapsed(
+    session: *mut c_void,
+    nanoseconds: *mut u64,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: the contract of `elapsed`.
+    unsafe {
+        with(session, reply, |open| open.elapsed().map(|time| *nanoseconds = time.as_nanos() as u64))
+    }
+}

@@ -1,0 +1,22 @@
+//! The plugin boundary of Etalon.
+//!
+//! A plugin is a shared library that exports one C symbol, `etalon_query`, which returns the
+//! function tables of [`abi`]. In Rust, implement [`Backend`] and call [`export_backend!`]. In C,
+//! include `include/etalon.h`.
+
+pub mod abi;
+mod backend;
+mod buffer;
+mod dtype;
+mod error;
+#[doc(hidden)]
+pub mod export;
+mod options;
+mod step;
+
+pub use abi::{DeviceKind, Dtype, Flags, Status};
+pub use backend::{Backend, Device, Facts};
+pub use buffer::{Buffer, BufferId, Buffers, HostBuffer, OtherBuffers};
+pub use error::{Error, Result};
+pub use options::Options;
+pub use step::{Operand, Step, Value};

@@ -216,7 +216,8 @@ pub struct Core1 {
     /// Calls `reply->backend` for each backend, usable here or not. Should load no driver.
     pub describe: Option<unsafe extern "C" fn(reply: *const Reply) -> Status>,
     /// Calls `reply->device` for each device of a backend, or fails with the reason and the remedy.
-    pub devices: Option<unsafe extern "C" fn(backend: *const c_char, reply: *const Reply) -> Status>,
+    pub devices:
+        Option<unsafe extern "C" fn(backend: *const c_char, reply: *const Reply) -> Status>,
     /// Starts a backend and sets `*session` to anything. The option `threads` is always given, and
     /// may be ignored; refuse any other that you do not know with BAD_OPTION.
     pub open: Option<

@@ -263,6 +263,8 @@ unsafe extern "C" fn elapsed(
 ) -> Status {
     // SAFETY: the contract of `elapsed`.
     unsafe {
-        with(session, reply, |open| open.elapsed().map(|time| *nanoseconds = time.as_nanos() as u64))
+        with(session, reply, |open| {
+            open.elapsed().map(|time| *nanoseconds = time.as_nanos() as u64)
+        })
     }
 }

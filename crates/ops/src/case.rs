@@ -1,0 +1,209 @@
+//! From text to a case, and back to its id.
+
+use std::fmt::Write;
+use std::str::FromStr;
+
+use etalon_core::Dtype;
+
+use crate::args::Args;
+use crate::param::join;
+use crate::{Error, Fallback, Kind, Op, Signature, Tensor};
+
+/// Far past any memory, and far enough below `isize::MAX` that index arithmetic cannot overflow.
+const MAX_BYTES: f64 = (1u64 << 56) as f64;
+
+/// An op with some of its parameters set.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    op: &'static Op,
+    args: Args,
+}
+
+impl Draft {
+    /// The op with nothing set.
+    pub fn new(op: &'static Op) -> Draft {
+        Draft { op, args: Args::default() }
+    }
+
+    /// The op.
+    pub fn op(&self) -> &'static Op {
+        self.op
+    }
+
+    /// Sets parameters, over any earlier values. Among `pairs`, a parameter wins over a shorthand.
+    pub fn set<'a>(
+        mut self,
+        pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Draft, Error> {
+        let op = self.op;
+        let mut pairs: Vec<_> =
+            pairs.into_iter().map(|(key, text)| (key.trim().to_lowercase(), text)).collect();
+        let shorthand = |key: &str| op.shorthands.iter().find(|known| known.0 == key);
+        pairs.sort_by_key(|(key, _)| (shorthand(key).is_none(), key.clone()));
+        if let Some(twice) = pairs.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(Error::Repeated(twice[0].0.clone()));
+        }
+        for (key, text) in pairs {
+            if !op.takes(&key) {
+                let known = join(op.keys(), ", ");
+                return Err(Error::UnknownParam { op: op.name, name: key, known });
+            }
+            let means = |name| name == key || shorthand(&key).is_some_and(|s| s.1.contains(&name));
+            for param in op.params.iter().filter(|param| means(param.name)) {
+                self.args.0.insert(param.name, param.parse(text)?);
+            }
+        }
+        Ok(self)
+    }
+
+    /// Sets parameters from `key=value/key=value`.
+    pub fn assign(self, text: &str) -> Result<Draft, Error> {
+        let parts = text.split('/').filter(|part| !part.trim().is_empty());
+        let pairs = parts.map(|part| {
+            part.split_once('=').ok_or_else(|| Error::NotAnAssignment(part.to_owned()))
+        });
+        self.set(pairs.collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// Whether none of the op's required parameters is set.
+    pub fn has_no_sizes(&self) -> bool {
+        let mut required = self.op.params.iter().filter(|p| p.fallback == Fallback::Required);
+        !required.any(|param| self.args.has(param.name))
+    }
+
+    /// Sets everything that `other`, a draft of the same op, has set.
+    pub fn overlaid(mut self, other: &Draft) -> Draft {
+        self.args.0.extend(other.args.0.clone());
+        self
+    }
+
+    /// Fills in the defaults and applies the op's shape rule.
+    pub fn finish(self) -> Result<Case, Error> {
+        let Draft { op, mut args } = self;
+        for param in op.params {
+            if param.fallback == Fallback::Required && !args.has(param.name) {
+                return Err(Error::Missing { op: op.name, name: param.name });
+            }
+            if let Some(default) = param.default() {
+                args.0.entry(param.name).or_insert(default);
+            }
+        }
+        let signature = (op.shape_rule)(&mut args)?;
+        let mut id = op.name.to_owned();
+        for param in op.params {
+            let is_dtype = matches!(param.kind, Kind::Dtype(_));
+            let listed = |value: &&_| is_dtype || param.default().as_ref() != Some(*value);
+            if let Some(value) = args.0.get(param.name).filter(listed) {
+                write!(id, "/{}={value}", param.name).expect("a string takes any write");
+            }
+        }
+        let bytes: f64 = signature.tensors.iter().map(Tensor::footprint).sum();
+        if bytes > MAX_BYTES {
+            return Err(Error::TooLarge { id, bytes });
+        }
+        Ok(Case { op, args, id, signature })
+    }
+}
+
+impl FromStr for Draft {
+    type Err = Error;
+
+    /// Reads `op` or `op/key=value/...`.
+    fn from_str(text: &str) -> Result<Draft, Error> {
+        let (name, rest) = text.split_once('/').unwrap_or((text, ""));
+        Draft::new(crate::find(name)?).assign(rest)
+    }
+}
+
+/// An op with every parameter set, and consistent.
+#[derive(Clone, Debug)]
+pub struct Case {
+    op: &'static Op,
+    args: Args,
+    id: String,
+    signature: Signature,
+}
+
+impl Case {
+    /// The op.
+    pub fn op(&self) -> &'static Op {
+        self.op
+    }
+
+    /// The op's name, then dtype, sizes and whatever differs from the defaults.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The dtype that it computes in.
+    pub fn dtype(&self) -> Dtype {
+        self.args.dtype()
+    }
+
+    /// Its operands, attributes and cost.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// A tiny case like this one in which each call adds to the output, so that calls can be
+    /// counted; none if the op cannot accumulate.
+    pub fn accumulating_twin(&self) -> Option<Case> {
+        let mut args = self.args.clone();
+        let has_default =
+            |name| self.op.params.iter().any(|p| p.name == name && p.default().is_some());
+        args.0.retain(|name, _| has_default(*name));
+        let twin = Draft { op: self.op, args }.assign(self.op.accumulating?);
+        Some(twin.and_then(Draft::finish).expect("a valid accumulating case"))
+    }
+}
+
+impl FromStr for Case {
+    type Err = Error;
+
+    fn from_str(id: &str) -> Result<Case, Error> {
+        id.parse::<Draft>()?.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(text: &str) -> String {
+        text.parse::<Case>().map_or_else(|error| error.to_string(), |case| case.id)
+    }
+
+    #[test]
+    fn an_id_lists_dtype_sizes_and_what_differs_from_the_defaults() {
+        assert_eq!(id("gemm/size=64"), "gemm/dtype=f32/m=64/n=64/k=64");
+        assert_eq!(id("GEMM/K=8/size=64/beta=-0/lda=8"), "gemm/dtype=f32/m=64/n=64/k=8");
+        assert_eq!(
+            id("matmul/beta=0.7/size=2/order=Column/dtype=double/trans_b=T/ldc=5"),
+            "gemm/dtype=f64/order=col/m=2/n=2/k=2/trans_b=t/beta=0.7/ldc=5"
+        );
+    }
+
+    #[test]
+    fn a_bad_id_names_the_cause() {
+        assert_eq!(id("gemm/m=2/n=2"), "gemm needs k");
+        assert_eq!(id("gemn/size=2"), "there is no op `gemn`; did you mean gemm?");
+        assert_eq!(id("gemm/size=2/order=z"), "order is `z`, but must be row or col");
+        assert_eq!(id("gemm/size=2/m=1/M=3"), "`m` is given twice");
+        assert_eq!(id("gemm/64"), "`64` is not of the form key=value");
+        assert!(id("sum/shape=4/size=2").starts_with("sum has no parameter `size`; it takes "));
+    }
+
+    #[test]
+    fn sizes_that_overflow_are_refused_with_the_bytes() {
+        assert!(id("gemm/size=4294967296").contains("need 2.214e20 bytes"));
+        assert!(id("gemm/size=18446744073709551615").contains("bytes"));
+        assert!(id("sum/shape=4294967296x4294967296x0").contains("bytes"));
+    }
+
+    #[test]
+    fn a_twin_keeps_the_layout_but_not_the_sizes() {
+        let case: Case = "gemm/size=99/order=col/lda=128/alpha=0.3".parse().unwrap();
+        let twin = case.accumulating_twin().unwrap();
+        assert_eq!(twin.id(), "gemm/dtype=f32/order=col/m=2/n=3/k=3/beta=1");
+    }
+}

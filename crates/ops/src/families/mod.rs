@@ -1,0 +1,81 @@
+//! The ops, one file a family.
+
+pub mod accumulation;
+pub mod blas;
+mod memory;
+pub mod pairwise;
+mod signal;
+pub mod transform;
+
+use etalon_core::Dtype;
+
+use crate::{Error, Fallback, Kind, Op, Param, suggestion};
+
+/// Every op.
+pub static OPS: &[&Op] = &[
+    &blas::GEMM,
+    &transform::SIGMOID,
+    &pairwise::ADD,
+    &pairwise::LESS,
+    &accumulation::SUM,
+    &accumulation::MEAN,
+    &signal::CONVOLVE,
+    &memory::LINEAR_VIEW,
+    &memory::PUT_SCALAR,
+];
+
+/// The op with this name, synonym or hash, in any letter case.
+pub fn find(text: &str) -> Result<&'static Op, Error> {
+    let name = text.trim().to_lowercase();
+    let hash = name.parse().or_else(|_| name.parse().map(u64::cast_signed)).ok();
+    let names = |op: &'static Op| op.synonyms.iter().copied().chain([op.name]);
+    let is_it = |op: &&'static Op| names(op).any(|known| known == name) || hash == Some(op.hash());
+    OPS.iter().copied().find(is_it).ok_or_else(|| Error::UnknownOp {
+        name: text.trim().to_owned(),
+        hint: suggestion(&name, OPS.iter().flat_map(|op| names(op))),
+    })
+}
+
+const REAL_DTYPE: Param = Param::new(
+    "dtype",
+    Kind::Dtype(&[Dtype::F32, Dtype::F64]),
+    Fallback::Is("f32"),
+    "the type of the elements",
+);
+const SHAPE: Param = Param::new("shape", Kind::Shape, Fallback::Required, "the shape of x");
+const IN_PLACE: Param =
+    Param::new("in_place", Kind::Flag, Fallback::Is("false"), "write to x; there is no z");
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::Case;
+
+    #[test]
+    fn names_synonyms_and_hashes_are_unique_and_find_their_op() {
+        let mut seen = HashSet::new();
+        for op in OPS {
+            let hashes = [op.hash().to_string()];
+            let names = op.synonyms.iter().copied().chain([op.name, &hashes[0]]);
+            for name in names {
+                assert!(seen.insert(name.to_owned()), "{name} is taken");
+                assert_eq!(find(name).unwrap().name, op.name);
+            }
+        }
+    }
+
+    #[test]
+    fn every_built_in_case_is_valid_and_its_id_reads_back() {
+        for op in OPS {
+            let usual = op.usual().map(|draft| draft.finish().unwrap());
+            for case in usual.chain(op.examples()) {
+                for case in case.accumulating_twin().into_iter().chain([case]) {
+                    let again: Case = case.id().parse().unwrap();
+                    assert_eq!((again.id(), again.signature()), (case.id(), case.signature()));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The op registry: what each op is called, which parameters it takes, which operands follow from
+//! them, and what a call costs. It computes nothing.
+#![forbid(unsafe_code)]
+
+mod args;
+mod case;
+mod error;
+mod families;
+mod hash;
+mod number;
+mod op;
+mod param;
+mod signature;
+
+pub use case::{Case, Draft};
+pub use error::{Error, suggestion};
+pub use families::{OPS, accumulation, blas, find, pairwise, transform};
+pub use hash::hash;
+pub use op::{Group, Op};
+pub use param::{Fallback, Kind, Param};
+pub use signature::{Cost, Numerics, Rate, Signature, Tensor, Timed};

@@ -1,0 +1,177 @@
+//! An op's parameters, and their values as text.
+
+use std::fmt;
+
+use etalon_core::Dtype;
+
+use crate::{Error, number};
+
+/// The most axes that a shape may have.
+const MAX_RANK: usize = 8;
+
+/// Other spellings that people use for the words of a case id.
+const SPELLINGS: [(&str, &[&str]); 8] = [
+    ("f32", &["float", "float32", "fp32", "single"]),
+    ("f64", &["double", "float64", "fp64"]),
+    ("row", &["row-major", "rowmajor", "row_major"]),
+    ("col", &["column", "col-major", "colmajor", "col_major", "column-major"]),
+    ("n", &["false", "no", "notrans"]),
+    ("t", &["true", "yes", "trans"]),
+    ("true", &["1", "yes"]),
+    ("false", &["0", "no"]),
+];
+
+/// A named parameter of an op.
+#[derive(Debug)]
+pub struct Param {
+    /// Its name in ids, tables and sweeps.
+    pub name: &'static str,
+    /// The values that it takes.
+    pub kind: Kind,
+    /// What holds when it is left out. This never changes, since ids leave defaults out.
+    pub fallback: Fallback,
+    /// What it means.
+    pub about: &'static str,
+}
+
+/// The values that a parameter takes.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    /// One of these dtypes.
+    Dtype(&'static [Dtype]),
+    /// A whole number, zero or more.
+    Size,
+    /// Zero, or a number of a magnitude between 1e-9 and 1e9, so that no result overflows.
+    Scalar,
+    /// One of these words.
+    Word(&'static [&'static str]),
+    /// `true` or `false`.
+    Flag,
+    /// Sizes joined by `x`.
+    Shape,
+    /// Axis numbers joined by `x`; a negative one counts from the end.
+    Axes,
+}
+
+/// What holds when a parameter is left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fallback {
+    /// Nothing: it must be given.
+    Required,
+    /// This value.
+    Is(&'static str),
+    /// What these words describe, which depends on the other parameters.
+    Derived(&'static str),
+}
+
+/// The value of a parameter.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Arg {
+    Dtype(Dtype),
+    Size(usize),
+    Scalar(f64),
+    Word(&'static str),
+    Shape(Vec<usize>),
+    Axes(Vec<i64>),
+}
+
+impl Param {
+    pub(crate) const fn new(
+        name: &'static str,
+        kind: Kind,
+        fallback: Fallback,
+        about: &'static str,
+    ) -> Param {
+        Param { name, kind, fallback, about }
+    }
+
+    pub(crate) fn parse(&self, text: &str) -> Result<Arg, Error> {
+        self.kind.parse(&text.trim().to_lowercase()).map_err(|why| Error::BadValue {
+            name: self.name,
+            text: text.trim().to_owned(),
+            why,
+        })
+    }
+
+    pub(crate) fn default(&self) -> Option<Arg> {
+        match self.fallback {
+            Fallback::Is(text) => Some(self.parse(text).expect("a default of the right kind")),
+            Fallback::Required | Fallback::Derived(_) => None,
+        }
+    }
+}
+
+impl Kind {
+    fn parse(self, text: &str) -> Result<Arg, String> {
+        let spells = |word: &str| {
+            word == text || SPELLINGS.iter().any(|(of, all)| *of == word && all.contains(&text))
+        };
+        let not_one = || format!("but must be {self}");
+        let word = |words: &[&'static str]| {
+            words.iter().find(|word| spells(word)).map(|word| Arg::Word(word)).ok_or_else(not_one)
+        };
+        let parts = || text.split(['x', '×']);
+        match self {
+            Kind::Dtype(dtypes) => {
+                let found = dtypes.iter().find(|dtype| spells(&dtype.to_string()));
+                found.copied().map(Arg::Dtype).ok_or_else(not_one)
+            }
+            Kind::Size => size(text).map(Arg::Size),
+            Kind::Scalar => match number::real(text)? {
+                value if value == 0.0 || (1e-9..=1e9).contains(&value.abs()) => {
+                    Ok(Arg::Scalar(value))
+                }
+                _ => Err("but must be 0, or of a magnitude between 1e-9 and 1e9".to_owned()),
+            },
+            Kind::Word(words) => word(words),
+            Kind::Flag => word(&["true", "false"]),
+            Kind::Shape | Kind::Axes if parts().count() > MAX_RANK => {
+                Err(format!("but may have at most {MAX_RANK} axes"))
+            }
+            Kind::Shape if parts().count() == 1 => Ok(Arg::Shape(vec![size(text)?])),
+            Kind::Shape => {
+                parts().map(size).collect::<Result<_, _>>().map(Arg::Shape).map_err(|_| not_one())
+            }
+            Kind::Axes => {
+                let axis = |part: &str| number::real(part).ok().filter(|axis| axis.fract() == 0.0);
+                let axes = parts().map(|part| axis(part).map(|axis| axis as i64));
+                axes.collect::<Option<_>>().map(Arg::Axes).ok_or_else(not_one)
+            }
+        }
+    }
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    usize::try_from(number::whole(text)?).map_err(|_| "which is too large".to_owned())
+}
+
+pub(crate) fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Kind::Dtype(dtypes) => f.write_str(&join(*dtypes, " or ")),
+            Kind::Size => f.write_str("a whole number"),
+            Kind::Scalar => f.write_str("a number"),
+            Kind::Word(words) => f.write_str(&words.join(" or ")),
+            Kind::Flag => f.write_str("true or false"),
+            Kind::Shape => f.write_str("a shape, such as 1000x64"),
+            Kind::Axes => f.write_str("axes, such as 0 or 0x2"),
+        }
+    }
+}
+
+impl fmt::Display for Arg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Arg::Dtype(dtype) => dtype.fmt(f),
+            Arg::Size(size) => size.fmt(f),
+            Arg::Scalar(value) => value.fmt(f),
+            Arg::Word(word) => f.write_str(word),
+            Arg::Shape(shape) => f.write_str(&join(shape, "x")),
+            Arg::Axes(axes) => f.write_str(&join(axes, "x")),
+        }
+    }
+}

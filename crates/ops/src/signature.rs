@@ -1,0 +1,156 @@
+//! What follows from a case's parameters: operands, attributes and cost.
+
+use etalon_core::{Dtype, Flags, Value};
+
+/// A case as a step will carry it, before its operands have buffers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Signature {
+    /// The step's attributes.
+    pub attributes: Vec<(String, Value)>,
+    /// The step's operands.
+    pub tensors: Vec<Tensor>,
+    /// The work in one call.
+    pub cost: Cost,
+    /// Which inputs expose a wrong implementation.
+    pub numerics: Numerics,
+    /// What the clock runs around.
+    pub timed: Timed,
+    /// How many calls in a row keep an in-place operand finite and normal.
+    pub calls_between_restores: u64,
+}
+
+impl Signature {
+    /// A computation that is rated by the bytes of its operands.
+    pub(crate) fn new(tensors: Vec<Tensor>, flops: f64, numerics: Numerics) -> Signature {
+        let passes =
+            |t: &Tensor| [Flags::READ, Flags::WRITE].map(|f| u8::from(t.flags.contains(f)));
+        let bytes =
+            tensors.iter().map(|t| t.bytes() * f64::from(passes(t).iter().sum::<u8>())).sum();
+        Signature {
+            attributes: Vec::new(),
+            tensors,
+            cost: Cost { flops, bytes, rate: Rate::Bytes },
+            numerics,
+            timed: Timed::Compute,
+            // A sum grows only linearly, and this many terms leave it most of its precision.
+            calls_between_restores: 1 << 20,
+        }
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: Value) -> Signature {
+        self.attributes.push((name.to_owned(), value));
+        self
+    }
+
+    pub(crate) fn rated(mut self, rate: Rate) -> Signature {
+        self.cost.rate = rate;
+        self
+    }
+}
+
+/// The work in one call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cost {
+    /// Floating-point operations.
+    pub flops: f64,
+    /// Bytes read and written, if each element moves once.
+    pub bytes: f64,
+    /// Which of the two says more about the case.
+    pub rate: Rate,
+}
+
+/// The rate that a table shows for a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// GFLOP/s.
+    Flops,
+    /// GB/s.
+    Bytes,
+    /// Neither.
+    None,
+}
+
+/// How an op's arithmetic can go wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Numerics {
+    /// Each output is a copy, or rounded once.
+    Elementwise,
+    /// Equal inputs matter.
+    Comparison,
+    /// Inputs far from zero and close to it matter.
+    Transcendental,
+    /// Each output sums terms along some axes of an operand.
+    Sums {
+        /// The index of that operand.
+        operand: usize,
+        /// The axes that are summed.
+        axes: Vec<usize>,
+    },
+}
+
+/// What the clock runs around.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timed {
+    /// The backend runs the step.
+    Compute,
+    /// The first operand is allocated, its last element written, and it is freed.
+    Allocation,
+    /// The first operand, one element, is written from the host into the second.
+    Write {
+        /// The element of the second operand that it replaces.
+        index: usize,
+    },
+}
+
+/// An operand of a case.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    /// Its name within the op.
+    pub name: &'static str,
+    /// The type of its elements.
+    pub dtype: Dtype,
+    /// Whether it is read, written or both.
+    pub flags: Flags,
+    /// Its size along each axis.
+    pub shape: Vec<usize>,
+    /// The distance between neighbours along each axis, in elements. Zero broadcasts.
+    pub strides: Vec<isize>,
+}
+
+impl Tensor {
+    /// A row-major tensor with no gaps.
+    pub(crate) fn dense(name: &'static str, dtype: Dtype, flags: Flags, shape: &[usize]) -> Tensor {
+        let mut strides = vec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = stride(shape[axis].max(1)).saturating_mul(strides[axis]);
+        }
+        Tensor { name, dtype, flags, shape: shape.to_vec(), strides }
+    }
+
+    /// The bytes of its distinct elements.
+    fn bytes(&self) -> f64 {
+        let sizes = self.shape.iter().zip(&self.strides).filter(|(_, stride)| **stride != 0);
+        sizes.map(|(size, _)| *size as f64).product::<f64>() * self.dtype.size() as f64
+    }
+
+    /// The bytes that it spans, padding included. An empty axis counts as one, so that no product
+    /// of its sizes can overflow unseen.
+    pub fn footprint(&self) -> f64 {
+        let (mut span, mut count) = (1.0, 1.0);
+        for (&size, &stride) in self.shape.iter().zip(&self.strides) {
+            span += size.saturating_sub(1) as f64 * stride.unsigned_abs() as f64;
+            count *= if stride == 0 { 1.0 } else { size.max(1) as f64 };
+        }
+        f64::max(span, count) * self.dtype.size() as f64
+    }
+}
+
+/// A size as a stride. One that saturates has a footprint that no case passes with.
+pub(crate) fn stride(size: usize) -> isize {
+    isize::try_from(size).unwrap_or(isize::MAX)
+}
+
+/// The number of elements of a shape, without overflow.
+pub(crate) fn count(shape: &[usize]) -> f64 {
+    shape.iter().map(|&size| size as f64).product()
+}

@@ -1,0 +1,192 @@
+//! Operands of any dtype and layout, read as f64 in row-major order.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use etalon_core::{Dtype, Operand};
+
+/// Elements of a buffer at equal distances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// The first one's position in the buffer.
+    pub at: usize,
+    /// The distance between them.
+    pub stride: isize,
+    /// How many there are.
+    pub len: usize,
+}
+
+impl Run {
+    fn position(self, index: usize) -> usize {
+        self.at.wrapping_add_signed(index as isize * self.stride)
+    }
+}
+
+/// Where the elements with these flat, row-major indices are, in that order.
+pub fn runs(operand: &Operand, mut flat: Range<usize>) -> impl Iterator<Item = Run> {
+    // Innermost first. Axes that continue one another are merged, which makes runs long.
+    let mut axes: Vec<(usize, isize)> = Vec::new();
+    for (&size, &stride) in operand.shape.iter().zip(&operand.strides).rev() {
+        match axes.last_mut() {
+            _ if size == 1 => {}
+            Some(inner) if inner.0 as isize * inner.1 == stride => inner.0 *= size,
+            _ => axes.push((size, stride)),
+        }
+    }
+    let (width, stride) = axes.first().copied().unwrap_or((1, 1));
+    let offset = operand.offset;
+    std::iter::from_fn(move || {
+        if flat.is_empty() {
+            return None;
+        }
+        let (mut at, mut rest) = (offset, flat.start);
+        for &(size, stride) in &axes {
+            at = at.wrapping_add_signed((rest % size) as isize * stride);
+            rest /= size;
+        }
+        let len = flat.len().min(width - flat.start % width);
+        flat.start += len;
+        Some(Run { at, stride, len })
+    })
+}
+
+/// The operand's distinct elements, with its axes reordered so that flat order is memory order.
+pub fn stored(operand: &Operand) -> Operand {
+    let mut axes: Vec<(usize, isize)> = (operand.shape.iter().zip(&operand.strides))
+        .map(|(&size, &stride)| if stride == 0 { (size.min(1), 0) } else { (size, stride.abs()) })
+        .collect();
+    axes.sort_by_key(|&(_, stride)| std::cmp::Reverse(stride));
+    let (shape, strides) = axes.into_iter().unzip();
+    Operand { shape, strides, offset: operand.span().start, ..operand.clone() }
+}
+
+/// Reads a run of a buffer into `values`, which is as long.
+pub fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
+    fn typed<T: Pod + Into<f64>>(buffer: &[u8], run: Run, values: &mut [f64]) {
+        let elements: &[T] = cast_slice(buffer);
+        if run.stride == 1 {
+            values.iter_mut().zip(&elements[run.at..][..run.len]).for_each(|(v, &e)| *v = e.into());
+        } else {
+            values.iter_mut().enumerate().for_each(|(i, v)| *v = elements[run.position(i)].into());
+        }
+    }
+    match dtype {
+        Dtype::F32 => typed::<f32>(buffer, run, values),
+        Dtype::F64 => typed::<f64>(buffer, run, values),
+        Dtype::BOOL => typed::<u8>(buffer, run, values),
+        other => panic!("no op has an operand of {other}"),
+    }
+}
+
+/// Rounds `value(0)`, `value(1)`, ... to the dtype and writes them over a run of a buffer.
+pub fn encode(dtype: Dtype, buffer: &mut [u8], run: Run, value: impl Fn(usize) -> f64) {
+    fn typed<T: Pod>(buffer: &mut [u8], run: Run, value: impl Fn(usize) -> T) {
+        let elements: &mut [T] = cast_slice_mut(buffer);
+        (0..run.len).for_each(|index| elements[run.position(index)] = value(index));
+    }
+    match dtype {
+        Dtype::F32 => typed(buffer, run, |index| value(index) as f32),
+        Dtype::F64 => typed(buffer, run, value),
+        Dtype::BOOL => typed(buffer, run, |index| value(index) as u8),
+        other => panic!("no op has an operand of {other}"),
+    }
+}
+
+/// An operand, with the contents of its buffer.
+#[derive(Clone, Debug)]
+pub struct Array<'a> {
+    /// Where the elements are.
+    pub operand: Operand,
+    /// The whole buffer, aligned for the dtype.
+    pub buffer: &'a [u8],
+}
+
+impl<'a> Array<'a> {
+    /// The operand within `buffers`, which are indexed by buffer id.
+    pub fn new(operand: &Operand, buffers: &[&'a [u8]]) -> Array<'a> {
+        Array { operand: operand.clone(), buffer: buffers[operand.buffer.0] }
+    }
+
+    /// Reads the elements from flat index `start` on.
+    pub fn read(&self, start: usize, mut values: &mut [f64]) {
+        for run in runs(&self.operand, start..start + values.len()) {
+            let (these, rest) = values.split_at_mut(run.len);
+            decode(self.operand.dtype, self.buffer, run, these);
+            values = rest;
+        }
+    }
+
+    /// `len` elements from flat index `start` on.
+    pub fn values(&self, start: usize, len: usize) -> Vec<f64> {
+        let mut values = vec![0.0; len];
+        self.read(start, &mut values);
+        values
+    }
+
+    /// All elements.
+    pub fn to_vec(&self) -> Vec<f64> {
+        let mut values = vec![0.0; self.operand.count()];
+        match (&self.operand.shape[..], &self.operand.strides[..]) {
+            // A column-major matrix is read in bands of columns, which stay in cache.
+            (&[rows, cols], &[down, across]) if down.abs() < across.abs() && rows > 1 => {
+                const BAND: usize = 16;
+                for first in (0..cols).step_by(BAND) {
+                    let len = BAND.min(cols - first);
+                    for row in 0..rows {
+                        let away = row as isize * down + first as isize * across;
+                        let at = self.operand.offset.wrapping_add_signed(away);
+                        let band = &mut values[row * cols + first..][..len];
+                        decode(
+                            self.operand.dtype,
+                            self.buffer,
+                            Run { at, stride: across, len },
+                            band,
+                        );
+                    }
+                }
+            }
+            _ => self.read(0, &mut values),
+        }
+        values
+    }
+
+    /// The same elements, with the axes in this order.
+    pub(crate) fn permuted(mut self, order: &[usize]) -> Array<'a> {
+        self.operand.shape = order.iter().map(|&axis| self.operand.shape[axis]).collect();
+        self.operand.strides = order.iter().map(|&axis| self.operand.strides[axis]).collect();
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use etalon_core::{BufferId, Flags};
+
+    use super::*;
+
+    fn array<'a>(data: &'a [f32], shape: &[usize], strides: &[isize], offset: usize) -> Array<'a> {
+        let (shape, strides) = (shape.to_vec(), strides.to_vec());
+        let (name, buffer) = ("x".to_owned(), BufferId(0));
+        let operand =
+            Operand { name, buffer, dtype: Dtype::F32, flags: Flags::READ, shape, strides, offset };
+        Array::new(&operand, &[cast_slice(data)])
+    }
+
+    #[test]
+    fn any_layout_reads_in_row_major_order() {
+        let data: Vec<f32> = (0..100u8).map(f32::from).collect();
+        assert_eq!(array(&data, &[2, 3], &[1, 4], 1).to_vec(), [1., 5., 9., 2., 6., 10.]);
+        assert_eq!(array(&data, &[2, 3], &[0, -1], 2).to_vec(), [2., 1., 0., 2., 1., 0.]);
+        assert_eq!(array(&data, &[2, 3], &[5, 1], 0).values(2, 3), [2., 5., 6.]);
+        let wide = array(&data, &[2, 40], &[1, 2], 0);
+        assert_eq!(wide.to_vec(), wide.values(0, 80));
+    }
+
+    #[test]
+    fn stored_order_visits_each_element_once_from_low_to_high() {
+        let operand = stored(&array(&[], &[2, 7, 3], &[1, 0, 4], 1).operand);
+        let found: Vec<_> =
+            runs(&operand, 0..operand.count()).map(|run| (run.at, run.len)).collect();
+        assert_eq!(found, [(1, 2), (5, 2), (9, 2)]);
+    }
+}

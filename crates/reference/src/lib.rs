@@ -1,0 +1,14 @@
+//! What each op must return, in plain f64 loops, with an error bound for each element.
+//!
+//! A bound admits every correct implementation, in any order of summation and with or without
+//! fused multiply-add, and as little else as the inputs allow.
+#![forbid(unsafe_code)]
+
+mod array;
+mod bound;
+mod families;
+mod sum;
+
+pub use array::{Array, Run, decode, encode, runs, stored};
+pub use bound::{Expected, unit_roundoff};
+pub use families::{Reference, references};

@@ -1,6 +1,6 @@
 //! From text to a case, and back to its id.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use etalon_core::Dtype;
@@ -102,6 +102,14 @@ impl Draft {
             return Err(Error::TooLarge { id, bytes });
         }
         Ok(Case { op, args, id, signature })
+    }
+}
+
+impl fmt::Display for Draft {
+    /// Text that reads back as this draft.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.op.name)?;
+        self.args.0.iter().try_for_each(|(name, value)| write!(f, "/{name}={value}"))
     }
 }
 

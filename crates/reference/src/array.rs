@@ -60,6 +60,14 @@ pub fn stored(operand: &Operand) -> Operand {
     Operand { shape, strides, offset: operand.span().start, ..operand.clone() }
 }
 
+/// The same elements with these axes moved to the end, so that a line along them is a flat range.
+pub fn axes_last(operand: &Operand, axes: &[usize]) -> Operand {
+    let mut order: Vec<usize> = (0..operand.shape.len()).collect();
+    order.sort_by_key(|axis| axes.contains(axis));
+    let (shape, strides) = order.iter().map(|&a| (operand.shape[a], operand.strides[a])).unzip();
+    Operand { shape, strides, ..operand.clone() }
+}
+
 /// Reads a run of a buffer into `values`, which is as long.
 pub fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
     fn typed<T: Pod + Into<f64>>(buffer: &[u8], run: Run, values: &mut [f64]) {
@@ -148,13 +156,6 @@ impl<'a> Array<'a> {
             _ => self.read(0, &mut values),
         }
         values
-    }
-
-    /// The same elements, with the axes in this order.
-    pub(crate) fn permuted(mut self, order: &[usize]) -> Array<'a> {
-        self.operand.shape = order.iter().map(|&axis| self.operand.shape[axis]).collect();
-        self.operand.strides = order.iter().map(|&axis| self.operand.strides[axis]).collect();
-        self
     }
 }
 

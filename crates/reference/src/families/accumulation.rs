@@ -3,7 +3,7 @@ use etalon_ops::accumulation::Reduction;
 
 use crate::bound::{is_exact, rounded};
 use crate::sum::{Compensated, Profile};
-use crate::{Array, Expected, Reference};
+use crate::{Array, Expected, Reference, axes_last};
 
 /// A sum along axes, or a mean.
 pub(super) struct Total<'a> {
@@ -16,9 +16,7 @@ pub(super) struct Total<'a> {
 impl<'a> Total<'a> {
     pub(super) fn sum(step: &Step, buffers: &[&'a [u8]]) -> Result<Self> {
         let reduction = Reduction::read(step)?;
-        let mut order: Vec<usize> = (0..reduction.x.shape.len()).collect();
-        order.sort_by_key(|axis| reduction.axes.contains(axis));
-        let x = Array::new(&reduction.x, buffers).permuted(&order);
+        let x = Array::new(&axes_last(&reduction.x, &reduction.axes), buffers);
         Ok(Total { x, terms: reduction.terms(), mean: false })
     }
 

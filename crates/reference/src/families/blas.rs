@@ -3,7 +3,7 @@ use etalon_ops::blas::Gemm;
 
 use crate::bound::{is_exact, rounded};
 use crate::sum::{Profile, dot};
-use crate::{Array, Expected, Reference};
+use crate::{Array, Expected, Reference, axes_last};
 
 /// Vectors of one length, one after another.
 struct Lines {
@@ -48,7 +48,7 @@ impl Product {
     pub(super) fn new(step: &Step, buffers: &[&[u8]]) -> Result<Product> {
         let Gemm { a, b, c, alpha, beta, .. } = Gemm::read(step)?;
         let a_rows = Lines::rows_of(&Array::new(&a, buffers));
-        let b_columns = Lines::rows_of(&Array::new(&b, buffers).permuted(&[1, 0]));
+        let b_columns = Lines::rows_of(&Array::new(&axes_last(&b, &[0]), buffers));
         let c_rows = (beta != 0.0).then(|| Lines::rows_of(&Array::new(&c, buffers)));
         let largest = alpha.abs() * a_rows.most(|p| p.absolute_sum) * b_columns.most(|p| p.largest)
             + beta.abs() * c_rows.as_ref().map_or(0.0, |c| c.most(|p| p.largest));

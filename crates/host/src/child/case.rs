@@ -1,0 +1,195 @@
+//! The buffers and prepared work of the case that a worker holds, and the timing of its calls.
+
+use std::time::{Duration, Instant};
+
+use etalon_core::{Error, Result, Step};
+use memmap2::{Mmap, MmapMut, MmapOptions};
+
+use super::session::{Buffer, Prepared, Session};
+use crate::{Block, Exchange, Region, Sample, Work};
+
+pub(super) struct Case {
+    staged: Mmap,
+    returned: MmapMut,
+    regions: Vec<Region>,
+    buffers: Vec<Buffer>,
+    work: Work,
+    prepared: Option<Prepared>,
+    calls_since_restore: u64,
+}
+
+fn timed<T>(call: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+    let started = Instant::now();
+    Ok((call()?, started.elapsed()))
+}
+
+impl Case {
+    pub(super) fn alloc(
+        session: &Session,
+        exchange: &Exchange,
+        regions: Vec<Region>,
+    ) -> Result<(Case, Duration)> {
+        let options = MmapOptions::new();
+        // SAFETY: the parent changes the files only between requests, and resizes them only
+        // between cases. Any bytes are valid in them.
+        let mapped =
+            unsafe { (options.map(&exchange.staged), options.map_mut(&exchange.returned)) };
+        let (staged, returned) =
+            (mapped.0.map_err(Error::failed)?, mapped.1.map_err(Error::failed)?);
+        let (buffers, time) = timed(|| alloc_all(session, &regions))?;
+        let work = Work::Steps(Vec::new());
+        Ok((
+            Case {
+                staged,
+                returned,
+                regions,
+                buffers,
+                work,
+                prepared: None,
+                calls_since_restore: 0,
+            },
+            time,
+        ))
+    }
+
+    pub(super) fn write(&mut self, session: &Session) -> Result<Duration> {
+        let mut total = Duration::ZERO;
+        for (region, buffer) in self.regions.iter().zip(&self.buffers) {
+            let ((), time) =
+                timed(|| session.write(buffer, 0, &self.staged[region.whole.clone()]))?;
+            total += time * region.upload.into();
+        }
+        self.calls_since_restore = 0;
+        Ok(total)
+    }
+
+    pub(super) fn read(&mut self, session: &Session) -> Result<Duration> {
+        let mut total = Duration::ZERO;
+        for (region, buffer) in self.regions.iter().zip(&self.buffers) {
+            let ((), time) =
+                timed(|| session.read(buffer, 0, &mut self.returned[region.whole.clone()]))?;
+            total += time * region.download.into();
+        }
+        Ok(total)
+    }
+
+    pub(super) fn prepare(&mut self, session: &Session, work: Work) -> Result<Duration> {
+        let (prepared, time) = timed(|| match &work {
+            Work::Steps(steps) => session.prepare(steps, &self.buffers).map(Some),
+            Work::Allocation { .. } | Work::Write { .. } => Ok(None),
+        })?;
+        (self.work, self.prepared) = (work, prepared);
+        Ok(time)
+    }
+
+    pub(super) fn run(&mut self, session: &Session, repeat: u64) -> Result<Duration> {
+        Ok(self.calls(session, repeat, true)?.host)
+    }
+
+    pub(super) fn time(&mut self, session: &Session, block: Block) -> Result<Vec<Sample>> {
+        let started = Instant::now();
+        let mut samples = Vec::with_capacity(block.trials);
+        // Tested before the clock is, so that a warm-up that was asked for is at least one trial.
+        let mut warming = !block.warm_up.is_zero();
+        while warming {
+            self.trial(session, block)?;
+            warming = started.elapsed() < block.warm_up;
+        }
+        for _ in 0..block.trials {
+            samples.push(self.trial(session, block)?);
+        }
+        Ok(samples)
+    }
+
+    pub(super) fn free(self, session: &Session) -> Result<()> {
+        self.prepared.map_or(Ok(()), |prepared| session.release(prepared))?;
+        free_all(session, self.buffers)
+    }
+
+    fn trial(&mut self, session: &Session, block: Block) -> Result<Sample> {
+        if let (true, Work::Steps(steps)) = (block.roundtrip, &self.work) {
+            let mut total = Sample { host: Duration::ZERO, device: Some(Duration::ZERO) };
+            for _ in 0..block.batch {
+                let one =
+                    roundtrip(session, steps, &self.regions, &self.staged, &mut self.returned)?;
+                total.host += one.host;
+                total.device = total.device.zip(one.device).map(|(total, one)| total + one);
+            }
+            return Ok(total);
+        }
+        if self.calls_since_restore + block.batch > block.calls_between_restores {
+            for (region, buffer) in
+                self.regions.iter().zip(&self.buffers).filter(|(r, _)| r.in_place)
+            {
+                session.write(buffer, 0, &self.staged[region.whole.clone()])?;
+            }
+            self.calls_since_restore = 0;
+        }
+        self.calls(session, block.batch, block.by_repeat_count)
+    }
+
+    fn calls(&mut self, session: &Session, count: u64, by_repeat_count: bool) -> Result<Sample> {
+        self.calls_since_restore += count;
+        let host_only = |((), host)| Sample { host, device: None };
+        match &self.work {
+            Work::Steps(_) => {
+                let (enqueues, repeat) = if by_repeat_count { (1, count) } else { (count, 1) };
+                session.timed(self.prepared.as_ref().expect("prepared steps"), enqueues, repeat)
+            }
+            &Work::Allocation { bytes, element } => {
+                let last = vec![1; element];
+                let once = |_| {
+                    let buffer = session.alloc(bytes)?;
+                    // Drivers and kernels put off the real work until memory is first used.
+                    session.write(&buffer, bytes - element, &last)?;
+                    session.free(buffer)
+                };
+                timed(|| (0..count).try_for_each(once)).map(host_only)
+            }
+            Work::Write { from, to, offset } => {
+                let (buffer, data) = (&self.buffers[to.0], &self.staged[from.clone()]);
+                timed(|| (0..count).try_for_each(|_| session.write(buffer, *offset, data)))
+                    .map(host_only)
+            }
+        }
+    }
+}
+
+fn alloc_all(session: &Session, regions: &[Region]) -> Result<Vec<Buffer>> {
+    regions.iter().map(|region| session.alloc(region.whole.len())).collect()
+}
+
+fn free_all(session: &Session, buffers: Vec<Buffer>) -> Result<()> {
+    buffers.into_iter().try_for_each(|buffer| session.free(buffer))
+}
+
+/// One call from host memory to host memory. Steps are bound to their buffers, so they must be
+/// prepared anew each time; the clock stands still for that.
+fn roundtrip(
+    session: &Session,
+    steps: &[Step],
+    regions: &[Region],
+    staged: &[u8],
+    returned: &mut [u8],
+) -> Result<Sample> {
+    let data = |region: &Region| {
+        region.whole.start + region.data.start..region.whole.start + region.data.end
+    };
+    let (buffers, there) = timed(|| {
+        let buffers = alloc_all(session, regions)?;
+        for (region, buffer) in regions.iter().zip(&buffers).filter(|(region, _)| region.upload) {
+            session.write(buffer, region.data.start, &staged[data(region)])?;
+        }
+        Ok(buffers)
+    })?;
+    let prepared = session.prepare(steps, &buffers)?;
+    let call = session.timed(&prepared, 1, 1)?;
+    session.release(prepared)?;
+    let ((), back) = timed(|| {
+        for (region, buffer) in regions.iter().zip(&buffers).filter(|(region, _)| region.download) {
+            session.read(buffer, region.data.start, &mut returned[data(region)])?;
+        }
+        free_all(session, buffers)
+    })?;
+    Ok(Sample { host: there + call.host + back, device: call.device })
+}

@@ -1,0 +1,112 @@
+//! The worker process: the only place where plugin code runs.
+
+mod case;
+mod elf;
+mod encode;
+mod plugin;
+mod reply;
+mod session;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use etalon_core::abi::Query;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+
+use self::case::Case;
+use self::plugin::Plugin;
+use self::session::Session;
+use crate::Exchange;
+use crate::protocol::{self, Answer, Request, Response};
+
+/// Answers the parent's requests until it has no more.
+///
+/// `arguments` are those after [`WORKER_ARGUMENT`](crate::WORKER_ARGUMENT), and `built_in` is the
+/// entry point of the plugin that is linked into the program. Call it before opening any file.
+pub fn serve(arguments: impl Iterator<Item = String>, built_in: Query) -> io::Result<()> {
+    let inherited = arguments.map(inherit).collect::<io::Result<Vec<_>>>()?;
+    let [channel, staged, returned]: [OwnedFd; 3] =
+        inherited.try_into().map_err(|_| io::Error::other("only etalon itself starts workers"))?;
+    let mut channel = UnixStream::from(channel);
+    let exchange = Exchange { staged: File::from(staged), returned: File::from(returned) };
+    unbuffer_c_output();
+    let mut state = State { built_in, exchange, plugin: None, session: None, cases: Vec::new() };
+    loop {
+        let request = protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes))?;
+        protocol::send(&mut channel, &state.answer(request))?;
+    }
+}
+
+fn inherit(number: String) -> io::Result<OwnedFd> {
+    let number = number.parse::<u16>().map_err(io::Error::other)?;
+    // SAFETY: the parent passed this descriptor for this use, and nothing else here has opened one.
+    let fd = unsafe { OwnedFd::from_raw_fd(number.into()) };
+    // Compilers that a plugin starts must not inherit it.
+    fcntl(&fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    Ok(fd)
+}
+
+/// C buffers a pipe, and a crash would lose exactly the lines that explain it.
+fn unbuffer_c_output() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: nothing has used the stream yet.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0) };
+}
+
+struct State {
+    built_in: Query,
+    exchange: Exchange,
+    plugin: Option<Plugin>,
+    session: Option<Session>,
+    /// Requests are about the last one.
+    cases: Vec<Case>,
+}
+
+impl State {
+    fn answer(&mut self, request: Request) -> Response {
+        let State { built_in, exchange, plugin, session, cases } = self;
+        Ok(match request {
+            Request::Load(source) => {
+                *plugin = Some(Plugin::load(&source, *built_in)?);
+                Answer::Done
+            }
+            Request::Describe => Answer::Backends(had(plugin).describe()?),
+            Request::Devices { backend } => Answer::Devices(had(plugin).devices(&backend)?),
+            Request::Open { backend, options } => {
+                let (opened, facts) = Session::open(*had(plugin), &backend, &options)?;
+                *session = Some(opened);
+                Answer::Facts(facts)
+            }
+            Request::Alloc(regions) => {
+                let (allocated, time) = Case::alloc(had(session), exchange, regions)?;
+                cases.push(allocated);
+                Answer::Took(time)
+            }
+            Request::Write => Answer::Took(top(cases).write(had(session))?),
+            Request::Prepare(work) => Answer::Took(top(cases).prepare(had(session), work)?),
+            Request::Run { repeat } => Answer::Took(top(cases).run(had(session), repeat)?),
+            Request::Time(block) => Answer::Samples(top(cases).time(had(session), block)?),
+            Request::Read => Answer::Took(top(cases).read(had(session))?),
+            Request::Free => {
+                cases.pop().map_or(Ok(()), |case| case.free(had(session)))?;
+                Answer::Done
+            }
+            Request::Close => {
+                session.take().map_or(Ok(()), Session::close)?;
+                Answer::Done
+            }
+        })
+    }
+}
+
+fn had<T>(earlier: &mut Option<T>) -> &mut T {
+    earlier.as_mut().expect("the parent sends requests in order")
+}
+
+fn top(cases: &mut [Case]) -> &mut Case {
+    cases.last_mut().expect("the parent sends requests in order")
+}

@@ -1,0 +1,40 @@
+//! Which CPUs workers are pinned to.
+
+use std::collections::HashMap;
+use std::{fs, io};
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+
+/// The CPUs that this process may use, best first: a worker of n threads gets the first n.
+pub fn allowed_cpus() -> io::Result<Vec<usize>> {
+    let set = sched_getaffinity(Pid::from_raw(0))?;
+    let allowed = (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true));
+    let core = |cpu| {
+        fs::read_to_string(format!(
+            "/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+        ))
+        .unwrap_or_else(|_| format!("{cpu}"))
+    };
+    Ok(whole_cores_first(allowed.map(|cpu| (cpu, core(cpu)))))
+}
+
+/// One hardware thread of every core comes before a second one of any. CPU 0 takes most interrupts,
+/// so it goes behind the other cores.
+fn whole_cores_first(cpus: impl Iterator<Item = (usize, String)>) -> Vec<usize> {
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let mut ranked: Vec<_> = cpus
+        .map(|(cpu, core)| (*seen.entry(core).and_modify(|n| *n += 1).or_insert(0), cpu == 0, cpu))
+        .collect();
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(.., cpu)| cpu).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sibling_threads_come_last() {
+        let cpus = (0..6).map(|cpu| (cpu, (cpu / 2).to_string()));
+        assert_eq!(super::whole_cores_first(cpus), [2, 4, 0, 1, 3, 5]);
+    }
+}

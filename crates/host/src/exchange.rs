@@ -1,0 +1,42 @@
+//! Shared memory that carries operands between the parent and all its workers.
+
+use std::fs::File;
+use std::io;
+
+use memmap2::{MmapMut, MmapOptions};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+/// Two memory files of one size, which every worker inherits.
+#[derive(Debug)]
+pub struct Exchange {
+    pub(crate) staged: File,
+    pub(crate) returned: File,
+}
+
+/// The parent's view of an [`Exchange`].
+#[derive(Debug)]
+pub struct Mapped {
+    /// What buffers hold before a call. Workers map it read-only.
+    pub staged: MmapMut,
+    /// Where a worker puts what its buffers hold afterwards.
+    pub returned: MmapMut,
+}
+
+impl Exchange {
+    /// An empty exchange.
+    pub fn new() -> io::Result<Exchange> {
+        let create = |name: &str| memfd_create(name, MFdFlags::MFD_CLOEXEC).map(File::from);
+        Ok(Exchange { staged: create("etalon-staged")?, returned: create("etalon-returned")? })
+    }
+
+    /// Gives both files this size and maps them. Drop any earlier view first.
+    pub fn map(&self, bytes: usize) -> io::Result<Mapped> {
+        let map = |file: &File| {
+            file.set_len(bytes as u64)?;
+            // SAFETY: the only other writers are workers, and the parent does not look at the
+            // memory while one runs. Any bytes are valid in it.
+            unsafe { MmapOptions::new().len(bytes).populate().map_mut(file) }
+        };
+        Ok(Mapped { staged: map(&self.staged)?, returned: map(&self.returned)? })
+    }
+}

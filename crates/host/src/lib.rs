@@ -1,0 +1,21 @@
+//! Finds plugins, starts workers, speaks to them and survives them.
+//!
+//! Plugin code runs only in [`serve`], which is the whole life of a worker process. Everything
+//! else here runs in the parent, and assumes that a worker can die or hang at any moment.
+
+mod child;
+mod cpus;
+mod discover;
+mod exchange;
+mod failure;
+mod output;
+mod protocol;
+mod worker;
+
+pub use child::serve;
+pub use cpus::allowed_cpus;
+pub use discover::{Catalog, Offer, Rejected, plugin_folders};
+pub use exchange::{Exchange, Mapped};
+pub use failure::{Failure, Phase};
+pub use protocol::{Block, Description, Region, Sample, Source, Work};
+pub use worker::{Launch, Launcher, WORKER_ARGUMENT, Worker};

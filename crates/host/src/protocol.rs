@@ -1,0 +1,165 @@
+//! What parent and worker say to each other. Both are one binary, so this has no versions.
+
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use etalon_core::{BufferId, Device, Facts, Step};
+use serde::{Deserialize, Serialize};
+
+/// Where a plugin's code is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    /// Linked into the binary.
+    BuiltIn,
+    /// In a shared library, by its absolute path.
+    File(#[serde(with = "any_path")] PathBuf),
+}
+
+/// Serde takes only UTF-8 as a path, but anything as an `OsString`.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}
+
+/// A backend, as its plugin describes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    /// What users call it.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// One line about it.
+    pub about: String,
+}
+
+/// The part of the [`Exchange`](crate::Exchange) that mirrors one buffer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Region {
+    /// The bytes of the exchange.
+    pub whole: Range<usize>,
+    /// The bytes of the buffer that the operand spans, without its guard bands.
+    pub data: Range<usize>,
+    /// Whether a round trip must send it to the device.
+    pub upload: bool,
+    /// Whether a round trip must fetch it.
+    pub download: bool,
+    /// Whether calls feed on their own results in it.
+    pub in_place: bool,
+}
+
+/// What one call does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Work {
+    /// Runs a list of steps.
+    Steps(Vec<Step>),
+    /// Allocates a buffer, writes its last element, and frees it.
+    Allocation {
+        /// The size of the buffer.
+        bytes: usize,
+        /// The size of an element.
+        element: usize,
+    },
+    /// Writes bytes of the exchange into a buffer.
+    Write {
+        /// The bytes of the exchange.
+        from: Range<usize>,
+        /// The buffer.
+        to: BufferId,
+        /// The offset into the buffer.
+        offset: usize,
+    },
+}
+
+/// A worker's turn at timing.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Block {
+    /// Untimed trials go first, until this much time has passed.
+    pub warm_up: Duration,
+    /// The number of timed trials.
+    pub trials: usize,
+    /// The calls in each trial.
+    pub batch: u64,
+    /// Whether a batch crosses as one `enqueue`, or as one for each call.
+    pub by_repeat_count: bool,
+    /// Whether each call allocates, transfers and frees its operands.
+    pub roundtrip: bool,
+    /// In-place operands are restored, between trials, before they see more calls than this.
+    pub calls_between_restores: u64,
+}
+
+/// The time of one trial.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sample {
+    /// By the worker's clock, around enqueue and sync.
+    pub host: Duration,
+    /// By the device's clock, if it has one.
+    pub device: Option<Duration>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    Load(Source),
+    Describe,
+    Devices { backend: String },
+    Open { backend: String, options: Vec<(String, String)> },
+    Alloc(Vec<Region>),
+    Write,
+    Prepare(Work),
+    Run { repeat: u64 },
+    Time(Block),
+    Read,
+    Free,
+    Close,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    Done,
+    Backends(Vec<Description>),
+    Devices(Vec<Device>),
+    Facts(Facts),
+    Took(Duration),
+    Samples(Vec<Sample>),
+}
+
+pub(crate) type Response = etalon_core::Result<Answer>;
+
+/// A message is its length in this many bytes, little-endian, and then its postcard encoding.
+pub(crate) const HEADER: usize = size_of::<u32>();
+
+pub(crate) fn send(channel: &mut impl io::Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; HEADER]).map_err(io::Error::other)?;
+    let length = u32::try_from(frame.len() - HEADER).map_err(io::Error::other)?;
+    frame[..HEADER].copy_from_slice(&length.to_le_bytes());
+    channel.write_all(&frame)
+}
+
+/// Reads one message, with `fill` to read exactly so many bytes.
+pub(crate) fn receive<T: for<'a> Deserialize<'a>, E: From<io::Error>>(
+    mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
+) -> Result<T, E> {
+    // A plugin can write anything to the channel by accident; this bounds what that costs.
+    const MAX_MESSAGE: usize = 256 << 20;
+    let garbled = || io::Error::new(io::ErrorKind::InvalidData, "a garbled message");
+    let mut header = [0; HEADER];
+    fill(&mut header)?;
+    let length = u32::from_le_bytes(header) as usize;
+    if length > MAX_MESSAGE {
+        return Err(garbled().into());
+    }
+    let mut body = vec![0; length];
+    fill(&mut body)?;
+    Ok(postcard::from_bytes(&body).map_err(|_| garbled())?)
+}

@@ -1,0 +1,304 @@
+//! The parent's handle on a worker process.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use etalon_core::{Device, Facts};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::{Pid, getppid};
+
+use crate::output::Output;
+use crate::protocol::{self, Answer, Request, Response};
+use crate::{Block, Description, Exchange, Failure, Phase, Region, Sample, Source, Work};
+
+/// The first argument that tells the program to call [`serve`](crate::serve) with the others.
+pub const WORKER_ARGUMENT: &str = "--worker";
+
+/// How often a waiting parent looks for an interrupt or a dead worker.
+const SLICE_MS: u8 = 50;
+/// How long a signal may take to act: a thread inside a driver cannot take one.
+const SIGNAL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Starts workers.
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    /// A program that honours [`WORKER_ARGUMENT`].
+    pub program: PathBuf,
+    /// Once this is set, every call to a worker fails as interrupted.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+/// How to start one worker.
+#[derive(Debug)]
+pub struct Launch<'a> {
+    /// The CPUs to pin it to; all, if empty.
+    pub cpus: &'a [usize],
+    /// How long it may take to answer.
+    pub timeout: Duration,
+    /// The file that its output is appended to.
+    pub log: Option<PathBuf>,
+    /// The memory that carries its operands.
+    pub exchange: &'a Exchange,
+}
+
+impl Launcher {
+    /// Starts a worker. It is killed when the calling thread ends, so call from one that lasts.
+    pub fn spawn(&self, launch: Launch) -> Result<Worker, Failure> {
+        let (channel, theirs) = UnixStream::pair()?;
+        let (printed, prints) = io::pipe()?;
+        let Exchange { staged, returned } = launch.exchange;
+        let inherited = [theirs.as_raw_fd(), staged.as_raw_fd(), returned.as_raw_fd()];
+        let mut cpus = CpuSet::new();
+        launch.cpus.iter().try_for_each(|&cpu| cpus.set(cpu)).map_err(io::Error::from)?;
+        let (pinned, parent) = (!launch.cpus.is_empty(), Pid::this());
+
+        let mut command = Command::new(&self.program);
+        command.arg(WORKER_ARGUMENT).args(inherited.map(|fd| fd.to_string()));
+        command.stdin(Stdio::null()).stdout(prints.try_clone()?).stderr(prints);
+        // A group of its own, so that Ctrl-C reaches only the parent and does not look like a crash.
+        command.process_group(0);
+        let before_exec = move || {
+            // A stopped worker cannot see its channel close.
+            set_pdeathsig(Signal::SIGKILL)?;
+            if getppid() != parent {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            // Before any plugin code, since libraries size their thread pools when they load.
+            if pinned {
+                sched_setaffinity(Pid::from_raw(0), &cpus)?;
+            }
+            for fd in inherited {
+                // SAFETY: the parent keeps these open until `spawn` returns.
+                fcntl(unsafe { BorrowedFd::borrow_raw(fd) }, FcntlArg::F_SETFD(FdFlag::empty()))?;
+            }
+            Ok(())
+        };
+        // SAFETY: the closure only makes system calls; it neither allocates nor locks.
+        unsafe { command.pre_exec(before_exec) };
+        let output = Output::drain(printed, launch.log)?;
+        channel.set_write_timeout(Some(launch.timeout))?;
+        Ok(Worker {
+            process: Process(command.spawn()?),
+            channel,
+            output,
+            timeout: launch.timeout,
+            interrupt: Arc::clone(&self.interrupt),
+            phase: Phase::Load,
+            stopped: false,
+        })
+    }
+}
+
+/// A process and its group, which end when this is dropped.
+#[derive(Debug)]
+struct Process(Child);
+
+impl Process {
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id().cast_signed())
+    }
+
+    /// Waits for one of these changes of state, but does not reap, so that the id stays ours.
+    fn wait(&self, flags: WaitPidFlag, patience: Duration) -> Option<WaitStatus> {
+        let (started, mut nap) = (Instant::now(), Duration::from_micros(20));
+        loop {
+            match waitid(Id::Pid(self.pid()), flags | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT) {
+                Ok(WaitStatus::StillAlive) if started.elapsed() < patience => thread::sleep(nap),
+                Ok(WaitStatus::StillAlive) | Err(_) => return None,
+                Ok(status) => return Some(status),
+            }
+            nap = Duration::min(nap * 2, Duration::from_millis(10));
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // These fail only where nothing is left to kill.
+        let _ = (killpg(self.pid(), Signal::SIGKILL), self.0.kill());
+        self.wait(WaitPidFlag::WEXITED, SIGNAL_PATIENCE);
+        let _ = self.0.try_wait();
+    }
+}
+
+/// A child process that holds one plugin, and at most one open backend.
+///
+/// A call resumes a stopped worker. After any failure but [`Failure::Refused`], only
+/// [`kill`](Worker::kill) is left to do.
+#[derive(Debug)]
+pub struct Worker {
+    process: Process,
+    channel: UnixStream,
+    output: Output,
+    timeout: Duration,
+    interrupt: Arc<AtomicBool>,
+    phase: Phase,
+    stopped: bool,
+}
+
+/// Sends a request, and unwraps the one kind of answer that fits it.
+macro_rules! ask {
+    ($worker:expr, $phase:ident, $request:expr, $answer:pat => $value:expr) => {
+        match $worker.call(Phase::$phase, &$request)? {
+            $answer => Ok($value),
+            _ => Err(Failure::Channel("an answer to another question".to_owned())),
+        }
+    };
+}
+
+impl Worker {
+    /// Loads a plugin and checks its tables.
+    pub fn load(&mut self, source: &Source) -> Result<(), Failure> {
+        ask!(self, Load, Request::Load(source.clone()), Answer::Done => ())
+    }
+
+    /// The backends that the plugin offers.
+    pub fn describe(&mut self) -> Result<Vec<Description>, Failure> {
+        ask!(self, Describe, Request::Describe, Answer::Backends(backends) => backends)
+    }
+
+    /// The devices of one of them.
+    pub fn devices(&mut self, backend: &str) -> Result<Vec<Device>, Failure> {
+        let request = Request::Devices { backend: backend.to_owned() };
+        ask!(self, Devices, request, Answer::Devices(devices) => devices)
+    }
+
+    /// Opens one of them.
+    pub fn open(&mut self, backend: &str, options: &[(String, String)]) -> Result<Facts, Failure> {
+        let request = Request::Open { backend: backend.to_owned(), options: options.to_vec() };
+        ask!(self, Open, request, Answer::Facts(facts) => facts)
+    }
+
+    /// Allocates a buffer for each region. A buffer's id is its region's index. Until
+    /// [`free`](Worker::free), these buffers take the place of any earlier ones, which are kept.
+    pub fn alloc(&mut self, regions: &[Region]) -> Result<Duration, Failure> {
+        ask!(self, Alloc, Request::Alloc(regions.to_vec()), Answer::Took(time) => time)
+    }
+
+    /// Writes the staged contents to all buffers. The time is that of those marked for upload.
+    pub fn write(&mut self) -> Result<Duration, Failure> {
+        ask!(self, Write, Request::Write, Answer::Took(time) => time)
+    }
+
+    /// Prepares the work that each call will do.
+    pub fn prepare(&mut self, work: &Work) -> Result<Duration, Failure> {
+        ask!(self, Prepare, Request::Prepare(work.clone()), Answer::Took(time) => time)
+    }
+
+    /// Makes `repeat` calls by one `enqueue`, and waits for them.
+    pub fn run(&mut self, repeat: u64) -> Result<Duration, Failure> {
+        ask!(self, Run, Request::Run { repeat }, Answer::Took(time) => time)
+    }
+
+    /// Times a block of trials.
+    pub fn time(&mut self, block: Block) -> Result<Vec<Sample>, Failure> {
+        ask!(self, Run, Request::Time(block), Answer::Samples(samples) => samples)
+    }
+
+    /// Returns the contents of all buffers. The time is that of those marked for download.
+    pub fn read(&mut self) -> Result<Duration, Failure> {
+        ask!(self, Read, Request::Read, Answer::Took(time) => time)
+    }
+
+    /// Frees the prepared work and the buffers.
+    pub fn free(&mut self) -> Result<(), Failure> {
+        ask!(self, Free, Request::Free, Answer::Done => ())
+    }
+
+    /// Closes the backend.
+    pub fn close(&mut self) -> Result<(), Failure> {
+        ask!(self, Close, Request::Close, Answer::Done => ())
+    }
+
+    /// Stops all of the worker's threads, and returns once they have stopped.
+    pub fn pause(&mut self) -> Result<(), Failure> {
+        if self.stopped {
+            return Ok(());
+        }
+        killpg(self.process.pid(), Signal::SIGSTOP).map_err(io::Error::from)?;
+        self.stopped = true;
+        match self.process.wait(WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED, SIGNAL_PATIENCE) {
+            Some(WaitStatus::Stopped(..)) => Ok(()),
+            Some(ended) => Err(self.crashed(ended)),
+            None => Err(Failure::Timeout(self.phase, SIGNAL_PATIENCE)),
+        }
+    }
+
+    /// Ends the worker and whatever it started, and returns the last that it printed.
+    pub fn kill(self) -> String {
+        drop(self.process);
+        self.output.last()
+    }
+
+    fn call(&mut self, phase: Phase, request: &Request) -> Result<Answer, Failure> {
+        self.phase = phase;
+        if std::mem::take(&mut self.stopped) {
+            killpg(self.process.pid(), Signal::SIGCONT).map_err(io::Error::from)?;
+        }
+        protocol::send(&mut self.channel, request).map_err(|_| self.lost())?;
+        let mut waited = Duration::ZERO;
+        let response: Response = protocol::receive(|bytes| self.fill(bytes, &mut waited))?;
+        response.map_err(|error| Failure::Refused(phase, error))
+    }
+
+    fn fill(&mut self, mut bytes: &mut [u8], waited: &mut Duration) -> Result<(), Failure> {
+        while !bytes.is_empty() {
+            if self.interrupt.load(Ordering::Relaxed) {
+                return Err(Failure::Interrupted);
+            }
+            match poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::POLLIN)], SLICE_MS) {
+                Ok(0) => {
+                    // A child of the plugin can hold the channel open after the worker has died.
+                    if let Some(ended) = self.process.wait(WaitPidFlag::WEXITED, Duration::ZERO) {
+                        return Err(self.crashed(ended));
+                    }
+                    // Slices are counted, not the clock, so a suspended parent times nobody out.
+                    *waited += Duration::from_millis(SLICE_MS.into());
+                    if *waited >= self.timeout {
+                        return Err(Failure::Timeout(self.phase, self.timeout));
+                    }
+                }
+                Ok(_) => match self.channel.read(bytes) {
+                    Ok(count @ 1..) => bytes = &mut bytes[count..],
+                    _ => return Err(self.lost()),
+                },
+                Err(nix::Error::EINTR) => {}
+                Err(error) => return Err(io::Error::from(error).into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Why the channel has closed.
+    fn lost(&self) -> Failure {
+        match self.process.wait(WaitPidFlag::WEXITED, SIGNAL_PATIENCE) {
+            Some(ended) => self.crashed(ended),
+            None => Failure::Crashed(self.phase, "closed its channel".to_owned()),
+        }
+    }
+
+    fn crashed(&self, status: WaitStatus) -> Failure {
+        let how = match status {
+            WaitStatus::Signaled(_, Signal::SIGKILL, _) => {
+                "killed by SIGKILL, perhaps for lack of memory,".to_owned()
+            }
+            WaitStatus::Signaled(_, signal, _) => format!("killed by {signal}"),
+            WaitStatus::Exited(_, code) => format!("exited with status {code}"),
+            other => format!("ended as {other:?}"),
+        };
+        Failure::Crashed(self.phase, how)
+    }
+}

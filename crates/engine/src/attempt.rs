@@ -1,0 +1,135 @@
+//! One backend's way through one case, which ends at its first failure.
+
+use std::time::Duration;
+
+use etalon_core::Status as PluginStatus;
+use etalon_host::{Failure, Worker};
+use etalon_results::{Block, Check, Setup, Status};
+
+use crate::check::NOT_RETURNED;
+use crate::contender::{Contender, Mishap, Workshop};
+use crate::error::Interrupted;
+use crate::layout::Layout;
+use crate::timing::Pace;
+
+/// Why an attempt has no time.
+#[derive(Clone, Debug)]
+pub(crate) struct Ending {
+    pub(crate) status: Status,
+    pub(crate) reason: String,
+    pub(crate) output: String,
+}
+
+pub(crate) struct Attempt<'a> {
+    pub(crate) contender: &'a mut Contender,
+    /// None while all is well.
+    pub(crate) ending: Option<Ending>,
+    pub(crate) setup: Setup,
+    pub(crate) check: Option<Check>,
+    /// Of the outputs that have passed.
+    pub(crate) fingerprints: Vec<u64>,
+    /// The time of the latest call that was checked.
+    pub(crate) call: Duration,
+    pub(crate) pace: Option<Pace>,
+    pub(crate) blocks: Vec<Block>,
+    pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) fn nanoseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64
+}
+
+/// Allocates and prepares a case. If it is unsupported, frees it again and gives the reason.
+pub(crate) fn set_up(
+    worker: &mut Worker,
+    layout: &Layout,
+) -> Result<Result<Setup, String>, Failure> {
+    let alloc = nanoseconds(worker.alloc(&layout.regions)?);
+    match worker.prepare(&layout.work()) {
+        Ok(prepare) => Ok(Ok(Setup { alloc, prepare: nanoseconds(prepare), ..Setup::default() })),
+        Err(failure) => match failure.refusal(PluginStatus::UNSUPPORTED) {
+            Some(error) => worker.free().map(|()| Err(error.reason.clone())),
+            None => Err(failure),
+        },
+    }
+}
+
+/// Writes the staged operands, makes calls, and reads all buffers into `returned`. Gives the times
+/// of the three.
+pub(crate) fn call(
+    worker: &mut Worker,
+    layout: &Layout,
+    returned: &mut [u8],
+    repeat: u64,
+) -> Result<[Duration; 3], Failure> {
+    returned[layout.extent()].fill(NOT_RETURNED);
+    Ok([worker.write()?, worker.run(repeat)?, worker.read()?])
+}
+
+impl<'a> Attempt<'a> {
+    /// Gets a worker, and has it allocate and prepare the case.
+    pub(crate) fn begin(
+        contender: &'a mut Contender,
+        workshop: &Workshop,
+        layout: &Layout,
+    ) -> Result<Self, Interrupted> {
+        let opened = contender.open(workshop);
+        let mut attempt = Attempt {
+            contender,
+            ending: None,
+            setup: Setup::default(),
+            check: None,
+            fingerprints: Vec::new(),
+            call: Duration::ZERO,
+            pace: None,
+            blocks: Vec::new(),
+            warnings: Vec::new(),
+        };
+        attempt.survive(opened)?;
+        match attempt.turn(|worker| set_up(worker, layout))? {
+            Some(Ok(setup)) => attempt.setup = setup,
+            Some(Err(reason)) => {
+                attempt.ending =
+                    Some(Ending { status: Status::Unsupported, reason, output: String::new() })
+            }
+            None => {}
+        }
+        Ok(attempt)
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.ending.is_none()
+    }
+
+    /// Gives the worker a turn. None if the attempt has ended, now or before.
+    pub(crate) fn turn<T>(
+        &mut self,
+        requests: impl FnOnce(&mut Worker) -> Result<T, Failure>,
+    ) -> Result<Option<T>, Interrupted> {
+        if !self.is_live() {
+            return Ok(None);
+        }
+        let done = self.contender.turn(requests);
+        self.survive(done)
+    }
+
+    /// Ends the attempt as wrong. A backend that writes astray may have damaged its worker too.
+    pub(crate) fn wrong(&mut self, reason: String) {
+        self.ending =
+            Some(Ending { status: Status::Wrong, reason, output: self.contender.dismiss() });
+    }
+
+    /// Closes the backend. A failure to do so is this result's.
+    pub(crate) fn close(&mut self) -> Result<(), Interrupted> {
+        let closed = self.contender.close();
+        self.survive(closed).map(drop)
+    }
+
+    fn survive<T>(&mut self, done: Result<T, Mishap>) -> Result<Option<T>, Interrupted> {
+        done.map(Some).or_else(|mishap| {
+            let (status, reason) = mishap.verdict()?;
+            self.ending = Some(Ending { status, reason, output: mishap.output });
+            Ok(None)
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! Covers one output with its reference, at a cost that stays near a second for a whole case.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use etalon_reference::{Array, Expected, Reference};
+use etalon_results::Method;
+use rayon::prelude::*;
+
+use super::tally::Tally;
+use crate::random::Stream;
+
+/// The most terms for which one set of inputs gets a full reference. A case has up to seven sets.
+const FULL_TERMS: f64 = (1u64 << 28) as f64;
+/// The terms that a projection aims at. Narrower groups cost more, and have tighter bounds.
+const PROJECTION_TERMS: f64 = (1u64 << 26) as f64;
+/// Elements this cheap are computed again for each backend, in place of being kept.
+const CHEAP_TERMS: usize = 16;
+/// Elements that are handled at once: few enough to stay in cache.
+const CHUNK: usize = 4096;
+/// How much of each end of each edge is compared one by one.
+const EDGE: usize = 256;
+const RANDOM_ELEMENTS: usize = 1024;
+/// Groups that fail their projection are compared one by one, up to this many.
+const SUSPECT_GROUPS: usize = 32;
+
+pub(super) struct Expectation<'a> {
+    reference: Box<dyn Reference + 'a>,
+    count: usize,
+    cover: Cover,
+}
+
+enum Cover {
+    Recomputed,
+    Kept(Vec<Expected>),
+    Projected(Projection),
+}
+
+struct Projection {
+    /// The length of the last axis.
+    row: usize,
+    weights: Vec<f64>,
+    groups: Vec<Expected>,
+    picks: Vec<(usize, Expected)>,
+}
+
+impl<'a> Expectation<'a> {
+    pub(super) fn new(reference: Box<dyn Reference + 'a>, shape: &[usize], stream: Stream) -> Self {
+        let count: usize = shape.iter().product();
+        let cover = if reference.terms() <= CHEAP_TERMS {
+            Cover::Recomputed
+        } else if let Some(projection) = Projection::new(&*reference, shape, stream) {
+            Cover::Projected(projection)
+        } else {
+            let mut all = vec![Expected::default(); count];
+            let together = (CHUNK * CHEAP_TERMS).div_ceil(reference.terms());
+            (all.par_chunks_mut(together).enumerate())
+                .for_each(|(chunk, expected)| reference.elements(chunk * together, expected));
+            Cover::Kept(all)
+        };
+        Expectation { reference, count, cover }
+    }
+
+    pub(super) fn method(&self) -> Method {
+        if matches!(self.cover, Cover::Projected(_)) { Method::Projection } else { Method::Full }
+    }
+
+    pub(super) fn compare(&self, actual: &Array) -> Tally {
+        // Collected before they are merged, so that the sums come out the same on any machine.
+        let parts: Vec<Tally> = match &self.cover {
+            Cover::Recomputed | Cover::Kept(_) => (0..self.count.div_ceil(CHUNK))
+                .into_par_iter()
+                .map(|chunk| self.tally(actual, chunk * CHUNK..self.count.min((chunk + 1) * CHUNK)))
+                .collect(),
+            Cover::Projected(projection) => {
+                let values = actual.to_vec();
+                let suspects: Vec<_> = projection.suspects(&values).take(SUSPECT_GROUPS).collect();
+                let picks = (projection.picks.iter())
+                    .filter(|(flat, _)| !suspects.iter().any(|group| group.contains(flat)))
+                    .map(|&(flat, expected)| Tally::of(flat, &[values[flat]], &[expected]));
+                let mut parts: Vec<_> = picks.collect();
+                parts.par_extend(suspects.into_par_iter().map(|group| self.tally(actual, group)));
+                // Each set of inputs has other picks, so the fingerprint must be of the whole.
+                let fingerprint = values.iter().fold(0u64, |sum, v| sum.wrapping_add(v.to_bits()));
+                return Tally {
+                    fingerprint,
+                    ..parts.into_iter().fold(Tally::default(), Tally::merged)
+                };
+            }
+        };
+        parts.into_iter().fold(Tally::default(), Tally::merged)
+    }
+
+    fn tally(&self, actual: &Array, flat: Range<usize>) -> Tally {
+        let values = actual.values(flat.start, flat.len());
+        if let Cover::Kept(all) = &self.cover {
+            return Tally::of(flat.start, &values, &all[flat]);
+        }
+        let mut expected = vec![Expected::default(); flat.len()];
+        self.reference.elements(flat.start, &mut expected);
+        Tally::of(flat.start, &values, &expected)
+    }
+}
+
+impl Projection {
+    /// None where the full reference is affordable, or a projection would save little.
+    fn new(reference: &dyn Reference, shape: &[usize], stream: Stream) -> Option<Projection> {
+        let (count, row): (usize, usize) = (shape.iter().product(), *shape.last()?);
+        let terms = count as f64 * reference.terms() as f64;
+        let width = ((terms / PROJECTION_TERMS).ceil() as usize).min(row).min(1024);
+        if terms <= FULL_TERMS || width < 2 || count <= 4 * (EDGE + RANDOM_ELEMENTS) {
+            return None;
+        }
+        // All of a size, so that none drowns another, yet unlikely to let two errors cancel.
+        let (for_weights, for_picks) = (stream.branch(u64::MAX), stream.branch(u64::MAX - 1));
+        let weights: Vec<f64> =
+            (0..width).map(|index| (512 + for_weights.below(index, 512)) as f64).collect();
+        let ends = |len: usize| (0..len.min(EDGE)).chain(len.saturating_sub(EDGE)..len);
+        let mut picked: BTreeSet<usize> =
+            (0..RANDOM_ELEMENTS).map(|i| for_picks.below(i, count)).collect();
+        picked.extend(ends(row).flat_map(|column| [column, count - row + column]));
+        picked.extend(ends(count / row).flat_map(|line| [line * row, line * row + row - 1]));
+        let pick = |flat| {
+            let mut expected = [Expected::default()];
+            reference.elements(flat, &mut expected);
+            (flat, expected[0])
+        };
+        let (groups, picks) = rayon::join(
+            || reference.project(&weights),
+            || picked.into_par_iter().map(pick).collect(),
+        );
+        Some(Projection { row, groups: groups?, weights, picks })
+    }
+
+    /// The groups whose weighted sum is off. If each element is within its bound, none is.
+    fn suspects<'s>(&'s self, values: &'s [f64]) -> impl Iterator<Item = Range<usize>> + 's {
+        let (row, width) = (self.row, self.weights.len());
+        let groups = (0..values.len()).step_by(row).flat_map(move |start| {
+            (start..start + row)
+                .step_by(width)
+                .map(move |first| first..(first + width).min(start + row))
+        });
+        groups.zip(&self.groups).filter_map(|(group, expected)| {
+            let sum = values[group.clone()].iter().zip(&self.weights).map(|(v, w)| v * w).sum();
+            (!expected.admits(sum)).then_some(group)
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! The kinds of input, each of which exposes faults that the others let through.
+
+use std::fmt;
+
+use etalon_core::{Flags, Operand};
+use etalon_ops::Numerics;
+use etalon_reference::{Run, axes_last, encode, runs, stored};
+use rayon::prelude::*;
+
+use super::pattern::Pattern;
+use crate::layout::Layout;
+use crate::random::Stream;
+
+/// The numbers are part of each kind's seed, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Inputs {
+    /// Uniform in (-1, 1). These are timed.
+    Dense = 0,
+    /// Small integers. Their sums are exact in any order, so one lost term shows.
+    Integers = 1,
+    /// Full mantissas, but few terms in each sum, so the bound is tight and low precision shows.
+    Sparse = 2,
+    /// Magnitudes from 2^-24 to 2^10.
+    Wide = 3,
+}
+
+impl Inputs {
+    /// The kinds that an op is checked on. Dense comes last, so that it is in place for timing.
+    pub(crate) fn battery(numerics: &Numerics) -> &'static [Inputs] {
+        match numerics {
+            Numerics::Elementwise => &[Inputs::Dense],
+            Numerics::Comparison => &[Inputs::Integers, Inputs::Dense],
+            Numerics::Transcendental => &[Inputs::Wide, Inputs::Dense],
+            Numerics::Sums { .. } => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
+        }
+    }
+}
+
+impl fmt::Display for Inputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Inputs::Dense => "dense",
+            Inputs::Integers => "small-integer",
+            Inputs::Sparse => "sparse",
+            Inputs::Wide => "wide-range",
+        })
+    }
+}
+
+/// Sums of up to this many terms have a tight bound as they are.
+const FEW_TERMS: usize = 8;
+const SPARSE_TERMS: usize = 3;
+/// Half of the integers that f32 holds exactly; the rest is room for beta times C.
+const EXACT_TERMS: usize = 1 << 23;
+
+/// Fills the case's part of `staged`: inputs, and patterns everywhere else.
+pub(crate) fn stage(layout: &Layout, inputs: Inputs, stream: Stream, staged: &mut [u8]) {
+    let summed = match &layout.case.signature().numerics {
+        Numerics::Sums { operand, axes } => Some((*operand, axes)),
+        _ => None,
+    };
+    let terms: Option<usize> = summed
+        .map(|(index, axes)| axes.iter().map(|&axis| layout.operands[index].shape[axis]).product());
+    // Products stay far enough below 2^24 to take a simple alpha and beta exactly.
+    let largest = terms.map_or(2, |terms| ((1 << 20) / terms.max(1)).isqrt().clamp(1, 8)) as u64;
+    for (index, (operand, region)) in layout.operands.iter().zip(&layout.regions).enumerate() {
+        let buffer = &mut staged[region.whole.clone()];
+        let (stream, stored) = (stream.branch(index as u64), stored(operand));
+        let size = operand.dtype.size();
+        if stored.is_contiguous() {
+            Pattern::Padding.fill(operand, &mut buffer[..region.data.start]);
+            Pattern::Padding.fill(operand, &mut buffer[region.data.end..]);
+        } else {
+            Pattern::Padding.fill(operand, buffer);
+        }
+        if !operand.flags.contains(Flags::READ) {
+            for Run { at, stride, len } in runs(&stored, 0..stored.count()) {
+                let together = if stride == 1 { len } else { 1 };
+                for first in (0..len).step_by(together).map(|step| at + step * stride as usize) {
+                    Pattern::Unwritten
+                        .fill(operand, &mut buffer[first * size..][..together * size]);
+                }
+            }
+            continue;
+        }
+        let along = summed.zip(terms).filter(|((summed, _), _)| *summed == index);
+        match (inputs, along) {
+            (Inputs::Dense, _) => {
+                fill(&stored, buffer, stream, |bits| signed(bits, 1.0 / f64::from(1 << 20)))
+            }
+            (Inputs::Integers, Some((_, terms))) if terms > EXACT_TERMS => {
+                let kept = |bits: u64| (bits >> 1) % terms as u64 <= EXACT_TERMS as u64;
+                fill(
+                    &stored,
+                    buffer,
+                    stream,
+                    |bits| if kept(bits) { integer(bits, 1) } else { 0.0 },
+                );
+            }
+            (Inputs::Integers, _) => fill(&stored, buffer, stream, |bits| integer(bits, largest)),
+            (Inputs::Sparse, Some(((_, axes), terms))) if terms > FEW_TERMS => {
+                fill(&stored, buffer, stream, |_| 0.0);
+                scatter(&axes_last(operand, axes), terms, buffer, stream);
+            }
+            (Inputs::Sparse, _) => fill(&stored, buffer, stream, |bits| signed(bits, 0.5)),
+            (Inputs::Wide, _) => fill(&stored, buffer, stream, |bits| {
+                let exponent = (bits >> 1 & 0x3FF) % 34;
+                signed(bits, 0.5) * (1u64 << exponent) as f64 / f64::from(1 << 23)
+            }),
+        }
+    }
+}
+
+/// A number of either sign, with a magnitude uniform between `least` and 1.
+fn signed(bits: u64, least: f64) -> f64 {
+    let uniform = (bits >> 11).cast_signed() as f64 / (1u64 << 53) as f64;
+    f64::from_bits((least + (1.0 - least) * uniform).to_bits() | bits << 63)
+}
+
+/// An integer of either sign, never zero.
+fn integer(bits: u64, largest: u64) -> f64 {
+    f64::from_bits((((((bits >> 32) * largest) >> 32) + 1) as u32 as f64).to_bits() | bits << 63)
+}
+
+/// Sets each element from the bits at its position in memory order.
+fn fill(stored: &Operand, buffer: &mut [u8], stream: Stream, value: impl Fn(u64) -> f64 + Sync) {
+    const CHUNK: usize = 1 << 16;
+    let (dtype, size) = (stored.dtype, stored.dtype.size());
+    let from = |first: usize| {
+        let value = &value;
+        move |index: usize| value(stream.bits((first + index) as u64))
+    };
+    if stored.is_contiguous() {
+        let elements = &mut buffer[stored.offset * size..][..stored.count() * size];
+        elements.par_chunks_mut(CHUNK * size).enumerate().for_each(|(chunk, bytes)| {
+            encode(
+                dtype,
+                bytes,
+                Run { at: 0, stride: 1, len: bytes.len() / size },
+                from(chunk * CHUNK),
+            );
+        });
+    } else {
+        let mut done = 0;
+        for run in runs(stored, 0..stored.count()) {
+            encode(dtype, buffer, run, from(done));
+            done += run.len;
+        }
+    }
+}
+
+/// Puts a few values at random places in each line of `terms` elements.
+fn scatter(lines: &Operand, terms: usize, buffer: &mut [u8], stream: Stream) {
+    let places = stream.branch(0);
+    for drawn in 0..lines.count() / terms * SPARSE_TERMS {
+        let flat = drawn / SPARSE_TERMS * terms + places.below(drawn, terms);
+        for run in runs(lines, flat..flat + 1) {
+            encode(lines.dtype, buffer, run, |_| signed(stream.bits(drawn as u64 + 1), 0.5));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use etalon_reference::Array;
+
+    use super::*;
+
+    /// The values of each operand.
+    fn staged(id: &str, inputs: Inputs) -> Vec<Vec<f64>> {
+        let layout = Layout::new(id.parse().unwrap(), 0);
+        let mut memory = vec![0u64; layout.extent().end / 8];
+        stage(&layout, inputs, Stream(7), bytemuck::cast_slice_mut(&mut memory));
+        let buffers = layout.buffers(bytemuck::cast_slice(&memory));
+        layout.operands.iter().map(|operand| Array::new(operand, &buffers).to_vec()).collect()
+    }
+
+    #[test]
+    fn outputs_start_as_nan_and_inputs_never_do() {
+        let found = staged("gemm/m=3/n=1/k=2/lda=5/ldc=4", Inputs::Dense);
+        assert!(found[..2].concat().iter().all(|value| (1e-7..=1.0).contains(&value.abs())));
+        assert!(found[2].iter().all(|&value| Pattern::behind(value) == Some(Pattern::Unwritten)));
+    }
+
+    #[test]
+    fn every_sum_has_a_few_sparse_terms() {
+        let a = &staged("gemm/order=col/m=50/n=2/k=1000", Inputs::Sparse)[0];
+        let counts: Vec<_> =
+            a.chunks(1000).map(|row| row.iter().filter(|&&v| v != 0.0).count()).collect();
+        assert!(counts.iter().all(|count| (1..=SPARSE_TERMS).contains(count)), "{counts:?}");
+    }
+
+    #[test]
+    fn integers_stay_exact_however_long_the_sum() {
+        let short = &staged("sum/shape=1000", Inputs::Integers)[0];
+        assert!(
+            short.iter().all(|value| value.fract() == 0.0 && (1.0..=8.0).contains(&value.abs()))
+        );
+        let long = &staged("sum/shape=20000000", Inputs::Integers)[0];
+        let magnitude: f64 = long.iter().map(|value| value.abs()).sum();
+        assert!((8e6..9e6).contains(&magnitude), "{magnitude}");
+    }
+
+    #[test]
+    fn wide_inputs_reach_both_ends() {
+        let x = &staged("sigmoid/shape=2000", Inputs::Wide)[0];
+        assert!(x.iter().any(|&v| v < -512.0) && x.iter().any(|&v| v.abs() < 1.2e-7));
+    }
+}

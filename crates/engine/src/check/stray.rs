@@ -1,0 +1,65 @@
+//! Finds writes to anything but an output's elements.
+
+use std::ops::Range;
+
+use etalon_core::{Flags, Operand};
+use etalon_reference::{Run, runs, stored};
+
+use super::{NOT_RETURNED, element_name};
+
+/// Says what changed in an operand's buffer that should not have.
+pub(super) fn find(operand: &Operand, before: &[u8], after: &[u8]) -> Option<String> {
+    let size = operand.dtype.size();
+    let changed_in = |elements: Range<usize>| {
+        let bytes = elements.start * size..elements.end * size;
+        let (before, after) = (&before[bytes.clone()], &after[bytes]);
+        // Comparing whole slices is far quicker than searching them.
+        let byte =
+            (before != after).then(|| before.iter().zip(after).position(|(a, b)| a != b))??;
+        Some(elements.start + byte / size)
+    };
+    let end = before.len() / size;
+    let changed = match operand.flags.contains(Flags::WRITE) {
+        true => gaps(&stored(operand), end).find_map(changed_in),
+        false => changed_in(0..end),
+    }?;
+
+    let (name, span) = (operand.name.to_uppercase(), operand.span());
+    Some(if after.iter().all(|&byte| byte == NOT_RETURNED) {
+        format!("`read` returned nothing for {name}")
+    } else if changed < span.start {
+        format!("a write before the start of {name}, at element -{}", span.start - changed)
+    } else if changed >= span.end {
+        format!(
+            "a write past the end of {name}, at element {} of {}",
+            changed - span.start,
+            span.len()
+        )
+    } else if let Some(flat) = flat_index(operand, changed) {
+        format!("the read-only input {} was changed", element_name(operand, flat))
+    } else {
+        format!("a write into the padding of {name}, at element {}", changed - span.start)
+    })
+}
+
+/// The stretches of a buffer of `end` elements that lie outside an operand.
+fn gaps(stored: &Operand, end: usize) -> impl Iterator<Item = Range<usize>> {
+    let pieces = runs(stored, 0..stored.count()).flat_map(|Run { at, stride, len }| {
+        let together = if stride == 1 { len } else { 1 };
+        (0..len)
+            .step_by(together)
+            .map(move |step| at + step * stride as usize)
+            .map(move |at| at..at + together)
+    });
+    pieces
+        .chain(std::iter::once(end..end))
+        .scan(0, |covered, piece| Some(std::mem::replace(covered, piece.end)..piece.start))
+}
+
+/// Which of the operand's elements is at this position of its buffer.
+fn flat_index(operand: &Operand, position: usize) -> Option<usize> {
+    let positions = runs(operand, 0..operand.count()).flat_map(|run| {
+        (0..run.len as isize).map(move |step| run.at.wrapping_add_signed(step * run.stride))
+    });
+    positions.into_iter().position(|at| at == position)
+}

@@ -1,0 +1,129 @@
+//! What a comparison of many elements adds up to.
+
+use etalon_reference::Expected;
+use etalon_results::{Check, ErrorStats, Method};
+
+use super::{Inputs, unravel};
+
+/// A wrong element.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Miss {
+    pub(super) flat: usize,
+    pub(super) actual: f64,
+    pub(super) expected: Expected,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Errors {
+    sum: f64,
+    squares: f64,
+    pub(super) max: f64,
+    worst: usize,
+}
+
+impl Errors {
+    fn add(&mut self, flat: usize, error: f64) {
+        self.sum += error;
+        self.squares += error * error;
+        if error > self.max {
+            (self.max, self.worst) = (error, flat);
+        }
+    }
+
+    fn merged(self, other: Errors) -> Errors {
+        let worse = if other.max > self.max { other } else { self };
+        Errors { sum: self.sum + other.sum, squares: self.squares + other.squares, ..worse }
+    }
+
+    fn stats(self, count: usize, shape: &[usize]) -> ErrorStats {
+        let (mean, mean_square) =
+            (self.sum / count.max(1) as f64, self.squares / count.max(1) as f64);
+        let sd = (mean_square - mean * mean).max(0.0).sqrt();
+        ErrorStats { mean, sd, max: self.max, worst_index: unravel(self.worst, shape) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) compared: usize,
+    pub(super) wrong: usize,
+    /// Elements that are NaN, infinite, or too far off for their squares to be summed.
+    pub(super) wild: usize,
+    pub(super) zeros: usize,
+    pub(super) first: Option<Miss>,
+    pub(super) last_wrong: usize,
+    pub(super) largest_expected: f64,
+    pub(super) absolute: Errors,
+    pub(super) relative: Errors,
+    pub(super) fingerprint: u64,
+}
+
+impl Tally {
+    /// Compares the elements from flat index `start` on.
+    pub(super) fn of(start: usize, actual: &[f64], expected: &[Expected]) -> Tally {
+        const WILD: f64 = 1e100;
+        let mut tally = Tally { compared: actual.len(), ..Tally::default() };
+        for (flat, (&actual, &expected)) in (start..).zip(actual.iter().zip(expected)) {
+            tally.fingerprint = tally.fingerprint.wrapping_add(actual.to_bits());
+            tally.zeros += usize::from(actual == 0.0);
+            if actual == expected.value {
+                continue;
+            }
+            if !expected.admits(actual) {
+                tally.first.get_or_insert(Miss { flat, actual, expected });
+                (tally.wrong, tally.last_wrong) = (tally.wrong + 1, flat);
+                tally.largest_expected = tally.largest_expected.max(expected.value.abs());
+            }
+            let error = (actual - expected.value).abs();
+            if error < WILD {
+                tally.absolute.add(flat, error);
+                tally.relative.add(flat, error / (actual.abs() + expected.value.abs()));
+            } else {
+                tally.wild += 1;
+            }
+        }
+        tally
+    }
+
+    pub(super) fn merged(self, other: Tally) -> Tally {
+        Tally {
+            compared: self.compared + other.compared,
+            wrong: self.wrong + other.wrong,
+            wild: self.wild + other.wild,
+            zeros: self.zeros + other.zeros,
+            first: self.first.into_iter().chain(other.first).min_by_key(|miss| miss.flat),
+            last_wrong: self.last_wrong.max(other.last_wrong),
+            largest_expected: self.largest_expected.max(other.largest_expected),
+            absolute: self.absolute.merged(other.absolute),
+            relative: self.relative.merged(other.relative),
+            fingerprint: self.fingerprint.wrapping_add(other.fingerprint),
+        }
+    }
+
+    pub(super) fn check(&self, method: Method, inputs: Inputs, shape: &[usize]) -> Check {
+        let finite = self.compared - self.wild;
+        Check {
+            method,
+            inputs: inputs.to_string(),
+            elements: self.compared,
+            absolute: self.absolute.stats(finite, shape),
+            relative: self.relative.stats(finite, shape),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statistics_cover_the_finite_elements_of_all_parts() {
+        let expected = [Expected { value: 1.0, bound: 0.6 }; 2];
+        let tally =
+            Tally::of(0, &[1.0, f64::NAN], &expected).merged(Tally::of(2, &[3.0, 0.5], &expected));
+        assert_eq!((tally.wrong, tally.first.unwrap().flat, tally.last_wrong), (2, 1, 2));
+        let check = tally.check(Method::Full, Inputs::Dense, &[2, 2]);
+        assert_eq!((check.absolute.mean, check.absolute.max), (2.5 / 3.0, 2.0));
+        assert_eq!((check.relative.max, check.relative.worst_index), (0.5, vec![1, 0]));
+    }
+}

@@ -1,0 +1,180 @@
+//! A backend in a run: it has a worker, and gets a new one whenever that is lost.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use etalon_core::Status as PluginStatus;
+use etalon_host::{Exchange, Failure, Launch, Launcher, Source, Worker};
+use etalon_results::{BackendInfo, Status};
+
+use crate::Choice;
+use crate::error::Interrupted;
+
+/// After this many hangs in a row while opening, further cases fail without the wait.
+const OPEN_HANGS: usize = 2;
+
+/// What all workers of a run are started with.
+pub(crate) struct Workshop<'a> {
+    pub(crate) launcher: &'a Launcher,
+    pub(crate) exchange: Exchange,
+    pub(crate) timeout: Duration,
+}
+
+/// A failure, with the last that the worker printed.
+#[derive(Clone, Debug)]
+pub(crate) struct Mishap {
+    pub(crate) failure: Failure,
+    pub(crate) output: String,
+}
+
+impl Mishap {
+    /// The status and the reason of the result that it costs.
+    pub(crate) fn verdict(&self) -> Result<(Status, String), Interrupted> {
+        let status = match &self.failure {
+            Failure::Interrupted => return Err(Interrupted),
+            Failure::Crashed(..) => Status::Crashed,
+            Failure::Timeout(..) => Status::Timeout,
+            Failure::Refused(..) | Failure::Channel(_) => Status::Error,
+        };
+        let remedy =
+            if status == Status::Timeout { "; if it is only slow, raise --timeout" } else { "" };
+        Ok((status, format!("{}{remedy}", self.failure)))
+    }
+}
+
+/// What an accumulating case showed about the repeat count.
+#[derive(Clone, Debug)]
+pub(crate) enum Repeats {
+    Honoured,
+    /// The backend cannot run the accumulating case, or gets a single call of it wrong.
+    Unproven {
+        warning: Option<String>,
+    },
+    Ignored {
+        reason: String,
+    },
+}
+
+pub(crate) struct Contender {
+    pub(crate) choice: Choice,
+    pub(crate) info: BackendInfo,
+    /// The folder of the run, and the log within it.
+    pub(crate) log: Option<(PathBuf, String)>,
+    /// By the id of the accumulating case.
+    pub(crate) repeats: HashMap<String, Repeats>,
+    worker: Option<Worker>,
+    /// A failure to open that no result has paid for yet, or that is not worth trying again.
+    unopened: Option<Mishap>,
+    open_hangs: usize,
+}
+
+impl Contender {
+    /// `cpus` are all that the run may use, best first.
+    pub(crate) fn new(choice: &Choice, threads: usize, cpus: &[usize]) -> Contender {
+        let info = BackendInfo {
+            label: choice.label.clone(),
+            name: choice.offer.description.name.clone(),
+            version: choice.offer.description.version.clone(),
+            spec: choice.spec.to_string(),
+            file: choice.file().map(|file| file.display().to_string()),
+            threads_requested: threads,
+            cpus: cpus[..threads.min(cpus.len())].to_vec(),
+            ..BackendInfo::default()
+        };
+        Contender {
+            choice: choice.clone(),
+            info,
+            log: None,
+            repeats: HashMap::new(),
+            worker: None,
+            unopened: None,
+            open_hangs: 0,
+        }
+    }
+
+    /// The threads in effect. A backend that does not say can use no more than its CPUs.
+    pub(crate) fn threads(&self) -> usize {
+        self.info
+            .facts
+            .get("threads")
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(self.info.cpus.len())
+    }
+
+    /// Opens the backend ahead of the first case, which pays for any crash or hang. The errors are
+    /// those that would be the same for every case.
+    pub(crate) fn start(&mut self, workshop: &Workshop) -> Result<(), etalon_core::Error> {
+        let Err(mishap) = self.open(workshop) else { return Ok(()) };
+        let lasting = [PluginStatus::UNAVAILABLE, PluginStatus::BAD_OPTION]
+            .map(|s| mishap.failure.refusal(s));
+        if let Some(error) = lasting.into_iter().flatten().next() {
+            return Err(error.clone());
+        }
+        self.unopened = Some(mishap);
+        Ok(())
+    }
+
+    /// Makes sure that there is a worker with the backend open.
+    pub(crate) fn open(&mut self, workshop: &Workshop) -> Result<(), Mishap> {
+        match &self.unopened {
+            Some(mishap) if self.open_hangs >= OPEN_HANGS => return Err(mishap.clone()),
+            Some(_) => return Err(self.unopened.take().expect("just seen")),
+            None if self.worker.is_some() => return Ok(()),
+            None => {}
+        }
+        let launch = Launch {
+            cpus: &self.info.cpus,
+            timeout: workshop.timeout,
+            log: self.log.as_ref().map(|(folder, log)| folder.join(log)),
+            exchange: &workshop.exchange,
+        };
+        let spawned = workshop.launcher.spawn(launch);
+        self.worker = Some(spawned.map_err(|failure| Mishap { failure, output: String::new() })?);
+        let (source, name) = (self.choice.offer.source.clone(), self.info.name.clone());
+        let mut options = self.choice.spec.options.clone();
+        options.push(("threads".to_owned(), self.info.threads_requested.to_string()));
+        match self.turn(|worker| worker.load(&source).and_then(|()| worker.open(&name, &options))) {
+            Ok(facts) => (self.info.facts, self.open_hangs) = (facts.into_iter().collect(), 0),
+            Err(mishap) => {
+                self.open_hangs += usize::from(matches!(mishap.failure, Failure::Timeout(..)));
+                self.unopened = (self.open_hangs >= OPEN_HANGS).then(|| mishap.clone());
+                return Err(mishap);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the open worker run for some requests, and stops it again. A failure ends the worker.
+    pub(crate) fn turn<T>(
+        &mut self,
+        requests: impl FnOnce(&mut Worker) -> Result<T, Failure>,
+    ) -> Result<T, Mishap> {
+        let worker = self.worker.as_mut().expect("an open backend");
+        let done = requests(worker).and_then(|value| worker.pause().map(|()| value));
+        done.map_err(|failure| Mishap { failure, output: self.dismiss() })
+    }
+
+    /// Ends the worker, whose state can no longer be trusted. Returns the last that it printed.
+    pub(crate) fn dismiss(&mut self) -> String {
+        self.worker.take().map(Worker::kill).unwrap_or_default()
+    }
+
+    /// Closes the backend, if it is open.
+    pub(crate) fn close(&mut self) -> Result<(), Mishap> {
+        if self.worker.is_some() {
+            self.turn(Worker::close)?;
+            self.dismiss();
+        }
+        Ok(())
+    }
+}
+
+impl Choice {
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match &self.offer.source {
+            Source::File(file) => Some(file),
+            Source::BuiltIn => None,
+        }
+    }
+}

@@ -1,0 +1,28 @@
+/// Why a run could not start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user's arguments or files are at fault, as the text says.
+    #[error("{0}")]
+    Input(String),
+    /// The results could not be stored.
+    #[error(transparent)]
+    Store(#[from] etalon_results::Error),
+    /// The system refused something that the harness itself needs.
+    #[error("cannot set up the workers: {0}")]
+    System(#[from] std::io::Error),
+}
+
+impl Error {
+    pub(crate) fn input(message: impl ToString) -> Error {
+        Error::Input(message.to_string())
+    }
+
+    /// An error in the input at `place`, such as a row of a file.
+    pub(crate) fn at(place: &str, message: impl std::fmt::Display) -> Error {
+        Error::Input(format!("{place}: {message}"))
+    }
+}
+
+/// The user has asked the run to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Interrupted;

@@ -1,0 +1,88 @@
+//! Gives each operand of a case a buffer, between guard bands, and a place in the exchange.
+
+use std::ops::Range;
+
+use etalon_core::{BufferId, Flags, Operand, Step};
+use etalon_host::{Region, Work};
+use etalon_ops::{Case, Timed};
+use etalon_reference::stored;
+
+/// Before and after each operand. A multiple of 64, so that operands start on a cache line.
+const GUARD_BYTES: usize = 1024;
+
+pub(crate) struct Layout {
+    pub(crate) case: Case,
+    pub(crate) operands: Vec<Operand>,
+    pub(crate) regions: Vec<Region>,
+}
+
+impl Layout {
+    /// Lays the case out from byte `start` of the exchange.
+    pub(crate) fn new(case: Case, mut start: usize) -> Layout {
+        let (mut operands, mut regions) = (Vec::new(), Vec::new());
+        for (index, tensor) in case.signature().tensors.iter().enumerate() {
+            let size = tensor.dtype.size();
+            let mut operand = Operand {
+                name: tensor.name.to_owned(),
+                buffer: BufferId(index),
+                dtype: tensor.dtype,
+                flags: tensor.flags,
+                shape: tensor.shape.clone(),
+                strides: tensor.strides.clone(),
+                offset: usize::MAX / 2,
+            };
+            // With negative strides, element (0, 0, ...) is not the lowest.
+            operand.offset -= operand.span().start - GUARD_BYTES / size;
+            let data = GUARD_BYTES..operand.span().end * size;
+            let end = start + (data.end + GUARD_BYTES).next_multiple_of(64);
+            let [read, written] =
+                [Flags::READ, Flags::WRITE].map(|flag| operand.flags.contains(flag));
+            regions.push(Region {
+                whole: start..end,
+                data,
+                // Fetching an output also fetches its padding, which must then have been sent.
+                upload: read || !stored(&operand).is_contiguous(),
+                download: written,
+                in_place: read && written,
+            });
+            operands.push(operand);
+            start = end;
+        }
+        Layout { case, operands, regions }
+    }
+
+    /// The bytes of the exchange that the case takes.
+    pub(crate) fn extent(&self) -> Range<usize> {
+        self.regions[0].whole.start..self.regions[self.regions.len() - 1].whole.end
+    }
+
+    /// Each buffer's part of one side of the exchange.
+    pub(crate) fn buffers<'a>(&self, side: &'a [u8]) -> Vec<&'a [u8]> {
+        self.regions.iter().map(|region| &side[region.whole.clone()]).collect()
+    }
+
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = &Operand> {
+        self.operands.iter().filter(|operand| operand.flags.contains(Flags::WRITE))
+    }
+
+    pub(crate) fn step(&self) -> Step {
+        Step::new(
+            self.case.op().name,
+            self.case.signature().attributes.clone(),
+            self.operands.clone(),
+        )
+    }
+
+    pub(crate) fn work(&self) -> Work {
+        let (first, element) = (&self.regions[0], self.operands[0].dtype.size());
+        match self.case.signature().timed {
+            Timed::Compute => Work::Steps(vec![self.step()]),
+            Timed::Allocation => Work::Allocation { bytes: first.data.len(), element },
+            Timed::Write { index } => {
+                let from = first.whole.start + first.data.start;
+                let offset = self.regions[1].data.start + index * element;
+                Work::Write { from: from..from + element, to: BufferId(1), offset }
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Suites, inputs, checking and timing: from a selection of cases and backends to stored results.
+//!
+//! The engine never asks which backend it is talking to, and reaches every verdict itself, outside
+//! the worker.
+#![forbid(unsafe_code)]
+
+mod attempt;
+mod check;
+mod contender;
+mod error;
+mod layout;
+mod lineup;
+mod machine;
+mod measure;
+mod random;
+mod record;
+mod repeats;
+mod run;
+mod select;
+mod spec;
+mod support;
+mod timing;
+
+pub use error::Error;
+pub use lineup::{Choice, Lineup, Wanted};
+pub use machine::usable_cpus;
+pub use run::{Event, Outcome, Plan};
+pub use select::{Axis, Selected, Selection, Suite};
+pub use spec::Spec;
+pub use support::{Support, support};

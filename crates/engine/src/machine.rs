@@ -1,0 +1,60 @@
+//! The machine that a run is made on, and whether a case fits it.
+
+use std::num::NonZeroUsize;
+
+use bytesize::ByteSize;
+use etalon_core::Flags;
+use etalon_ops::{Case, Numerics, Tensor};
+use etalon_results::Machine;
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+
+use crate::Error;
+
+/// The CPUs that the process may really use, after its affinity and any container's quota.
+pub fn usable_cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+/// The machine, and the bytes of memory that are free for a run.
+pub(crate) fn describe() -> Result<(Machine, u64), Error> {
+    let wanted = RefreshKind::nothing()
+        .with_cpu(CpuRefreshKind::nothing())
+        .with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted).map_err(std::io::Error::other)?;
+    // A container's own use counts its page cache, which it can give back, so only its limit is taken.
+    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    let machine = Machine {
+        cpu: system.cpus().first().map(|cpu| cpu.brand().trim().to_owned()).unwrap_or_default(),
+        arch: System::cpu_arch(),
+        usable_cpus: usable_cpus(),
+        memory_bytes: system.total_memory().min(limit),
+        os: System::long_os_version().unwrap_or_default(),
+        kernel: System::kernel_version().unwrap_or_default(),
+    };
+    Ok((machine, system.available_memory().min(limit)))
+}
+
+/// Refuses a case whose operands do not fit in memory, when workers hold this many copies of them.
+pub(crate) fn check_fits(case: &Case, copies: usize, available: u64) -> Result<(), Error> {
+    let tensors = &case.signature().tensors;
+    let operands: f64 = tensors.iter().map(Tensor::footprint).sum();
+    // The reference of a product keeps its operands as f64.
+    let inputs = tensors.iter().filter(|tensor| tensor.flags == Flags::READ).count();
+    let in_f64 = |tensor: &Tensor| {
+        8.0 * tensor.shape.iter().map(|&size| size.max(1) as f64).product::<f64>()
+    };
+    let is_product = matches!(case.signature().numerics, Numerics::Sums { .. }) && inputs > 1;
+    let reference: f64 = if is_product { tensors.iter().map(in_f64).sum() } else { 0.0 };
+    // The exchange holds one copy going out and one coming back.
+    let needed = (operands * (2 + copies) as f64 + reference) as u64;
+    if needed <= available {
+        return Ok(());
+    }
+    let [operands, in_all, available] =
+        [operands as u64, needed, available].map(|bytes| ByteSize(bytes).display().si());
+    Err(Error::input(format!(
+        "{} needs {needed} bytes of memory ({in_all}: {operands} of operands for each worker, and \
+         copies for checking), but {available} is available",
+        case.id()
+    )))
+}

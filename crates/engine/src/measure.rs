@@ -1,0 +1,219 @@
+//! Takes all backends through one case: check, time, check again.
+
+use std::time::{Duration, Instant};
+
+use etalon_host::{Block, Mapped, Worker};
+use etalon_ops::Timed;
+use etalon_results::Timing;
+
+use crate::attempt::{Attempt, call, nanoseconds};
+use crate::check::{Inputs, Judge, stage};
+use crate::contender::Repeats;
+use crate::error::Interrupted;
+use crate::layout::Layout;
+use crate::random::Stream;
+use crate::repeats;
+use crate::timing::{Turn, calibrate, take_turns};
+
+/// When a check is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Moment {
+    BeforeTiming,
+    /// On the timed inputs, restored.
+    AfterTiming,
+    /// On the timed inputs, by way of buffers that last for one call.
+    Roundtrip,
+    /// On new inputs, in the same buffers and prepared steps.
+    Fresh,
+}
+
+/// A case, laid out in the exchange.
+pub(crate) struct Measurement<'a> {
+    pub(crate) layout: &'a Layout,
+    pub(crate) twin: Option<&'a Layout>,
+    pub(crate) timing: Timing,
+    pub(crate) stream: Stream,
+}
+
+impl Measurement<'_> {
+    pub(crate) fn take(
+        &self,
+        attempts: &mut [Attempt],
+        memory: &mut Mapped,
+    ) -> Result<(), Interrupted> {
+        let battery = Inputs::battery(&self.layout.case.signature().numerics);
+        for &inputs in battery {
+            self.check_on(inputs, Moment::BeforeTiming, attempts, memory)?;
+        }
+        for attempt in attempts.iter_mut() {
+            self.pace(attempt, memory)?;
+        }
+        self.time(attempts)?;
+        if attempts.iter().any(Attempt::is_live) {
+            let judge = Judge::new(
+                self.layout,
+                Inputs::Dense,
+                &memory.staged,
+                self.stream_of(Inputs::Dense, Moment::BeforeTiming),
+            );
+            let moments = [Moment::AfterTiming, Moment::Roundtrip];
+            for moment in moments.into_iter().take(1 + usize::from(self.is_roundtrip())) {
+                self.check(&judge, moment, attempts, &mut memory.returned)?;
+            }
+        }
+        for &inputs in battery {
+            self.check_on(inputs, Moment::Fresh, attempts, memory)?;
+        }
+        attempts.iter_mut().try_for_each(|attempt| attempt.turn(Worker::free).map(drop))
+    }
+
+    pub(crate) fn is_roundtrip(&self) -> bool {
+        self.timing.roundtrip && self.layout.case.signature().timed == Timed::Compute
+    }
+
+    fn stream_of(&self, inputs: Inputs, moment: Moment) -> Stream {
+        self.stream.branch(u64::from(moment == Moment::Fresh)).branch(inputs as u64)
+    }
+
+    fn check_on(
+        &self,
+        inputs: Inputs,
+        moment: Moment,
+        attempts: &mut [Attempt],
+        memory: &mut Mapped,
+    ) -> Result<(), Interrupted> {
+        if !attempts.iter().any(Attempt::is_live) {
+            return Ok(());
+        }
+        let stream = self.stream_of(inputs, moment);
+        stage(self.layout, inputs, stream, &mut memory.staged);
+        let judge = Judge::new(self.layout, inputs, &memory.staged, stream);
+        self.check(&judge, moment, attempts, &mut memory.returned)
+    }
+
+    fn check(
+        &self,
+        judge: &Judge,
+        moment: Moment,
+        attempts: &mut [Attempt],
+        returned: &mut [u8],
+    ) -> Result<(), Interrupted> {
+        for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live()) {
+            if moment == Moment::Roundtrip {
+                // A round trip fetches only the outputs.
+                judge.copy_staged(returned);
+                attempt.turn(|worker| worker.time(Block { trials: 1, ..self.block(false) }))?;
+            } else if let Some([upload, time, download]) =
+                attempt.turn(|worker| call(worker, self.layout, returned, 1))?
+            {
+                if attempt.fingerprints.is_empty() {
+                    attempt.setup.first_call = nanoseconds(time);
+                }
+                // The latest, since the first transfer also pays for touching new memory.
+                (attempt.setup.upload, attempt.setup.download) =
+                    (nanoseconds(upload), nanoseconds(download));
+                attempt.call = time;
+            }
+            if !attempt.is_live() {
+                continue;
+            }
+            let verdict = judge.verdict(returned, &attempt.fingerprints);
+            let first = attempt.fingerprints.is_empty();
+            attempt.fingerprints.push(verdict.fingerprint);
+            if moment == Moment::BeforeTiming || verdict.fault.is_some() {
+                attempt.check = Some(verdict.check);
+            }
+            if let Some(fault) = verdict.fault {
+                let inputs = judge.inputs();
+                attempt.wrong(match moment {
+                    Moment::BeforeTiming if first => format!("{fault} [{inputs} inputs]"),
+                    Moment::BeforeTiming => {
+                        format!("{fault} [{inputs} inputs, after passing on others]")
+                    }
+                    Moment::AfterTiming => {
+                        format!("{fault} [right at first, but wrong after timing]")
+                    }
+                    Moment::Roundtrip => {
+                        format!("{fault} [right in lasting buffers, but wrong in a round trip]")
+                    }
+                    Moment::Fresh => format!(
+                        "{fault} [right at first, but wrong on fresh {inputs} inputs after timing]"
+                    ),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// A block of single calls, with no warm-up and no trials yet.
+    fn block(&self, by_repeat_count: bool) -> Block {
+        Block {
+            warm_up: Duration::ZERO,
+            trials: 0,
+            batch: 1,
+            by_repeat_count,
+            roundtrip: self.is_roundtrip(),
+            calls_between_restores: self.layout.case.signature().calls_between_restores,
+        }
+    }
+
+    /// Settles how the attempt's calls are batched. A repeat count is used only once it is proven.
+    fn pace(&self, attempt: &mut Attempt, memory: &mut Mapped) -> Result<(), Interrupted> {
+        let mut proven = false;
+        if let Some(twin) = self.twin.filter(|_| attempt.is_live()) {
+            let id = twin.case.id();
+            let repeats = match attempt.contender.repeats.get(id) {
+                Some(known) => Some(known.clone()),
+                None => attempt.turn(|worker| repeats::prove(worker, twin, memory, self.stream))?,
+            };
+            attempt.contender.repeats.extend(repeats.clone().map(|found| (id.to_owned(), found)));
+            match (repeats, &mut attempt.ending) {
+                (Some(Repeats::Honoured), _) => proven = true,
+                (Some(Repeats::Unproven { warning }), _) => attempt.warnings.extend(warning),
+                (Some(Repeats::Ignored { reason }), _) => attempt.wrong(reason),
+                (None, Some(ending)) => {
+                    ending.reason += &format!(" [on {id}, which proves the repeat count]")
+                }
+                (None, None) => {
+                    unreachable!("a turn gives nothing only once the attempt has ended")
+                }
+            }
+        }
+        let (block, call) = (self.block(proven && !self.is_roundtrip()), attempt.call);
+        attempt.pace = attempt.turn(|worker| calibrate(block, call, |block| worker.time(block)))?;
+        if attempt.pace.is_some_and(|pace| pace.skips_repeats) {
+            let warning =
+                "calls were enqueued one by one, since a repeat count made them implausibly cheap";
+            attempt.warnings.push(warning.to_owned());
+        }
+        Ok(())
+    }
+
+    fn time(&self, attempts: &mut [Attempt]) -> Result<(), Interrupted> {
+        let trial_times: Vec<_> =
+            attempts.iter().map(|attempt| attempt.pace.map(|pace| pace.trial)).collect();
+        let blocks =
+            take_turns(&trial_times, self.timing, self.stream.branch(2), |index, trials| {
+                let block =
+                    Block { trials, ..attempts[index].pace.expect("a paced attempt").block };
+                let started = Instant::now();
+                let samples = attempts[index].turn(|worker| worker.time(block))?;
+                // A picosecond is finer than any clock, and keeps stored numbers short.
+                let per_call =
+                    |time| ((nanoseconds(time) / block.batch as f64 * 1e3).round() / 1e3).max(1e-3);
+                Ok(samples.map(|samples| Turn {
+                    took: started.elapsed(),
+                    block: etalon_results::Block {
+                        round: 0,
+                        ns: samples.iter().map(|sample| per_call(sample.host)).collect(),
+                        device_ns: samples
+                            .iter()
+                            .filter_map(|sample| sample.device.map(per_call))
+                            .collect(),
+                    },
+                }))
+            })?;
+        attempts.iter_mut().zip(blocks).for_each(|(attempt, blocks)| attempt.blocks = blocks);
+        Ok(())
+    }
+}

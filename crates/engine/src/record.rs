@@ -1,0 +1,129 @@
+//! From a finished attempt to its stored result.
+
+use etalon_host::Source;
+use etalon_ops::{Case, Rate, Timed};
+use etalon_results::stats::{self, Estimate};
+use etalon_results::{self as results, Record, Run, Status};
+
+use crate::attempt::Attempt;
+use crate::{Selected, Spec};
+
+/// A median that is less certain than this is marked as noisy.
+const NOISY_BEYOND: f64 = 0.05;
+
+/// The results of all attempts at a case, in their order.
+pub(crate) fn records(
+    run: &Run,
+    selected: &Selected,
+    case: &Case,
+    attempts: &[Attempt],
+) -> Vec<Record> {
+    let record = |attempt: &Attempt| {
+        let mut record = identify(run, selected, case, attempt);
+        match &attempt.ending {
+            Some(ending) => {
+                record.status = ending.status;
+                record.reason = Some(ending.reason.clone());
+                record.output = Some(ending.output.clone()).filter(|output| !output.is_empty());
+            }
+            None => add_times(&mut record, case, attempt, baseline(run, attempt, attempts)),
+        }
+        record
+    };
+    attempts.iter().map(record).collect()
+}
+
+/// The baseline on the same number of threads, or else the only one that there is.
+fn baseline<'a, 'b>(
+    run: &Run,
+    attempt: &Attempt,
+    attempts: &'a [Attempt<'b>],
+) -> Option<&'a Attempt<'b>> {
+    let labelled =
+        attempts.iter().filter(|other| Some(&other.contender.info.label) == run.baseline.as_ref());
+    let threads = attempt.contender.info.threads_requested;
+    labelled
+        .min_by_key(|other| other.contender.info.threads_requested != threads)
+        .filter(|other| other.is_live())
+}
+
+fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> Record {
+    let contender = &attempt.contender;
+    let log = contender.log.as_ref().filter(|(folder, log)| folder.join(log).exists());
+    Record {
+        case: selected.id.clone(),
+        name: selected.name.clone(),
+        op: case.op().name.to_owned(),
+        backend: contender.info.label.clone(),
+        threads: contender.threads(),
+        threads_requested: contender.info.threads_requested,
+        timed: match case.signature().timed {
+            Timed::Compute if run.timing.roundtrip => results::Timed::Roundtrip,
+            Timed::Compute => results::Timed::Compute,
+            Timed::Allocation => results::Timed::Allocation,
+            Timed::Write { .. } => results::Timed::Write,
+        },
+        check: attempt.check.clone(),
+        warnings: attempt.warnings.clone(),
+        log: log.map(|(_, log)| log.clone()),
+        command: command(run, selected, attempt),
+        ..Record::default()
+    }
+}
+
+fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Option<&Attempt>) {
+    let blocks = &attempt.blocks;
+    let host: Vec<f64> = blocks.iter().flat_map(|block| &block.ns).copied().collect();
+    let device: Vec<f64> = blocks.iter().flat_map(|block| &block.device_ns).copied().collect();
+    let (time, cost) = (stats::summary(&host).expect("at least one trial"), case.signature().cost);
+    let rate = |amount: f64| (cost.rate != Rate::None).then_some(amount / time.median);
+    let median = Estimate::time(blocks);
+    let speedup = baseline.and_then(|baseline| Estimate::speedup(&baseline.blocks, blocks));
+    *record = Record {
+        status: Status::Ok,
+        trials: host.len(),
+        time_ns: Some(time),
+        device_time_ns: stats::summary(&device),
+        gflops: rate(cost.flops),
+        gbps: rate(cost.bytes),
+        rate: match cost.rate {
+            Rate::Flops => Some(results::Rate::Gflops),
+            Rate::Bytes => Some(results::Rate::Gbps),
+            Rate::None => None,
+        },
+        speedup: speedup.map(|speedup| speedup.value),
+        speedup_interval: speedup.and_then(|speedup| speedup.interval),
+        median_interval_ns: median.and_then(|median| median.interval),
+        spread: Some(stats::spread(&host)),
+        noisy: median.and_then(Estimate::uncertainty) > Some(NOISY_BEYOND),
+        batch: attempt.pace.map(|pace| pace.block.batch),
+        setup_ns: Some(attempt.setup),
+        blocks: blocks.clone(),
+        ..std::mem::take(record)
+    };
+}
+
+/// The command that repeats one result, whatever the plugin folders were.
+fn command(run: &Run, selected: &Selected, attempt: &Attempt) -> String {
+    let (choice, info) = (&attempt.contender.choice, &attempt.contender.info);
+    let mut spec = Spec { threads: None, ..choice.spec.clone() };
+    let found_by_flag = run.command.iter().any(|word| word.starts_with("--plugins"));
+    if let (Source::File(file), true) = (&choice.offer.source, found_by_flag && !spec.is_path()) {
+        (spec.target, spec.backend) = (file.display().to_string(), Some(info.name.clone()));
+    }
+    // Most shells need no quotes around the `=` and `,` that fill specs and ids.
+    let quote =
+        |word: &str| match word.chars().all(|c| c.is_ascii_alphanumeric() || "=,:/._-".contains(c))
+        {
+            true => word.to_owned(),
+            false => shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from),
+        };
+    format!(
+        "etalon run -b {} -r {} --threads {} --seed {}{}",
+        quote(&spec.to_string()),
+        selected.id,
+        info.threads_requested,
+        run.seed,
+        if run.timing.roundtrip { " --roundtrip" } else { "" }
+    )
+}

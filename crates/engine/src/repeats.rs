@@ -1,0 +1,73 @@
+//! Proves that a backend honours the repeat count, on a case whose calls add up.
+
+use etalon_host::{Failure, Mapped, Worker};
+use etalon_reference::{Expected, encode, references, runs};
+
+use crate::attempt::{call, set_up};
+use crate::check::{Inputs, Judge, stage};
+use crate::contender::Repeats;
+use crate::layout::Layout;
+use crate::random::Stream;
+
+/// More than a byte holds, and few enough for sums of small integers to stay exact.
+const REPEAT: u64 = 300;
+
+/// Runs the accumulating case `twin`, and leaves the worker with the case that it had.
+pub(crate) fn prove(
+    worker: &mut Worker,
+    twin: &Layout,
+    memory: &mut Mapped,
+    stream: Stream,
+) -> Result<Repeats, Failure> {
+    if set_up(worker, twin)?.is_err() {
+        return Ok(Repeats::Unproven { warning: None });
+    }
+    let id = twin.case.id();
+    let repeats = if let Some(fault) = fault_after(worker, twin, memory, stream, 1)? {
+        let warning = format!(
+            "calls were enqueued one by one, since {id} is wrong and cannot prove the repeat count: {fault}"
+        );
+        Repeats::Unproven { warning: Some(warning) }
+    } else if let Some(fault) = fault_after(worker, twin, memory, stream, REPEAT)? {
+        let reason = format!(
+            "the repeat count is not honoured: one call of {id} is right, but after a count of {REPEAT}, {fault}"
+        );
+        Repeats::Ignored { reason }
+    } else {
+        Repeats::Honoured
+    };
+    worker.free()?;
+    Ok(repeats)
+}
+
+fn fault_after(
+    worker: &mut Worker,
+    twin: &Layout,
+    memory: &mut Mapped,
+    stream: Stream,
+    repeat: u64,
+) -> Result<Option<String>, Failure> {
+    stage(twin, Inputs::Integers, stream, &mut memory.staged);
+    call(worker, twin, &mut memory.returned, repeat)?;
+    // The last call is judged, on what the reference says that those before it left.
+    for _ in 1..repeat {
+        apply_reference(twin, &mut memory.staged);
+    }
+    Ok(Judge::new(twin, Inputs::Integers, &memory.staged, stream)
+        .verdict(&memory.returned, &[])
+        .fault)
+}
+
+fn apply_reference(layout: &Layout, staged: &mut [u8]) {
+    let output = layout.outputs().next().expect("an output");
+    let mut expected = vec![Expected::default(); output.count()];
+    references(&layout.step(), layout.case.signature().timed, &layout.buffers(staged))
+        .expect("every op has a reference")[0]
+        .elements(0, &mut expected);
+    let buffer = &mut staged[layout.regions[output.buffer.0].whole.clone()];
+    let mut rest = &expected[..];
+    for run in runs(output, 0..output.count()) {
+        encode(output.dtype, buffer, run, |index| rest[index].value);
+        rest = &rest[run.len..];
+    }
+}

@@ -1,0 +1,267 @@
+//! A whole run: opens the backends, takes them through the cases, and stores each result.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use etalon_core::Status as PluginStatus;
+use etalon_host::{Exchange, Launcher, allowed_cpus};
+use etalon_ops::{Case, Timed};
+use etalon_results::{self as results, FORMAT, Machine, Record, Run, State, Status, Store, Timing};
+
+use crate::attempt::Attempt;
+use crate::contender::{Contender, Workshop};
+use crate::layout::Layout;
+use crate::measure::Measurement;
+use crate::random::Stream;
+use crate::{Error, Lineup, Selected, machine, record};
+
+/// Everything that a run is made from.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The command line, for the record.
+    pub command: Vec<String>,
+    /// The cases.
+    pub cases: Vec<Selected>,
+    /// The backends.
+    pub lineup: Lineup,
+    /// Each backend runs on each of these thread counts, unless its spec has one.
+    pub threads: Vec<usize>,
+    /// The seed of all inputs.
+    pub seed: u64,
+    /// How calls are timed.
+    pub timing: Timing,
+}
+
+/// What a run tells the user as it goes.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// A backend that was asked for cannot be used.
+    Missing {
+        /// Its label.
+        backend: &'a str,
+        /// Why not.
+        reason: &'a str,
+    },
+    /// A case begins.
+    Case {
+        /// Its position in the plan.
+        index: usize,
+        /// The share of the run's work that is behind it, roughly.
+        done: f64,
+    },
+    /// The results of a case have been stored.
+    Results(&'a [Record]),
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// The run's folder.
+    pub folder: PathBuf,
+    /// Whether the user stopped it.
+    pub interrupted: bool,
+    /// Every status that some result has.
+    pub statuses: BTreeSet<Status>,
+    /// What was asked for and not measured, beyond those results.
+    pub shortfalls: Vec<String>,
+}
+
+impl Plan {
+    /// Refuses what cannot be run on this machine. Call it before making a folder.
+    pub fn check(&self) -> Result<(), Error> {
+        let copies = self.contenders(&[]).len() * (1 + usize::from(self.timing.roundtrip));
+        let (_, available) = machine::describe()?;
+        self.cases
+            .iter()
+            .try_for_each(|selected| machine::check_fits(&selected.case(), copies, available))
+    }
+
+    /// Makes the run. Workers die with the thread that calls this.
+    pub fn run(
+        &self,
+        launcher: &Launcher,
+        mut store: Store,
+        tell: &mut dyn FnMut(Event),
+    ) -> Result<Outcome, Error> {
+        let timeout = Duration::from_secs_f64(self.timing.timeout_s);
+        let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout };
+        let mut run = self.describe(machine::describe()?.0);
+        let mut contenders = match self.open(&workshop, store.folder(), &mut run) {
+            Ok(contenders) => contenders,
+            Err(error) => {
+                store.abandon();
+                return Err(error);
+            }
+        };
+        run.missing.iter().for_each(|(backend, reason)| tell(Event::Missing { backend, reason }));
+        store.write_run(&run)?;
+
+        let mut outcome = Outcome { folder: store.folder().to_owned(), ..Outcome::default() };
+        // Any backend can allocate and write, so those cases count only where there are no others.
+        let computes =
+            self.cases.iter().any(|selected| selected.case().signature().timed == Timed::Compute);
+        let counts = |record: &&Record| {
+            let is_memory =
+                matches!(record.timed, results::Timed::Allocation | results::Timed::Write);
+            record.status != Status::Unsupported && !(computes && is_memory)
+        };
+        let mut tested = BTreeSet::new();
+        let (total, mut done) =
+            (self.cases.iter().map(|s| self.effort(&s.case())).sum::<f64>(), 0.0);
+        for (index, selected) in
+            self.cases.iter().enumerate().take_while(|_| !run.backends.is_empty())
+        {
+            tell(Event::Case { index, done: done / total });
+            let is_last = index + 1 == self.cases.len();
+            let records = self.run_case(&workshop, &run, selected, &mut contenders, is_last)?;
+            store.append(&records)?;
+            tell(Event::Results(&records));
+            outcome.statuses.extend(records.iter().map(|record| record.status));
+            tested.extend(records.iter().filter(counts).map(|record| record.backend.clone()));
+            done += self.effort(&selected.case());
+            if launcher.interrupt.load(Ordering::Relaxed) {
+                break;
+            }
+        }
+
+        outcome.interrupted = launcher.interrupt.load(Ordering::Relaxed);
+        outcome.shortfalls = shortfalls(&run, &contenders, &tested);
+        // A backend that failed to open at first may have told its facts since.
+        run.backends
+            .iter_mut()
+            .zip(contenders)
+            .for_each(|(info, contender)| info.facts = contender.info.facts);
+        run.state = if outcome.interrupted { State::Interrupted } else { State::Complete };
+        run.finished = Some(now());
+        store.write_run(&run)?;
+        Ok(outcome)
+    }
+
+    fn describe(&self, machine: Machine) -> Run {
+        Run {
+            format: FORMAT,
+            etalon: env!("CARGO_PKG_VERSION").to_owned(),
+            command: self.command.clone(),
+            started: now(),
+            cases: self.cases.len(),
+            seed: self.seed,
+            threads: self.threads.clone(),
+            baseline: self.lineup.baseline.clone(),
+            timing: self.timing,
+            machine,
+            missing: self.lineup.missing.clone(),
+            ..Run::default()
+        }
+    }
+
+    fn contenders(&self, cpus: &[usize]) -> Vec<Contender> {
+        let mut contenders = Vec::new();
+        for choice in &self.lineup.choices {
+            let counts =
+                choice.spec.threads.as_ref().map_or(&self.threads[..], std::slice::from_ref);
+            contenders.extend(counts.iter().map(|&threads| Contender::new(choice, threads, cpus)));
+        }
+        contenders
+    }
+
+    /// Opens each backend, and notes in `run` those that are there and those that are missing.
+    fn open(
+        &self,
+        workshop: &Workshop,
+        folder: &Path,
+        run: &mut Run,
+    ) -> Result<Vec<Contender>, Error> {
+        let (mut opened, mut hashes) = (Vec::new(), HashMap::new());
+        let mut hash =
+            |file: &Path| hashes.entry(file.to_owned()).or_insert_with(|| hash_file(file)).clone();
+        for (index, mut contender) in self.contenders(&allowed_cpus()?).into_iter().enumerate() {
+            contender.log =
+                Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
+            match contender.start(workshop) {
+                Err(error) if error.status == PluginStatus::BAD_OPTION => {
+                    return Err(Error::at(&format!("-b {}", contender.info.spec), error));
+                }
+                Err(error) => drop(run.missing.insert(contender.info.label, error.reason)),
+                Ok(()) => {
+                    let info = &mut contender.info;
+                    info.file_hash =
+                        hash(contender.choice.file().unwrap_or(&workshop.launcher.program));
+                    info.library_hash =
+                        info.facts.get("library").and_then(|file| hash(Path::new(file)));
+                    run.baseline.get_or_insert_with(|| info.label.clone());
+                    run.backends.push(info.clone());
+                    opened.push(contender);
+                }
+            }
+        }
+        Ok(opened)
+    }
+
+    /// The results of one case. If it is interrupted, only those that were already known.
+    fn run_case(
+        &self,
+        workshop: &Workshop,
+        run: &Run,
+        selected: &Selected,
+        contenders: &mut [Contender],
+        is_last: bool,
+    ) -> Result<Vec<Record>, Error> {
+        let layout = Layout::new(selected.case(), 0);
+        let twin =
+            layout.case.accumulating_twin().map(|twin| Layout::new(twin, layout.extent().end));
+        let mut memory = workshop.exchange.map(twin.as_ref().unwrap_or(&layout).extent().end)?;
+        let stream = Stream(self.seed).branch(etalon_ops::hash(&selected.id).cast_unsigned());
+        let measurement =
+            Measurement { layout: &layout, twin: twin.as_ref(), timing: self.timing, stream };
+        let mut attempts = Vec::new();
+        let finished = (contenders.iter_mut())
+            .try_for_each(|contender| {
+                Attempt::begin(contender, workshop, &layout).map(|a| attempts.push(a))
+            })
+            .and_then(|()| measurement.take(&mut attempts, &mut memory));
+        match finished {
+            // An interrupt here comes too late to take anything from these results.
+            Ok(()) if is_last => drop(attempts.iter_mut().try_for_each(Attempt::close)),
+            Ok(()) => {}
+            Err(_) => attempts.retain(|attempt| !attempt.is_live()),
+        }
+        Ok(record::records(run, selected, &layout.case, &attempts))
+    }
+
+    /// Roughly the seconds that a case takes on one backend. Only its share of the whole is used.
+    fn effort(&self, case: &Case) -> f64 {
+        let cost = case.signature().cost;
+        let call = cost.flops / 5e10 + cost.bytes / 1e10 + 1e-4;
+        let timing = match self.timing.trials {
+            Some(trials) => 2.0 * trials as f64 * call,
+            None => f64::max(10.0 * call, self.timing.max_time_s.min(2000.0 * call)),
+        };
+        timing + 7.0 * call + cost.bytes / 2e8
+    }
+}
+
+/// `tested` are the backends that supported a case that counts.
+fn shortfalls(run: &Run, contenders: &[Contender], tested: &BTreeSet<String>) -> Vec<String> {
+    let missing =
+        run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}"));
+    let idle = contenders.iter().filter(|c| c.choice.named && !tested.contains(&c.info.label));
+    let idle: BTreeSet<_> =
+        idle.map(|c| format!("{} supports none of the cases", c.info.label)).collect();
+    let mut all: Vec<_> = missing.chain(idle).collect();
+    if all.is_empty() && tested.is_empty() {
+        all.push("nothing ran: no backend supports any of the cases".to_owned());
+    }
+    all
+}
+
+fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+fn hash_file(file: &Path) -> Option<String> {
+    let file =
+        std::fs::File::open(file).ok().filter(|file| file.metadata().is_ok_and(|m| m.is_file()))?;
+    Some(format!("blake3:{}", blake3::Hasher::new().update_reader(file).ok()?.finalize()))
+}

@@ -1,0 +1,7 @@
+//! How long a trial is, who is timed when, and when timing ends.
+
+mod pace;
+mod turns;
+
+pub(crate) use pace::{Pace, calibrate};
+pub(crate) use turns::{Turn, take_turns};

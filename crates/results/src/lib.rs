@@ -1,0 +1,13 @@
+//! The stored format of a run, and statistics over it.
+//!
+//! Scripts are written against these names: add fields freely, but never change or remove one.
+#![forbid(unsafe_code)]
+
+mod record;
+mod run;
+pub mod stats;
+mod store;
+
+pub use record::{Block, Check, ErrorStats, Method, Rate, Record, Setup, Status, Summary, Timed};
+pub use run::{BackendInfo, FORMAT, Machine, Run, State, Timing};
+pub use store::{Error, Store, read_records, read_run};

@@ -1,0 +1,209 @@
+//! A line of `results.jsonl`: one case on one backend.
+
+use serde::{Deserialize, Serialize};
+
+/// The result of one case on one backend. Times are in nanoseconds for one call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The case's id.
+    pub case: String,
+    /// Its short name in the suite.
+    pub name: Option<String>,
+    /// Its op.
+    pub op: String,
+    /// The backend's label.
+    pub backend: String,
+    /// The thread count that was in effect.
+    pub threads: usize,
+    /// The thread count that was asked for.
+    pub threads_requested: usize,
+    /// The verdict.
+    pub status: Status,
+    /// Why it is not `ok`.
+    pub reason: Option<String>,
+    /// The number of trials.
+    pub trials: usize,
+    /// By the host's clock. Only `ok` and `unchecked` have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_ns: Option<Summary>,
+    /// By the device's clock, where there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_time_ns: Option<Summary>,
+    /// The case's floating-point operations over the median time.
+    pub gflops: Option<f64>,
+    /// Its bytes over the median time.
+    pub gbps: Option<f64>,
+    /// Which of the two says more about the case.
+    pub rate: Option<Rate>,
+    /// The baseline's time over this one's, from paired blocks.
+    pub speedup: Option<f64>,
+    /// A 95% interval for the speed-up.
+    pub speedup_interval: Option<[f64; 2]>,
+    /// A 95% interval for the median time.
+    pub median_interval_ns: Option<[f64; 2]>,
+    /// Half the distance between the trials' quartiles, as a share of the median.
+    pub spread: Option<f64>,
+    /// Whether the median is too uncertain to rank by.
+    pub noisy: bool,
+    /// What the clock ran around.
+    pub timed: Timed,
+    /// The calls in each trial.
+    pub batch: Option<u64>,
+    /// The times that are outside `time_ns`.
+    pub setup_ns: Option<Setup>,
+    /// How the output was checked, and how far off it was.
+    pub check: Option<Check>,
+    /// What the user should know about this result.
+    pub warnings: Vec<String>,
+    /// The last that the worker printed, if it failed.
+    pub output: Option<String>,
+    /// The worker's log, relative to the run's folder, if it printed anything.
+    pub log: Option<String>,
+    /// The command that repeats this result.
+    pub command: String,
+    /// Every trial.
+    pub blocks: Vec<Block>,
+}
+
+/// The verdict on a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Checked, right, and timed.
+    Ok,
+    /// Timed, with nothing to check it against.
+    Unchecked,
+    /// The backend does not implement the case.
+    Unsupported,
+    /// It gave a wrong answer, or wrote where it must not.
+    Wrong,
+    /// The worker died.
+    Crashed,
+    /// The worker hung.
+    Timeout,
+    /// The backend reported an error, or panicked.
+    #[default]
+    Error,
+}
+
+impl Status {
+    /// The word that stands for it in JSON.
+    pub fn word(self) -> &'static str {
+        match self {
+            Status::Ok => "ok",
+            Status::Unchecked => "unchecked",
+            Status::Unsupported => "unsupported",
+            Status::Wrong => "wrong",
+            Status::Crashed => "crashed",
+            Status::Timeout => "timeout",
+            Status::Error => "error",
+        }
+    }
+
+    /// Whether it fails the run.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Status::Wrong | Status::Crashed | Status::Timeout | Status::Error)
+    }
+}
+
+/// One of a result's two rates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rate {
+    /// GFLOP/s.
+    Gflops,
+    /// GB/s.
+    Gbps,
+}
+
+/// What the clock ran around.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timed {
+    /// Enqueue and sync.
+    #[default]
+    Compute,
+    /// Those, with allocation and transfers.
+    Roundtrip,
+    /// An allocation, and no computation.
+    Allocation,
+    /// A write from the host, and no computation.
+    Write,
+}
+
+/// Statistics of some trials.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is what its name says")]
+pub struct Summary {
+    pub min: f64,
+    pub median: f64,
+    pub mean: f64,
+    pub sd: f64,
+    pub max: f64,
+}
+
+/// The trials of one turn. Blocks of one round were timed side by side.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    /// The round.
+    pub round: usize,
+    /// Each trial by the host's clock.
+    pub ns: Vec<f64>,
+    /// Each trial by the device's clock, where there is one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub device_ns: Vec<f64>,
+}
+
+/// What it took to get a case running, each measured once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    /// Allocating all operands.
+    pub alloc: f64,
+    /// Compiling and planning.
+    pub prepare: f64,
+    /// The first call.
+    pub first_call: f64,
+    /// Writing the inputs.
+    pub upload: f64,
+    /// Reading the outputs.
+    pub download: f64,
+}
+
+/// The check on the timed inputs or, for a wrong result, the one that failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// How the output was covered.
+    pub method: Method,
+    /// The kind of inputs.
+    pub inputs: String,
+    /// How many elements were compared one by one.
+    pub elements: usize,
+    /// Of |a - b|, over the finite ones among them.
+    pub absolute: ErrorStats,
+    /// Of |a - b| / (|a| + |b|), likewise.
+    pub relative: ErrorStats,
+}
+
+/// How a check covered an output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// Every element, one by one.
+    Full,
+    /// Edges and random elements one by one, and all by random projection.
+    Projection,
+}
+
+/// Statistics of the errors of some elements.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ErrorStats {
+    /// Their mean.
+    pub mean: f64,
+    /// Their standard deviation.
+    pub sd: f64,
+    /// The largest.
+    pub max: f64,
+    /// The element that has it.
+    pub worst_index: Vec<usize>,
+}

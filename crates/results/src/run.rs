@@ -1,0 +1,109 @@
+//! `run.json`: what was run, where, and with what.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the stored format.
+pub const FORMAT: u32 = 1;
+
+/// One invocation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The version of the stored format.
+    pub format: u32,
+    /// The version of Etalon.
+    pub etalon: String,
+    /// The command line.
+    pub command: Vec<String>,
+    /// When it started, in RFC 3339.
+    pub started: String,
+    /// When it ended, unless it was killed.
+    pub finished: Option<String>,
+    /// How far it got.
+    pub state: State,
+    /// The number of cases that it set out to run.
+    pub cases: usize,
+    /// The seed of all inputs.
+    pub seed: u64,
+    /// The thread counts that were asked for.
+    pub threads: Vec<usize>,
+    /// The label of the backend that speed-ups are against.
+    pub baseline: Option<String>,
+    /// How calls were timed.
+    pub timing: Timing,
+    /// The machine.
+    pub machine: Machine,
+    /// Each backend, once for each thread count.
+    pub backends: Vec<BackendInfo>,
+    /// Named or required backends that could not be used, each with the reason.
+    pub missing: BTreeMap<String, String>,
+}
+
+/// How far a run got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It is still going, or was killed.
+    #[default]
+    Running,
+    /// Every case has a result for every backend.
+    Complete,
+    /// The user stopped it.
+    Interrupted,
+}
+
+/// The settings that govern timing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// The exact number of trials, if one was asked for.
+    pub trials: Option<usize>,
+    /// Otherwise, the seconds that each case may take on each backend.
+    pub max_time_s: f64,
+    /// The seconds after which a call counts as hung.
+    pub timeout_s: f64,
+    /// Whether allocation and transfers are inside the time.
+    pub roundtrip: bool,
+}
+
+/// The machine that a run was made on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The processor's model.
+    pub cpu: String,
+    /// Its instruction set.
+    pub arch: String,
+    /// The CPUs that the process could use, after affinity and quota.
+    pub usable_cpus: usize,
+    /// The memory, after any container's limit.
+    pub memory_bytes: u64,
+    /// The operating system.
+    pub os: String,
+    /// The kernel's version.
+    pub kernel: String,
+}
+
+/// One backend, with one set of options.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BackendInfo {
+    /// What results call it.
+    pub label: String,
+    /// What its plugin calls it.
+    pub name: String,
+    /// The version that it reports.
+    pub version: String,
+    /// What to give `-b` to get it again.
+    pub spec: String,
+    /// The plugin's file; none for a built-in one.
+    pub file: Option<String>,
+    /// The hash of that file, or else of the binary.
+    pub file_hash: Option<String>,
+    /// The hash of the file that its fact `library` names.
+    pub library_hash: Option<String>,
+    /// The thread count that it was asked to use.
+    pub threads_requested: usize,
+    /// The CPUs that its worker was pinned to.
+    pub cpus: Vec<usize>,
+    /// What it said of itself when it opened.
+    pub facts: BTreeMap<String, String>,
+}

@@ -1,0 +1,107 @@
+//! `?gemm`, through CBLAS or else through Fortran's symbols.
+
+use std::ffi::{c_char, c_int};
+
+use bytemuck::Pod;
+use etalon_core::{Buffers, Error, HostBuffer, Operand, Result};
+use etalon_ops::blas::Gemm;
+use num_traits::AsPrimitive;
+
+use crate::backend::Call;
+use crate::library::Library;
+
+// The enums of cblas.h.
+const ROW_MAJOR: c_int = 101;
+const COLUMN_MAJOR: c_int = 102;
+const NO_TRANS: c_int = 111;
+const TRANS: c_int = 112;
+
+type Cblas<T, I> =
+    unsafe extern "C" fn(c_int, c_int, c_int, I, I, I, T, *const T, I, *const T, I, T, *mut T, I);
+/// The last two are the lengths of the two strings, which Fortran compilers pass unseen.
+type Fortran<T, I> = unsafe extern "C" fn(
+    &c_char,
+    &c_char,
+    &I,
+    &I,
+    &I,
+    &T,
+    *const T,
+    &I,
+    *const T,
+    &I,
+    &T,
+    *mut T,
+    &I,
+    usize,
+    usize,
+);
+
+/// `T` is the routine's type of element, and `I` the library's type of integer.
+pub fn prepare<T: Pod, I: Copy + TryFrom<usize> + 'static>(
+    library: &Library,
+    routine: &str,
+    gemm: Gemm,
+) -> Result<Call>
+where
+    f64: AsPrimitive<T>,
+{
+    let integer = |value: usize| {
+        I::try_from(value).map_err(|_| {
+            Error::unsupported(format!("{value} is too large for this library's integers"))
+        })
+    };
+    // A transposed operand has had its strides swapped, so its leading dimension is the other one.
+    let leading = |matrix: &Operand, transposed: bool| {
+        let (outer, inner) = if gemm.row_major != transposed { (0, 1) } else { (1, 0) };
+        match (usize::try_from(matrix.strides[outer]), matrix.strides[inner]) {
+            (Ok(leading), 1) if leading >= matrix.shape[inner].max(1) => integer(leading),
+            _ => Err(Error::unsupported(format!(
+                "BLAS cannot take the strides of `{}`",
+                matrix.name
+            ))),
+        }
+    };
+    let [m, n, k] = gemm.sizes().map(integer);
+    let (m, n, k, [trans_a, trans_b]) = (m?, n?, k?, gemm.transposed);
+    let (lda, ldb, ldc) =
+        (leading(&gemm.a, trans_a)?, leading(&gemm.b, trans_b)?, leading(&gemm.c, false)?);
+    let (alpha, beta, row_major): (T, T, _) = (gemm.alpha.as_(), gemm.beta.as_(), gemm.row_major);
+
+    let [a, b, c] = [gemm.a, gemm.b, gemm.c].map(|matrix| (matrix.buffer, matrix.span()));
+    let pointers = move |buffers: &mut Buffers<HostBuffer>| {
+        let (output, inputs) = buffers.split(c.0);
+        let [a, b] =
+            [&a, &b].map(|(id, span)| inputs.get(*id).elements::<T>()[span.clone()].as_ptr());
+        (a, b, output.elements_mut::<T>()[c.1.clone()].as_mut_ptr())
+    };
+    // SAFETY: BLAS fixes these types. The sizes and leading dimensions that each call passes describe
+    // exactly the spans that `pointers` has checked against the buffers.
+    unsafe {
+        if let Some(call) = library.function::<Cblas<T, I>>(&format!("cblas_{routine}")) {
+            let order = if row_major { ROW_MAJOR } else { COLUMN_MAJOR };
+            let [trans_a, trans_b] =
+                [trans_a, trans_b].map(|trans| if trans { TRANS } else { NO_TRANS });
+            return Ok(Box::new(move |buffers| {
+                let (a, b, c) = pointers(buffers);
+                call(order, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+            }));
+        }
+        let Some(call) = library.function::<Fortran<T, I>>(&format!("{routine}_")) else {
+            return Err(Error::unsupported(format!(
+                "the library has neither cblas_{routine} nor {routine}_"
+            )));
+        };
+        let [trans_a, trans_b] =
+            [trans_a, trans_b].map(|trans| if trans { b'T' } else { b'N' } as c_char);
+        Ok(Box::new(move |buffers| match pointers(buffers) {
+            // Fortran is column-major, in which a row-major C = A B reads as C' = B' A'.
+            (a, b, c) if row_major => {
+                call(&trans_b, &trans_a, &n, &m, &k, &alpha, b, &ldb, a, &lda, &beta, c, &ldc, 1, 1)
+            }
+            (a, b, c) => {
+                call(&trans_a, &trans_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc, 1, 1)
+            }
+        }))
+    }
+}

@@ -1,0 +1,116 @@
+//! The general method: blocks sized to the caches, and tiles within them.
+//!
+//! A block of B stays in the second-level cache while the rows of A pass over it. An operand is
+//! packed only where that pays: A if its rows are not contiguous, and B if it is used many times.
+
+use super::pack::pack;
+use super::product::{even, steps};
+use super::tile::{Source, kernel, most_rows};
+use super::{Matrix, Method, Product};
+use crate::fast::pool::SCRATCH_BYTES;
+use crate::fast::simd::Vector;
+
+/// The first-level cache of every processor with AVX2 is at least this large.
+const L1_BYTES: usize = 32 << 10;
+/// How much of a row of A a tile takes: enough to make loading and storing C a small part.
+const A_ROW_BYTES: usize = 2048;
+/// With this few rows in A, a copy of B would cost as much as their arithmetic.
+const FEW_ROWS: usize = 24;
+/// How many pages a prefetcher follows at once, which limits the rows of a B that is not copied.
+const STREAMS: usize = 16;
+/// The part of a thread's scratch memory that holds B. The rest holds A.
+const B_BYTES: usize = SCRATCH_BYTES / 2;
+
+#[derive(Clone, Copy, Debug)]
+struct Blocking {
+    tile_rows: usize,
+    tile_columns: usize,
+    block_rows: usize,
+    block_columns: usize,
+    block_terms: usize,
+    b: Source,
+}
+
+pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<V::Real> {
+    let blocking = Blocking::new::<V>(product, l2_bytes);
+    // SAFETY: a method is given valid products, and a blocking fits the scratch memory.
+    Box::new(move |product, scratch| unsafe {
+        blocking.run::<V>(product, scratch.elements_mut().as_mut_ptr())
+    })
+}
+
+impl Blocking {
+    fn new<V: Vector>(
+        &Product { m, n, k, a, b, .. }: &Product<V::Real>,
+        l2_bytes: usize,
+    ) -> Blocking {
+        let size = size_of::<V::Real>();
+        let vectors = n.div_ceil(V::LANES).min(V::REGISTERS / 8);
+        let (tile_rows, tile_columns) = (even(m, most_rows::<V>(vectors), 1), vectors * V::LANES);
+        let row_bytes = b.down.unsigned_abs() * size;
+        let source = match b.across {
+            1 if (k - 1) * row_bytes + n * size <= L1_BYTES => Source::Cached,
+            1 if m <= FEW_ROWS => Source::Streamed,
+            _ => Source::Packed,
+        };
+        let (block_terms, block_columns) = if source == Source::Streamed {
+            let in_a_page = 4096 / row_bytes.clamp(1, 4096);
+            let most = (STREAMS * in_a_page).min(L1_BYTES / 2 / (tile_columns * size));
+            (even(k, most, 4), tile_columns)
+        } else {
+            let terms = even(k, A_ROW_BYTES / size, V::LANES);
+            (terms, even(n, l2_bytes / 2 / (terms * size), tile_columns))
+        };
+        let room_for_a =
+            (SCRATCH_BYTES - B_BYTES) / size / packed_row::<V>(block_terms) - tile_rows;
+        let block_rows = if a.across == 1 { m } else { even(m, room_for_a, tile_rows) };
+        assert!(source != Source::Packed || block_terms * block_columns * size <= B_BYTES);
+        Blocking { tile_rows, tile_columns, block_rows, block_columns, block_terms, b: source }
+    }
+
+    /// # Safety
+    /// The processor has `V`, the product is valid, and `scratch` has `SCRATCH_BYTES`.
+    unsafe fn run<V: Vector>(self, product: &Product<V::Real>, scratch: *mut V::Real) {
+        for rows in steps(product.m, self.block_rows) {
+            for terms in steps(product.k, self.block_terms) {
+                let mut slab = product.piece(rows.clone(), 0..product.n, terms);
+                if slab.a.across != 1 {
+                    let (first, width) =
+                        (scratch.wrapping_byte_add(B_BYTES), packed_row::<V>(slab.k));
+                    // SAFETY: the slab is part of A, and `new` has left room for it.
+                    unsafe { pack::<V>(slab.a, slab.m, slab.k, width, first) };
+                    slab.a = Matrix { first, down: width as isize, across: 1 };
+                }
+                for columns in steps(slab.n, self.block_columns) {
+                    // SAFETY: the block is part of a valid product.
+                    unsafe { self.block::<V>(&slab.piece(0..slab.m, columns, 0..slab.k), scratch) };
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn block<V: Vector>(self, block: &Product<V::Real>, scratch: *mut V::Real) {
+        if self.b == Source::Packed {
+            // SAFETY: as for `run`; `new` has left room for the block.
+            unsafe { pack::<V>(block.b, block.k, block.n, self.tile_columns, scratch) };
+        }
+        for rows in steps(block.m, self.tile_rows) {
+            for columns in steps(block.n, self.tile_columns) {
+                let mut tile = block.piece(rows.clone(), columns.clone(), 0..block.k);
+                if self.b == Source::Packed {
+                    let first = scratch.wrapping_add(columns.start * block.k);
+                    tile.b = Matrix { first, down: self.tile_columns as isize, across: 1 };
+                }
+                // SAFETY: the tile is part of a valid product, or of its packed copies.
+                unsafe { kernel::<V>(tile.m, tile.n, self.b)(&tile) };
+            }
+        }
+    }
+}
+
+/// The distance between packed rows of A: an odd number of vectors, so that they do not all fall
+/// into one set of the cache.
+fn packed_row<V: Vector>(terms: usize) -> usize {
+    (terms.div_ceil(V::LANES) | 1) * V::LANES
+}

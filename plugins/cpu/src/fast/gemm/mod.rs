@@ -1,0 +1,174 @@
+//! The matrix product: chooses a method and a division among threads once, and then follows them.
+
+#[cfg(target_arch = "x86_64")]
+mod blocked;
+#[cfg(target_arch = "x86_64")]
+mod dots;
+mod grid;
+#[cfg(target_arch = "x86_64")]
+mod pack;
+mod product;
+#[cfg(test)]
+mod tests;
+#[cfg(target_arch = "x86_64")]
+mod tile;
+
+use etalon_core::{HostBuffer, Operand};
+use etalon_ops::blas::Gemm;
+
+use self::grid::Grid;
+use self::product::steps;
+pub use self::product::{Matrix, Product};
+use super::pool::Pool;
+use super::real::Real;
+use super::simd::Path;
+#[cfg(target_arch = "x86_64")]
+use super::simd::Vector;
+use super::{Call, Cpu};
+
+/// Computes a valid piece of the product that it was chosen for, on one thread.
+type Method<T> = Box<dyn Fn(&Product<T>, &mut HostBuffer) + Sync>;
+
+pub fn prepare<T: Real>(cpu: &Cpu, gemm: Gemm) -> Call {
+    let [m, n, k] = gemm.sizes();
+    let (alpha, beta) = (T::of(gemm.alpha), T::of(gemm.beta));
+    let operands = [gemm.a, gemm.b, gemm.c];
+    let unplaced = |o: &Operand| Matrix {
+        first: std::ptr::null_mut(),
+        down: o.strides[0],
+        across: o.strides[1],
+    };
+    let [a, b, c] = operands.each_ref().map(unplaced);
+    let mut plan = Plan::new(cpu, Product { m, n, k, a, b, c, alpha, beta });
+    let [a, b, c] = operands.map(|operand| (operand.buffer, operand.offset, operand.span().end));
+    Box::new(move |cpu, buffers| {
+        let (output, inputs) = buffers.split(c.0);
+        let input =
+            |(id, offset, end)| inputs.get(id).elements::<T>()[..end].as_ptr().wrapping_add(offset);
+        let c = output.elements_mut::<T>()[..c.2].as_mut_ptr().wrapping_add(c.1);
+        // SAFETY: each operand's span lies in its buffer, and C has a buffer to itself.
+        unsafe { plan.run(&mut cpu.pool, input(a), input(b), c) }
+    })
+}
+
+/// How to compute products of one shape and layout.
+pub struct Plan<T> {
+    /// With no pointers yet.
+    product: Product<T>,
+    /// Whether `product` is the transpose of the one that was asked for.
+    transposed: bool,
+    method: Method<T>,
+    grid: Grid,
+    /// Where threads that share the terms of an element put their sums.
+    partial_sums: Vec<T>,
+}
+
+impl<T: Real> Plan<T> {
+    /// Only the sizes, strides and scalars of `product` are used.
+    pub fn new(cpu: &Cpu, product: Product<T>) -> Plan<T> {
+        let product = with_free_strides_as_one(product);
+        let (transposed, choose): (bool, Choose<T>) = match cpu.simd.path() {
+            _ if product.m.min(product.n).min(product.k) == 0 || product.alpha.is_zero() => {
+                (false, scaling)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Path::Avx512 => vectorised::<T::Avx512>(&product),
+            #[cfg(target_arch = "x86_64")]
+            Path::Avx2 => vectorised::<T::Avx2>(&product),
+            Path::Portable => (false, portable),
+        };
+        let product = if transposed { product.transposed() } else { product };
+        let grid = Grid::new(&cpu.pool, &product);
+        let partial_sums = vec![T::zero(); grid.partial_sums(&product)];
+        let [rows, columns, terms] = grid.ranges(&product, 0);
+        let method = choose(&product.piece(rows, columns, terms), cpu.l2_bytes);
+        Plan { product, transposed, method, grid, partial_sums }
+    }
+
+    /// # Safety
+    /// With these as the first elements of its matrices, the planned product is valid.
+    #[inline]
+    pub unsafe fn run(&mut self, pool: &mut Pool, a: *const T, b: *const T, c: *mut T) {
+        let (mut product, grid, method) = (self.product, self.grid, &self.method);
+        let (a, b) = if self.transposed { (b, a) } else { (a, b) };
+        (product.a.first, product.b.first, product.c.first) = (a.cast_mut(), b.cast_mut(), c);
+        if grid.parts() == 1 {
+            return pool.run(1, |_, scratch| method(&product, scratch));
+        }
+        let Product { m, n, .. } = product;
+        let layer = grid::layer_len(&product);
+        let sums = Matrix { first: self.partial_sums.as_mut_ptr(), down: n as isize, across: 1 };
+        pool.run(grid.parts(), |part, scratch| {
+            let [rows, columns, terms] = grid.ranges(&product, part);
+            let mut piece = product.piece(rows.clone(), columns.clone(), terms);
+            if let Some(later) = grid.layer(part).checked_sub(1) {
+                (piece.c, piece.beta) =
+                    (sums.at(rows.start, columns.start + later * layer), T::zero());
+            }
+            method(&piece, scratch);
+        });
+        let rest = Product { alpha: T::one(), beta: T::one(), ..product };
+        for sums in self.partial_sums.chunks(layer) {
+            for (row, sums) in steps(m * n, n).map(|row| &sums[row]).enumerate() {
+                // SAFETY: the caller's promise, for an element of C.
+                sums.iter()
+                    .enumerate()
+                    .for_each(|(column, &sum)| unsafe { rest.update(row, column, sum) });
+            }
+        }
+    }
+}
+
+/// Makes a method for pieces like this one, given the size of the second-level cache.
+type Choose<T> = fn(&Product<T>, usize) -> Method<T>;
+
+/// The stride along an axis of one element is never used, so a vector counts as lying both ways.
+fn with_free_strides_as_one<T>(mut product: Product<T>) -> Product<T> {
+    let Product { m, n, k, .. } = product;
+    for (matrix, rows, columns) in
+        [(&mut product.a, m, k), (&mut product.b, k, n), (&mut product.c, m, n)]
+    {
+        matrix.down = if rows == 1 { 1 } else { matrix.down };
+        matrix.across = if columns == 1 { 1 } else { matrix.across };
+    }
+    product
+}
+
+/// Whether to transpose the product, and the method for it after that.
+#[cfg(target_arch = "x86_64")]
+fn vectorised<V: Vector>(product: &Product<V::Real>) -> (bool, Choose<V::Real>) {
+    let flipped = product.transposed();
+    match (dots::suits::<V>(product), dots::suits::<V>(&flipped)) {
+        (true, _) => (false, dots::method::<V>),
+        (_, true) => (true, dots::method::<V>),
+        // Tiles hold rows of C in vectors, so rows should be contiguous and, given the choice, long.
+        _ if flipped.c.across == 1 && (product.c.across != 1 || product.m > product.n) => {
+            (true, blocked::method::<V>)
+        }
+        _ if product.c.across == 1 => (false, blocked::method::<V>),
+        _ => (false, portable),
+    }
+}
+
+fn portable<T: Real>(_: &Product<T>, _: usize) -> Method<T> {
+    Box::new(|&Product { m, n, k, a, b, c, alpha, beta }, _| {
+        // SAFETY: a method is given valid products.
+        unsafe {
+            T::PORTABLE_GEMM(
+                m, k, n, alpha, a.first, a.down, a.across, b.first, b.down, b.across, beta,
+                c.first, c.down, c.across,
+            );
+        }
+    })
+}
+
+/// With no terms, or an alpha of zero, A and B are not read.
+fn scaling<T: Real>(_: &Product<T>, _: usize) -> Method<T> {
+    Box::new(|product, _| {
+        let product = if product.c.across == 1 { *product } else { product.transposed() };
+        for row in 0..product.m {
+            // SAFETY: a method is given valid products.
+            (0..product.n).for_each(|column| unsafe { product.update(row, column, T::zero()) });
+        }
+    })
+}

@@ -1,0 +1,86 @@
+//! `cpu`: SIMD kernels chosen at run time, on a persistent pool of threads.
+
+mod array;
+mod gemm;
+mod pool;
+mod real;
+mod simd;
+
+use etalon_core::{Backend, Buffers, Dtype, Error, Facts, HostBuffer, Options, Result, Step};
+use etalon_ops::accumulation::Reduction;
+use etalon_ops::blas::Gemm;
+use etalon_ops::pairwise::Pairwise;
+use etalon_ops::transform::Transform;
+
+use self::pool::Pool;
+use self::real::Real;
+use self::simd::Simd;
+
+pub struct Cpu {
+    simd: Simd,
+    pool: Pool,
+    /// The bytes of one core's second-level cache.
+    l2_bytes: usize,
+}
+
+/// A prepared step.
+type Call = Box<dyn FnMut(&mut Cpu, &mut Buffers<HostBuffer>)>;
+
+impl Backend for Cpu {
+    const NAME: &str = "cpu";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    const ABOUT: &str = "Etalon's own AVX-512 and AVX2 kernels; simd=avx512|avx2|portable";
+    type Buffer = HostBuffer;
+    type Prepared = Call;
+
+    fn open(options: &Options) -> Result<Cpu> {
+        let simd = match options.get::<String>("simd")? {
+            Some(name) => Simd::named(&name)?,
+            None => Simd::best(),
+        };
+        // SAFETY: `sysconf` only reads. It gives 0 or -1 where it does not know.
+        let reported = unsafe { libc::sysconf(libc::_SC_LEVEL2_CACHE_SIZE) };
+        let l2_bytes = reported.clamp(256 << 10, 2 << 20) as usize;
+        Ok(Cpu { simd, pool: Pool::new(options.threads()?)?, l2_bytes })
+    }
+
+    fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    fn facts(&self) -> Facts {
+        vec![("simd".into(), self.simd.to_string()), ("l2_bytes".into(), self.l2_bytes.to_string())]
+    }
+
+    fn prepare(&mut self, step: &Step, _: &Buffers<HostBuffer>) -> Result<Call> {
+        match step.operands()[0].dtype {
+            Dtype::F32 => self.prepare_as::<f32>(step),
+            Dtype::F64 => self.prepare_as::<f64>(step),
+            _ => Err(step.unsupported()),
+        }
+    }
+
+    fn run(&mut self, call: &mut Call, buffers: &mut Buffers<HostBuffer>) -> Result<()> {
+        call(self, buffers);
+        Ok(())
+    }
+}
+
+impl Cpu {
+    fn prepare_as<T: Real>(&self, step: &Step) -> Result<Call> {
+        match step.op() {
+            "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?)),
+            "sigmoid" => array::sigmoid::<T>(self, Transform::read(step)?),
+            "add" => array::arithmetic(Pairwise::read(step)?, |x: T, y| x + y),
+            "less" => array::comparison(Pairwise::read(step)?, |x: T, y| x < y),
+            "sum" => array::sum::<T>(Reduction::read(step)?, false),
+            "mean" => array::sum::<T>(Reduction::read(step)?, true),
+            "convolve" => array::convolve::<T>(self, step),
+            _ => Err(step.unsupported()),
+        }
+    }
+}
+
+fn unsupported_layout(name: &str) -> Error {
+    Error::unsupported(format!("no kernel for these strides of `{name}`"))
+}

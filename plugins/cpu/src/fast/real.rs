@@ -1,0 +1,71 @@
+//! The two floating-point types, and what kernels need to know of each.
+
+use bytemuck::Pod;
+use num_traits::{Float, NumAssign};
+
+#[cfg(target_arch = "x86_64")]
+use super::simd::{Vector, x86};
+
+/// `matrixmultiply`'s sgemm or dgemm.
+type PortableGemm<T> = unsafe fn(
+    usize,
+    usize,
+    usize,
+    T,
+    *const T,
+    isize,
+    isize,
+    *const T,
+    isize,
+    isize,
+    T,
+    *mut T,
+    isize,
+    isize,
+);
+
+pub trait Real: Float + NumAssign + Pod + Send + Sync {
+    #[cfg(target_arch = "x86_64")]
+    type Avx2: Vector<Real = Self>;
+    #[cfg(target_arch = "x86_64")]
+    type Avx512: Vector<Real = Self>;
+
+    const PORTABLE_GEMM: PortableGemm<Self>;
+    /// The bits of the mantissa, without the implicit one.
+    const MANTISSA_BITS: u32;
+    /// The exponent of the largest finite number, which is also the exponent's bias.
+    const MAX_EXPONENT: u32;
+
+    fn of(value: f64) -> Self;
+
+    /// Moves the lowest bits of the mantissa to where the exponent is.
+    fn low_bits_as_exponent(self) -> Self;
+}
+
+macro_rules! real {
+    ($type:ident, $gemm:ident, $avx2:ident, $avx512:ident) => {
+        impl Real for $type {
+            #[cfg(target_arch = "x86_64")]
+            type Avx2 = x86::$avx2;
+            #[cfg(target_arch = "x86_64")]
+            type Avx512 = x86::$avx512;
+
+            const PORTABLE_GEMM: PortableGemm<Self> = matrixmultiply::$gemm;
+            const MANTISSA_BITS: u32 = $type::MANTISSA_DIGITS - 1;
+            const MAX_EXPONENT: u32 = $type::MAX_EXP as u32 - 1;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as $type
+            }
+
+            #[inline(always)]
+            fn low_bits_as_exponent(self) -> Self {
+                $type::from_bits(self.to_bits() << Self::MANTISSA_BITS)
+            }
+        }
+    };
+}
+
+real!(f32, sgemm, F32x8, F32x16);
+real!(f64, dgemm, F64x4, F64x8);

@@ -1,0 +1,86 @@
+//! Instruction sets: which the processor has, and how to compile code for one.
+
+#[cfg(target_arch = "x86_64")]
+mod transpose;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
+
+use std::fmt;
+
+use etalon_core::{Error, Result};
+
+#[cfg(target_arch = "x86_64")]
+pub use self::x86::Vector;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Path {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Portable,
+}
+
+/// A path that this processor can run. Kernels rely on there being no other way to make one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Simd(Path);
+
+const NAMES: [&str; 3] = ["avx512", "avx2", "portable"];
+
+impl Simd {
+    /// The paths that this processor can run, the fastest first.
+    pub fn available() -> Vec<Simd> {
+        let mut paths = vec![Simd(Path::Portable)];
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            paths.insert(0, Simd(Path::Avx2));
+            if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw") {
+                paths.insert(0, Simd(Path::Avx512));
+            }
+        }
+        paths
+    }
+
+    pub fn best() -> Simd {
+        Simd::available()[0]
+    }
+
+    pub fn named(name: &str) -> Result<Simd> {
+        let name = name.to_lowercase();
+        if !NAMES.contains(&name.as_str()) {
+            return Err(Error::bad_option(format!(
+                "simd is `{name}`, but must be {}",
+                NAMES.join(" or ")
+            )));
+        }
+        let found = Simd::available().into_iter().find(|simd| simd.to_string() == name);
+        found.ok_or_else(|| {
+            Error::unavailable(format!("this processor has no {name}; leave simd out"))
+        })
+    }
+
+    pub fn path(self) -> Path {
+        self.0
+    }
+
+    /// Runs `work` compiled for this path, so that its plain loops are vectorised. The closure, and
+    /// whatever it calls, must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+        match self.0 {
+            // SAFETY: the processor has the path.
+            #[cfg(target_arch = "x86_64")]
+            Path::Avx512 => unsafe { x86::F32x16::enabled(work) },
+            // SAFETY: the processor has the path.
+            #[cfg(target_arch = "x86_64")]
+            Path::Avx2 => unsafe { x86::F32x8::enabled(work) },
+            Path::Portable => work(),
+        }
+    }
+}
+
+impl fmt::Display for Simd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{:?}", self.0).to_lowercase())
+    }
+}

@@ -1,0 +1,188 @@
+//! The command line. Scripts are written against it: add freely, but never change or remove.
+
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use etalon_engine::{Axis, Selection, Spec};
+use etalon_host::{Launcher, plugin_folders};
+
+const MAX_TRIALS: u64 = 1_000_000;
+
+/// Says whether compute backends are right, and how fast they are, side by side.
+#[derive(Debug, Parser)]
+#[command(name = "etalon", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit codes: 0 good, 2 bad input, 3 a wrong result, 4 could not measure, 130 interrupted."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what was found, on which devices, and why anything is unusable
+    #[command(after_help = "Example:\n  etalon backends --plugins build/")]
+    Backends(BackendsArgs),
+    /// Show the op registry, and which backend supports what
+    #[command(
+        after_help = "Examples:\n  etalon ops\n  etalon ops gemm -b ./my.so\n  etalon ops --format json"
+    )]
+    Ops(OpsArgs),
+    /// Show the suites and their cases, or the cases that a selection stands for
+    #[command(after_help = "Examples:\n  etalon list\n  etalon list -r gemm -a size=64..1024:x2")]
+    List(ListArgs),
+    /// Check and time cases on backends
+    #[command(
+        after_help = "Examples:\n  etalon run\n  etalon run -r nd4j.sum,nd4j.mean -n 100\n  \
+        etalon run -b cpu -b ./my.so -r gemm -a size=64..1024:x2 --threads 1,2\n  \
+        etalon run -b cpu -b cblas:lib=/opt/libblas.so --cases sizes.csv --format json"
+    )]
+    Run(RunArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct BackendsArgs {
+    #[command(flatten)]
+    pub plugins: Plugins,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Args)]
+pub struct OpsArgs {
+    /// An op's name, synonym or hash
+    #[arg(value_name = "NAME|HASH", allow_negative_numbers = true)]
+    pub op: Option<String>,
+    #[command(flatten)]
+    pub backends: Backends,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    pub cases: Cases,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub cases: Cases,
+    #[command(flatten)]
+    pub backends: Backends,
+    /// Thread counts to run on [default: the CPUs that this process may use]
+    #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = up_to(Spec::MAX_THREADS as u64))]
+    pub threads: Vec<usize>,
+    /// The backend that speed-ups are against [default: the first]
+    #[arg(long, value_name = "NAME")]
+    pub baseline: Option<String>,
+    /// Backends whose absence is a failure
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub require: Vec<String>,
+    /// Take exactly this many trials [default: 5 to 1000, as needed]
+    #[arg(short, long, visible_alias = "nTrials", value_name = "N", value_parser = up_to(MAX_TRIALS))]
+    pub n_trials: Option<usize>,
+    /// Seconds of timing for each case and backend, unless -n is given
+    #[arg(long, value_name = "S", default_value = "0.5", value_parser = seconds)]
+    pub max_time: f64,
+    /// Seconds after which a call counts as hung
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    pub timeout: f64,
+    /// Time allocation and transfers too
+    #[arg(long)]
+    pub roundtrip: bool,
+    /// The seed of all inputs
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// The run's folder [default: a new one under etalon-runs/]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Args)]
+pub struct Cases {
+    /// Case names, globs, case ids or op names
+    #[arg(short, long, value_name = "A,B", value_delimiter = ',')]
+    run: Vec<String>,
+    /// A built-in suite [default: quick]
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    /// A CSV table or TOML suite of your own
+    #[arg(long, value_name = "FILE")]
+    cases: Option<PathBuf>,
+    /// Sweep a parameter: dtype=f32,f64 or size=64..4096:x2 or k=64..512:+64
+    #[arg(short, long, value_name = "KEY=VALUES")]
+    axis: Vec<Axis>,
+}
+
+impl Cases {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            suite: self.suite.clone(),
+            file: self.cases.clone(),
+            patterns: self.run.clone(),
+            axes: self.axis.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Backends {
+    /// A backend, such as cpu, cpu:threads=1, cblas:lib=PATH or ./my.so; label=TEXT names its
+    /// column. Repeat it for several [default: all usable]
+    #[arg(short, long, value_name = "SPEC")]
+    pub backend: Vec<Spec>,
+    #[command(flatten)]
+    pub plugins: Plugins,
+}
+
+#[derive(Debug, Args)]
+pub struct Plugins {
+    /// A folder to search for plugins, before the usual ones
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    plugins: Vec<PathBuf>,
+}
+
+impl Plugins {
+    pub fn folders(&self, launcher: &Launcher) -> Vec<PathBuf> {
+        plugin_folders(&self.plugins, &launcher.program)
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Output {
+    /// What goes to stdout
+    #[arg(long, value_enum, default_value_t = Format::Table, ignore_case = true)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    let seconds = text.parse().ok().filter(|seconds| (1e-3..=1e6).contains(seconds));
+    seconds.ok_or_else(|| "give a number of seconds from 0.001 to 1000000".to_owned())
+}
+
+fn folder(text: &str) -> Result<PathBuf, String> {
+    let folder = PathBuf::from(text);
+    if folder.is_dir() {
+        Ok(folder)
+    } else {
+        Err("it is not a folder; for one file, use -b PATH".to_owned())
+    }
+}

@@ -1,0 +1,11 @@
+//! One file a command.
+
+mod backends;
+mod list;
+mod ops;
+mod run;
+
+pub use backends::backends;
+pub use list::list;
+pub use ops::ops;
+pub use run::run;

@@ -1,0 +1,34 @@
+use etalon_engine::Outcome;
+use etalon_results::Status;
+
+/// The exit codes. Scripts rely on the numbers; 1 is for a gate that finds a slowdown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Good = 0,
+    BadInput = 2,
+    Wrong = 3,
+    NotMeasured = 4,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of_run(outcome: &Outcome) -> Exit {
+        if outcome.interrupted {
+            Exit::Interrupted
+        } else if outcome.statuses.contains(&Status::Wrong) {
+            Exit::Wrong
+        } else if outcome.statuses.iter().any(|status| status.is_failure())
+            || !outcome.shortfalls.is_empty()
+        {
+            Exit::NotMeasured
+        } else {
+            Exit::Good
+        }
+    }
+
+    pub fn of_error(error: &anyhow::Error) -> Exit {
+        let is_input = matches!(error.downcast_ref(), Some(etalon_engine::Error::Input(_)))
+            || error.is::<etalon_ops::Error>();
+        if is_input { Exit::BadInput } else { Exit::NotMeasured }
+    }
+}

@@ -1,0 +1,62 @@
+//! The `etalon` command: arguments, progress and exit codes.
+#![forbid(unsafe_code)]
+
+mod args;
+mod commands;
+mod exit;
+mod progress;
+mod terminal;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::{env, io};
+
+use clap::Parser;
+use etalon_host::{Launcher, WORKER_ARGUMENT};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::args::{Cli, Command};
+use crate::exit::Exit;
+
+fn main() -> ExitCode {
+    let done = match env::args_os().nth(1) {
+        Some(first) if first == WORKER_ARGUMENT => {
+            etalon_host::serve(env::args().skip(2), etalon_cpu::etalon_query)
+                .map(|()| Exit::Good)
+                .map_err(Into::into)
+        }
+        _ => dispatch(Cli::parse().command),
+    };
+    let exit = done.unwrap_or_else(|error| {
+        terminal::say("error", &format!("{error:#}"));
+        Exit::of_error(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(command: Command) -> anyhow::Result<Exit> {
+    let launcher = Launcher { program: env::current_exe()?, interrupt: Arc::default() };
+    let exit = match command {
+        Command::Backends(args) => commands::backends(&launcher, &args),
+        Command::Ops(args) => commands::ops(&launcher, &args),
+        Command::List(args) => commands::list(&args),
+        Command::Run(args) => {
+            stop_gently_on_signals(&launcher)?;
+            return commands::run(&launcher, args);
+        }
+    };
+    exit.map(|()| Exit::Good)
+}
+
+/// The first signal lets the run store what it has; a second ends it at once.
+fn stop_gently_on_signals(launcher: &Launcher) -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(
+            signal,
+            Exit::Interrupted as i32,
+            Arc::clone(&launcher.interrupt),
+        )?;
+        signal_hook::flag::register(signal, Arc::clone(&launcher.interrupt))?;
+    }
+    Ok(())
+}

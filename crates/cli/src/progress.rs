@@ -1,0 +1,72 @@
+//! Shows how far a run is. Nothing here runs while a worker is timed.
+
+use std::time::{Duration, Instant};
+
+use etalon_engine::{Event, Selected};
+use etalon_report::printable;
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+
+use crate::terminal;
+
+const STEPS: u64 = 1000;
+/// Where there is no terminal, a line is logged this often, so that a long run does not look hung.
+const LOG_EVERY: Duration = Duration::from_secs(30);
+
+pub struct Progress<'a> {
+    cases: &'a [Selected],
+    bar: ProgressBar,
+    logged: Instant,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(cases: &'a [Selected]) -> Progress<'a> {
+        let style = ProgressStyle::with_template("{bar:24} {prefix}  {wide_msg}")
+            .expect("a valid template");
+        Progress { cases, bar: ProgressBar::new(STEPS).with_style(style), logged: Instant::now() }
+    }
+
+    pub fn show(&mut self, event: Event) {
+        match event {
+            Event::Missing { backend, reason } => {
+                self.bar
+                    .suspend(|| terminal::say("error", &format!("{backend} is missing: {reason}")));
+            }
+            Event::Case { index, done } => {
+                let left = match done {
+                    0.0 => String::new(),
+                    _ => format!(
+                        ", about {} left",
+                        HumanDuration(self.bar.elapsed().mul_f64((1.0 / done - 1.0).min(1e6)))
+                    ),
+                };
+                let (place, title) = (
+                    format!("{} of {}{left}", index + 1, self.cases.len()),
+                    self.cases[index].title(),
+                );
+                if self.bar.is_hidden() && self.logged.elapsed() > LOG_EVERY {
+                    self.logged = Instant::now();
+                    terminal::say("progress", &format!("{place}: {title}"));
+                }
+                self.bar.set_position((done * STEPS as f64) as u64);
+                self.bar.set_prefix(place);
+                self.bar.set_message(printable(title));
+            }
+            // At once, so that the user can stop a long run; the table gives the details.
+            Event::Results(records) => {
+                for record in records.iter().filter(|record| record.status.is_failure()) {
+                    let word = record.status.word().to_uppercase();
+                    self.bar.println(printable(&format!(
+                        "{word}  {}  {}",
+                        record.backend, record.case
+                    )));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

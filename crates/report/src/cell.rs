@@ -1,0 +1,96 @@
+//! What the table says of one result.
+
+use console::Style;
+use etalon_results::{Rate, Record, Status};
+
+use crate::text::{duration, three_digits};
+
+/// The parts of a cell, which share lines where there is room.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cell {
+    parts: [String; 3],
+    /// The device's own time, which always has a line to itself.
+    device: Option<String>,
+    pub(crate) style: Style,
+}
+
+/// How many lines the parts of a cell are spread over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Height {
+    One,
+    Two,
+    Three,
+}
+
+impl Height {
+    pub(crate) const ALL: [Height; 3] = [Height::One, Height::Two, Height::Three];
+}
+
+pub(crate) fn ratio(value: f64) -> String {
+    if value < 0.095 {
+        format!("{value:.3}x")
+    } else if value < 9.995 {
+        format!("{value:.2}x")
+    } else {
+        format!("{}x", three_digits(value))
+    }
+}
+
+impl Cell {
+    pub(crate) fn of(record: &Record) -> Cell {
+        let Some(time) = record.time_ns else {
+            return match record.status {
+                Status::Unsupported => {
+                    Cell { style: Style::new().dim(), ..Cell::text("unsupported".into()) }
+                }
+                failed => Cell {
+                    style: Style::new().red().bold(),
+                    ..Cell::text(failed.word().to_uppercase())
+                },
+            };
+        };
+        let spread = 100.0 * record.spread.unwrap_or_default();
+        let spread = if spread < 9.95 { format!("{spread:.1}") } else { format!("{spread:.0}") };
+        let rate = match (record.rate, record.gflops, record.gbps) {
+            (Some(Rate::Gflops), Some(rate), _) => format!("{} GFLOP/s", three_digits(rate)),
+            (Some(Rate::Gbps), _, Some(rate)) => format!("{} GB/s", three_digits(rate)),
+            _ => String::new(),
+        };
+        let verdict =
+            format!("{}{}", record.status.word(), if record.noisy { ", noisy" } else { "" });
+        let verdict = record
+            .speedup
+            .map_or(verdict.clone(), |speedup| format!("{} {verdict}", ratio(speedup)));
+        Cell {
+            parts: [format!("{} ±{spread}%", duration(time.median)), rate, verdict],
+            device: record.device_time_ns.map(|time| format!("device {}", duration(time.median))),
+            style: if record.noisy { Style::new().yellow() } else { Style::new() },
+        }
+    }
+
+    pub(crate) fn text(text: String) -> Cell {
+        Cell::stacked([text, String::new(), String::new()])
+    }
+
+    pub(crate) fn stacked(parts: [String; 3]) -> Cell {
+        Cell { parts, ..Cell::default() }
+    }
+
+    pub(crate) fn bold(self) -> Cell {
+        Cell { style: self.style.bold(), ..self }
+    }
+
+    pub(crate) fn lines(&self, height: Height) -> Vec<String> {
+        let join = |parts: &[String]| {
+            parts.iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join("  ")
+        };
+        let mut lines = match height {
+            Height::One => vec![join(&self.parts)],
+            Height::Two => vec![join(&self.parts[..1]), join(&self.parts[1..])],
+            Height::Three => self.parts.to_vec(),
+        };
+        lines.extend(self.device.clone());
+        lines.retain(|line| !line.is_empty());
+        lines
+    }
+}

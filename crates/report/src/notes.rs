@@ -1,0 +1,92 @@
+//! What follows the table: each failure, the warnings and the totals.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use etalon_results::{Record, Run, State, Status};
+
+use crate::text::{counted, printable};
+
+/// More are only counted: the stored results have them all.
+const FAILURES_SHOWN: usize = 20;
+const OUTPUT_LINES: usize = 5;
+const INDENT: &str = "       ";
+
+/// A failed result: what happened, what the worker last printed, and the command that repeats it.
+fn failure(record: &Record, width: usize) -> String {
+    let word = record.status.word().to_uppercase();
+    let mut lines = vec![format!("{word}  {}  {}", printable(&record.backend), record.case)];
+    let reason = textwrap::Options::new(width)
+        .initial_indent(INDENT)
+        .subsequent_indent(INDENT)
+        .break_words(false);
+    lines.push(textwrap::fill(&printable(record.reason.as_deref().unwrap_or_default()), reason));
+    let output: Vec<&str> = record.output.iter().flat_map(|output| output.lines()).collect();
+    let last = &output[output.len().saturating_sub(OUTPUT_LINES)..];
+    lines.extend(last.iter().map(|line| format!("{INDENT}| {}", printable(line))));
+    lines.push(format!("{INDENT}{}", printable(&record.command)));
+    lines.join("\n")
+}
+
+/// Gathers the notes while the results go by.
+#[derive(Default)]
+pub(crate) struct Notes {
+    failures: Vec<Record>,
+    warnings: BTreeSet<String>,
+    statuses: BTreeMap<Status, usize>,
+    noisy: usize,
+}
+
+impl Notes {
+    pub(crate) fn add(&mut self, record: &Record) {
+        *self.statuses.entry(record.status).or_default() += 1;
+        self.noisy += usize::from(record.noisy);
+        if record.status.is_failure() && self.failures.len() < FAILURES_SHOWN {
+            self.failures.push(record.clone());
+        }
+        self.warnings
+            .extend(record.warnings.iter().map(|warning| format!("{}: {warning}", record.backend)));
+        if record.threads != record.threads_requested && record.time_ns.is_some() {
+            let threads = counted(record.threads, "thread");
+            self.warnings.insert(format!(
+                "{} ran on {threads}, not {}",
+                record.backend, record.threads_requested
+            ));
+        }
+    }
+
+    pub(crate) fn write(&self, run: &Run, width: usize, out: &mut impl Write) -> io::Result<()> {
+        for record in &self.failures {
+            writeln!(out, "\n{}", failure(record, width))?;
+        }
+        let failed: usize =
+            self.statuses.iter().filter(|(status, _)| status.is_failure()).map(|(_, n)| n).sum();
+        if failed > self.failures.len() {
+            writeln!(out, "\n... and {} more, in results.jsonl", failed - self.failures.len())?;
+        }
+        let mut notes: Vec<String> = self.warnings.iter().cloned().collect();
+        notes.extend(
+            run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}")),
+        );
+        if self.noisy > 0 {
+            notes.push("a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n".into());
+        }
+        writeln!(out)?;
+        for note in notes {
+            let options =
+                textwrap::Options::new(width).initial_indent("note: ").subsequent_indent("      ");
+            writeln!(out, "{}", textwrap::fill(&printable(&note), options.break_words(false)))?;
+        }
+        let totals: Vec<_> = self
+            .statuses
+            .iter()
+            .map(|(status, count)| format!("{count} {}", status.word()))
+            .collect();
+        let totals = if totals.is_empty() { "no results".to_owned() } else { totals.join(", ") };
+        writeln!(
+            out,
+            "{totals}{}",
+            if run.state == State::Complete { "" } else { "; the run was cut short" }
+        )
+    }
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use etalon_core::Status as PluginStatus;
 use etalon_host::{Failure, Worker};
 use etalon_results::{Block, Check, Setup, Status};
+use rayon::prelude::*;
 
 use crate::check::NOT_RETURNED;
 use crate::contender::{Contender, Mishap, Workshop};
@@ -62,7 +63,7 @@ pub(crate) fn call(
     returned: &mut [u8],
     repeat: u64,
 ) -> Result<[Duration; 3], Failure> {
-    returned[layout.extent()].fill(NOT_RETURNED);
+    returned[layout.extent()].par_chunks_mut(1 << 22).for_each(|part| part.fill(NOT_RETURNED));
     Ok([worker.write()?, worker.run(repeat)?, worker.read()?])
 }
 

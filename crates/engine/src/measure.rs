@@ -25,6 +25,8 @@ enum Moment {
     Roundtrip,
     /// On new inputs, in the same buffers and prepared steps.
     Fresh,
+    /// In the same buffers, with the scalars of the case's exact twin.
+    SimplerScalars,
 }
 
 /// A case, laid out in the exchange.
@@ -64,10 +66,30 @@ impl Measurement<'_> {
         for &inputs in battery {
             self.check_on(inputs, Moment::Fresh, attempts, memory)?;
         }
+        self.check_exact_twin(attempts, memory)?;
         attempts.iter_mut().try_for_each(|attempt| attempt.turn(Worker::free).map(drop))
     }
 
-    pub(crate) fn is_roundtrip(&self) -> bool {
+    /// An alpha of 0.7 rounds even a sum of integers, and a lost term would hide in the bound.
+    fn check_exact_twin(
+        &self,
+        attempts: &mut [Attempt],
+        memory: &mut Mapped,
+    ) -> Result<(), Interrupted> {
+        let Some(twin) = self.layout.case.exact_twin() else { return Ok(()) };
+        let layout = &Layout::new(twin, self.layout.extent().start);
+        for attempt in attempts.iter_mut() {
+            attempt.turn(|worker| worker.prepare(&layout.work()))?;
+        }
+        Measurement { layout, ..*self }.check_on(
+            Inputs::Integers,
+            Moment::SimplerScalars,
+            attempts,
+            memory,
+        )
+    }
+
+    fn is_roundtrip(&self) -> bool {
         self.timing.roundtrip && self.layout.case.signature().timed == Timed::Compute
     }
 
@@ -135,6 +157,9 @@ impl Measurement<'_> {
                     }
                     Moment::Roundtrip => {
                         format!("{fault} [right in lasting buffers, but wrong in a round trip]")
+                    }
+                    Moment::SimplerScalars => {
+                        format!("{fault} [{inputs} inputs, as {}]", self.layout.case.id())
                     }
                     Moment::Fresh => format!(
                         "{fault} [right at first, but wrong on fresh {inputs} inputs after timing]"

@@ -23,18 +23,23 @@ pub(crate) fn prove(
         return Ok(Repeats::Unproven { warning: None });
     }
     let id = twin.case.id();
-    let repeats = if let Some(fault) = fault_after(worker, twin, memory, stream, 1)? {
-        let warning = format!(
-            "calls were enqueued one by one, since {id} is wrong and cannot prove the repeat count: {fault}"
-        );
-        Repeats::Unproven { warning: Some(warning) }
-    } else if let Some(fault) = fault_after(worker, twin, memory, stream, REPEAT)? {
-        let reason = format!(
-            "the repeat count is not honoured: one call of {id} is right, but after a count of {REPEAT}, {fault}"
-        );
-        Repeats::Ignored { reason }
-    } else {
-        Repeats::Honoured
+    let repeats = match fault_after(worker, twin, memory, stream, REPEAT)? {
+        None => Repeats::Honoured,
+        // The count is to blame only if a single call is right.
+        Some(fault) => match fault_after(worker, twin, memory, stream, 1)? {
+            None => Repeats::Ignored {
+                reason: format!(
+                    "the repeat count is not honoured: one call of {id} is right, but after a \
+                     count of {REPEAT}, {fault}"
+                ),
+            },
+            Some(fault) => Repeats::Unproven {
+                warning: Some(format!(
+                    "calls were enqueued one by one, since {id} is wrong and cannot prove the \
+                     repeat count: {fault}"
+                )),
+            },
+        },
     };
     worker.free()?;
     Ok(repeats)

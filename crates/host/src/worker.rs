@@ -193,7 +193,7 @@ impl Worker {
         ask!(self, Write, Request::Write, Answer::Took(time) => time)
     }
 
-    /// Prepares the work that each call will do.
+    /// Prepares the work that each call will do, in place of any earlier work on these buffers.
     pub fn prepare(&mut self, work: &Work) -> Result<Duration, Failure> {
         ask!(self, Prepare, Request::Prepare(work.clone()), Answer::Took(time) => time)
     }

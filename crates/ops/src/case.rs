@@ -6,8 +6,8 @@ use std::str::FromStr;
 use etalon_core::Dtype;
 
 use crate::args::Args;
-use crate::param::join;
-use crate::{Error, Fallback, Kind, Op, Signature, Tensor};
+use crate::param::{Arg, join};
+use crate::{Error, Fallback, Kind, Numerics, Op, Signature, Tensor};
 
 /// Far past any memory, and far enough below `isize::MAX` that index arithmetic cannot overflow.
 const MAX_BYTES: f64 = (1u64 << 56) as f64;
@@ -162,6 +162,22 @@ impl Case {
         args.0.retain(|name, _| has_default(*name));
         let twin = Draft { op: self.op, args }.assign(self.op.accumulating?);
         Some(twin.and_then(Draft::finish).expect("a valid accumulating case"))
+    }
+
+    /// This case with each scalar that would round a sum of integers replaced by a power of two;
+    /// none if it has no such scalar. Its operands are laid out as this one's are.
+    pub fn exact_twin(&self) -> Option<Case> {
+        let mut args = self.args.clone();
+        for value in args.0.values_mut() {
+            match value {
+                Arg::Scalar(scalar) if ![0.0, 1.0].contains(&scalar.abs()) => {
+                    *scalar = f64::copysign(if scalar.abs() < 1.0 { 0.5 } else { 2.0 }, *scalar);
+                }
+                _ => {}
+            }
+        }
+        (matches!(self.signature.numerics, Numerics::Sums { .. }) && args != self.args)
+            .then(|| Draft { op: self.op, args }.finish().expect("only scalars have changed"))
     }
 }
 

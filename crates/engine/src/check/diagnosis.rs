@@ -48,6 +48,7 @@ fn cause(tally: &Tally, miss: Miss, evidence: &Evidence) -> Option<String> {
     let good_bits = (tally.largest_expected / tally.absolute.max).log2();
     Some(match Pattern::behind(miss.actual) {
         _ if untouched && !operand.flags.contains(Flags::READ) => "it was never written".to_owned(),
+        _ if tally.zeros == tally.compared => "the output is all zeros".to_owned(),
         _ if evidence.seen_before => {
             "a remembered answer, the same as for earlier inputs".to_owned()
         }
@@ -58,7 +59,6 @@ fn cause(tally: &Tally, miss: Miss, evidence: &Evidence) -> Option<String> {
             "it was computed from padding or from outside an operand; check strides and offsets"
                 .to_owned()
         }
-        None if tally.zeros == tally.compared => "the output is all zeros".to_owned(),
         None if untouched => format!("{name} was left as it was before the call"),
         None if tally.wild == 0 && evidence.inputs != Inputs::Integers && good_bits >= 5.0 => {
             format!(

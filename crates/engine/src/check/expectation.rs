@@ -7,7 +7,7 @@ use etalon_reference::{Array, Expected, Reference};
 use etalon_results::Method;
 use rayon::prelude::*;
 
-use super::tally::Tally;
+use super::tally::{Tally, fingerprint};
 use crate::random::Stream;
 
 /// The most terms for which one set of inputs gets a full reference. A case has up to seven sets.
@@ -17,7 +17,9 @@ const PROJECTION_TERMS: f64 = (1u64 << 26) as f64;
 /// Elements this cheap are computed again for each backend, in place of being kept.
 const CHEAP_TERMS: usize = 16;
 /// Elements that are handled at once: few enough to stay in cache.
-const CHUNK: usize = 4096;
+const CHUNK: usize = 512;
+/// Elements that one thread takes at a time.
+const TASK: usize = 1 << 16;
 /// How much of each end of each edge is compared one by one.
 const EDGE: usize = 256;
 const RANDOM_ELEMENTS: usize = 1024;
@@ -53,7 +55,7 @@ impl<'a> Expectation<'a> {
             Cover::Projected(projection)
         } else {
             let mut all = vec![Expected::default(); count];
-            let together = (CHUNK * CHEAP_TERMS).div_ceil(reference.terms());
+            let together = TASK.div_ceil(reference.terms());
             (all.par_chunks_mut(together).enumerate())
                 .for_each(|(chunk, expected)| reference.elements(chunk * together, expected));
             Cover::Kept(all)
@@ -68,9 +70,9 @@ impl<'a> Expectation<'a> {
     pub(super) fn compare(&self, actual: &Array) -> Tally {
         // Collected before they are merged, so that the sums come out the same on any machine.
         let parts: Vec<Tally> = match &self.cover {
-            Cover::Recomputed | Cover::Kept(_) => (0..self.count.div_ceil(CHUNK))
+            Cover::Recomputed | Cover::Kept(_) => (0..self.count.div_ceil(TASK))
                 .into_par_iter()
-                .map(|chunk| self.tally(actual, chunk * CHUNK..self.count.min((chunk + 1) * CHUNK)))
+                .map(|task| self.tally(actual, task * TASK..self.count.min((task + 1) * TASK)))
                 .collect(),
             Cover::Projected(projection) => {
                 let values = actual.to_vec();
@@ -81,7 +83,7 @@ impl<'a> Expectation<'a> {
                 let mut parts: Vec<_> = picks.collect();
                 parts.par_extend(suspects.into_par_iter().map(|group| self.tally(actual, group)));
                 // Each set of inputs has other picks, so the fingerprint must be of the whole.
-                let fingerprint = values.iter().fold(0u64, |sum, v| sum.wrapping_add(v.to_bits()));
+                let fingerprint = fingerprint(&values);
                 return Tally {
                     fingerprint,
                     ..parts.into_iter().fold(Tally::default(), Tally::merged)
@@ -92,13 +94,21 @@ impl<'a> Expectation<'a> {
     }
 
     fn tally(&self, actual: &Array, flat: Range<usize>) -> Tally {
-        let values = actual.values(flat.start, flat.len());
-        if let Cover::Kept(all) = &self.cover {
-            return Tally::of(flat.start, &values, &all[flat]);
-        }
-        let mut expected = vec![Expected::default(); flat.len()];
-        self.reference.elements(flat.start, &mut expected);
-        Tally::of(flat.start, &values, &expected)
+        let most = flat.len().min(CHUNK);
+        let (mut values, mut computed) = (vec![0.0; most], vec![Expected::default(); most]);
+        let chunk = |start: usize| {
+            let len = CHUNK.min(flat.end - start);
+            actual.read(start, &mut values[..len]);
+            let expected = match &self.cover {
+                Cover::Kept(all) => &all[start..][..len],
+                _ => {
+                    self.reference.elements(start, &mut computed[..len]);
+                    &computed[..len]
+                }
+            };
+            Tally::of(start, &values[..len], expected)
+        };
+        flat.clone().step_by(CHUNK).map(chunk).fold(Tally::default(), Tally::merged)
     }
 }
 

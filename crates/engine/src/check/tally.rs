@@ -58,14 +58,22 @@ pub(super) struct Tally {
     pub(super) fingerprint: u64,
 }
 
+/// Equal for equal values, however they are cut into parts.
+pub(super) fn fingerprint(values: &[f64]) -> u64 {
+    values.iter().fold(0, |sum, value| sum.wrapping_add(value.to_bits()))
+}
+
 impl Tally {
     /// Compares the elements from flat index `start` on.
     pub(super) fn of(start: usize, actual: &[f64], expected: &[Expected]) -> Tally {
         const WILD: f64 = 1e100;
-        let mut tally = Tally { compared: actual.len(), ..Tally::default() };
+        let mut tally = Tally {
+            compared: actual.len(),
+            zeros: actual.iter().filter(|&&value| value == 0.0).count(),
+            fingerprint: fingerprint(actual),
+            ..Tally::default()
+        };
         for (flat, (&actual, &expected)) in (start..).zip(actual.iter().zip(expected)) {
-            tally.fingerprint = tally.fingerprint.wrapping_add(actual.to_bits());
-            tally.zeros += usize::from(actual == 0.0);
             if actual == expected.value {
                 continue;
             }

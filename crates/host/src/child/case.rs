@@ -74,6 +74,7 @@ impl Case {
     }
 
     pub(super) fn prepare(&mut self, session: &Session, work: Work) -> Result<Duration> {
+        self.prepared.take().map_or(Ok(()), |earlier| session.release(earlier))?;
         let (prepared, time) = timed(|| match &work {
             Work::Steps(steps) => session.prepare(steps, &self.buffers).map(Some),
             Work::Allocation { .. } | Work::Write { .. } => Ok(None),

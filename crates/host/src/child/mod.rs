@@ -31,7 +31,7 @@ pub fn serve(arguments: impl Iterator<Item = String>, built_in: Query) -> io::Re
         inherited.try_into().map_err(|_| io::Error::other("only etalon itself starts workers"))?;
     let mut channel = UnixStream::from(channel);
     let exchange = Exchange { staged: File::from(staged), returned: File::from(returned) };
-    unbuffer_c_output();
+    make_crashes_plain();
     let mut state = State { built_in, exchange, plugin: None, session: None, cases: Vec::new() };
     loop {
         let request = protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes))?;
@@ -48,13 +48,19 @@ fn inherit(number: String) -> io::Result<OwnedFd> {
     Ok(fd)
 }
 
-/// C buffers a pipe, and a crash would lose exactly the lines that explain it.
-fn unbuffer_c_output() {
+/// Lets a plugin's crash look as it would in a C program on a terminal.
+fn make_crashes_plain() {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
     }
-    // SAFETY: nothing has used the stream yet.
-    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0) };
+    // SAFETY: nothing has used the stream yet, and the default action needs no handler.
+    unsafe {
+        // C buffers a pipe, and a crash would lose exactly the lines that explain it.
+        libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0);
+        // Rust's handler for stack overflows swallows these when a library raises them itself.
+        libc::signal(libc::SIGSEGV, libc::SIG_DFL);
+        libc::signal(libc::SIGBUS, libc::SIG_DFL);
+    }
 }
 
 struct State {

@@ -48,7 +48,7 @@ impl<'a> Total<'a> {
 
 impl Reference for Total<'_> {
     fn elements(&self, start: usize, expected: &mut [Expected]) {
-        let mut scratch = vec![0.0; 4096];
+        let mut scratch = vec![0.0; self.terms.clamp(1, 4096)];
         for (index, expected) in (start..).zip(expected) {
             *expected = self.element(index, &mut scratch);
         }

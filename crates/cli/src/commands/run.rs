@@ -64,15 +64,19 @@ fn plan(launcher: &Launcher, args: &RunArgs) -> Result<Plan, Error> {
         if args.threads.is_empty() { vec![usable_cpus()] } else { args.threads.clone() };
     threads.sort_unstable();
     threads.dedup();
+    let lineup = Lineup::find(launcher, &wanted)?;
+    // A small run can afford to be precise, and a large one should not take all day.
+    let results = cases.len() * lineup.choices.len() * threads.len();
+    let max_time_s = args.max_time.unwrap_or((20.0 / results as f64).clamp(0.2, 1.0));
     let plan = Plan {
         command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
         cases,
-        lineup: Lineup::find(launcher, &wanted)?,
+        lineup,
         threads,
         seed: args.seed,
         timing: Timing {
             trials: args.n_trials,
-            max_time_s: args.max_time,
+            max_time_s,
             timeout_s: args.timeout,
             roundtrip: args.roundtrip,
         },

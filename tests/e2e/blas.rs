@@ -1,0 +1,149 @@
+//! The cblas plugin, and the checks against code that we did not write.
+
+use std::path::Path;
+use std::{env, thread};
+
+use crate::harness::{AWKWARD_GEMMS, Ran, Sandbox, assert_has, skip, text};
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.install("cblas");
+    sandbox.write("work/awkward.toml", AWKWARD_GEMMS);
+    // The libraries of `cargo xtask setup`, but not the user's plugins beside them.
+    let data = env::var("XDG_DATA_HOME")
+        .or(env::var("HOME").map(|home| home + "/.local/share"))
+        .unwrap_or_default();
+    sandbox.write("data/etalon/placeholder", "");
+    std::os::unix::fs::symlink(data + "/etalon/vendor", sandbox.path("data/etalon/vendor"))
+        .unwrap();
+    sandbox
+}
+
+fn has(sandbox: &Sandbox, name: &str) -> bool {
+    let found = sandbox.etalon("backends --format json").json();
+    let usable = found["backends"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|row| row["name"] == name && row["available"] == true);
+    if !usable {
+        skip(name);
+    }
+    usable
+}
+
+/// By its own folder, since the plain name may lead to OpenBLAS.
+fn netlib() -> Option<String> {
+    let path = format!("/usr/lib/{}-linux-gnu/blas/libblas.so.3", env::consts::ARCH);
+    if !Path::new(&path).exists() {
+        skip("netlib's BLAS");
+        return None;
+    }
+    Some(format!("cblas:lib={path}"))
+}
+
+fn passes_every_layout(sandbox: &Sandbox, spec: &str) {
+    let statuses = sandbox
+        .etalon(&format!("run -b {spec} --cases awkward.toml -n 1 --format json"))
+        .exits(0)
+        .column("status");
+    assert!(statuses.len() > 250 && statuses.iter().all(|status| status == "ok"));
+    let long = "-r gemm/m=2/n=3/k=500000,gemm/m=2/n=3/k=500000/alpha=0.7/beta=0.3,gemm/m=600/n=700/k=800 -a dtype=f32,f64";
+    assert_eq!(
+        sandbox
+            .etalon(&format!("run -b {spec} {long} -n 1 --format json"))
+            .exits(0)
+            .column("status"),
+        ["ok"; 6]
+    );
+}
+
+fn passes_by_name(name: &str, version: &str, variable: &str) {
+    let sandbox = sandbox();
+    if !has(&sandbox, name) {
+        return;
+    }
+    passes_every_layout(&sandbox, name);
+    let most = thread::available_parallelism().unwrap().get().min(2);
+    let mut command = sandbox
+        .command(&format!("run -b {name} -r gemm/size=8 -n 1 --threads 1,{most} --format json"));
+    let ran = Ran::of(command.env(variable, "1")).exits(0);
+    assert_eq!(ran.results().last().unwrap()["threads"], most);
+    let backend = &ran.json()["run"]["backends"][0];
+    assert_has(text(&backend["facts"]["library_version"]), version);
+    assert_has(text(&backend["library_hash"]), "blake3:");
+    assert!(!text(&backend["facts"]["kernel"]).is_empty());
+    assert_eq!(
+        [&backend["facts"]["threads"], &backend["facts"][format!("env.{variable}")]],
+        ["1", "1"]
+    );
+}
+
+#[test]
+fn openblas_is_right_and_described() {
+    passes_by_name("openblas", "OpenBLAS 0.", "OPENBLAS_NUM_THREADS");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn mkl_is_right_and_described() {
+    passes_by_name("mkl", "Math Kernel Library", "MKL_NUM_THREADS");
+}
+
+#[test]
+fn blis_is_right_and_described() {
+    passes_by_name("blis", "BLIS ", "BLIS_NUM_THREADS");
+}
+
+#[test]
+fn netlib_is_right() {
+    if let Some(spec) = netlib() {
+        passes_every_layout(&sandbox(), &spec);
+    }
+}
+
+#[test]
+fn no_seed_makes_cancellation_look_wrong_in_openblas_or_netlib() {
+    let sandbox = sandbox();
+    let Some(netlib) = netlib().filter(|_| has(&sandbox, "openblas")) else { return };
+    for seed in 0..1000 {
+        let words = format!(
+            "run -b openblas -b {netlib} -r gemm/m=1/n=1/k=4096 -n 1 --threads 1 --seed {seed} --format json"
+        );
+        assert_eq!(sandbox.etalon(&words).exits(0).column("status"), ["ok", "ok"], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_library_of_one_fortran_routine_supports_just_that_with_either_width_of_integer() {
+    let sandbox = sandbox();
+    sandbox.compile("fortran_sgemm.c", "work/narrow.so", &[]);
+    sandbox.compile("fortran_sgemm.c", "work/wide.so", &["-DINTEGER=long", "-Dsgemm_=sgemm_64_"]);
+    let ran = sandbox.etalon(
+        "run -b cblas:lib=narrow.so -b cblas:lib=wide.so --cases awkward.toml -n 1 --format json",
+    );
+    for result in ran.exits(0).results() {
+        match text(&result["case"]).contains("f32") {
+            true => assert_eq!(result["status"], "ok"),
+            false => assert_eq!(result["reason"], "the library has neither cblas_dgemm nor dgemm_"),
+        }
+    }
+    // One row, so the huge leading dimension takes no memory.
+    let ran = sandbox
+        .run("-b cblas:lib=narrow.so -b cblas:lib=wide.so -r gemm/size=1/lda=3000000000")
+        .exits(4);
+    assert_eq!(ran.column("status"), ["unsupported", "ok"]);
+    assert_has(
+        text(&ran.results()[0]["reason"]),
+        "3000000000 is too large for this library's integers",
+    );
+}
+
+#[test]
+fn a_missing_library_is_named() {
+    sandbox()
+        .run("-b cblas:lib=/no/such/libblas.so")
+        .exits(4)
+        .says("cannot load /no/such/libblas.so");
+    sandbox().run("-b cblas").exits(4).says("name one, as in -b cblas:lib=");
+}

@@ -1,0 +1,225 @@
+//! Builds what the tests need, and runs `etalon` in a folder of its own.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file of the release build. `cargo test` builds neither binaries nor cdylibs of other packages.
+pub fn built(name: &str) -> PathBuf {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    let build = || {
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(root()).args([
+            "build",
+            "--release",
+            "--workspace",
+            "--exclude",
+            "etalon-xtask",
+        ]);
+        assert!(cargo.arg("--target-dir").arg(target).status().unwrap().success());
+        target.join("release")
+    };
+    FOLDER.get_or_init(build).join(name)
+}
+
+/// The spec of the `faulty` backend with these options.
+pub fn faulty(options: &str) -> String {
+    format!("{}:backend=faulty,{options}", built("libetalon_faulty.so").display())
+        .trim_end_matches(',')
+        .to_owned()
+}
+
+/// Says that a test cannot run here, or fails it where no skip is allowed.
+pub fn skip(absent: &str) {
+    assert!(
+        env::var_os("ETALON_NO_SKIPS").is_none(),
+        "{absent} is absent; run `cargo xtask setup`"
+    );
+    announce_skip(absent);
+}
+
+pub fn announce_skip(absent: &str) {
+    let test = std::thread::current();
+    // Not by `eprintln!`, which the test runner would hide.
+    let line = format!("SKIPPED {}: {absent} is absent\n", test.name().unwrap());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+/// An installation in a temporary folder, which sees no plugin but those that the test puts there.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Sandbox {
+        let sandbox = Sandbox(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        for folder in ["bin/plugins", "work"] {
+            fs::create_dir_all(sandbox.path(folder)).unwrap();
+        }
+        fs::hard_link(built("etalon"), sandbox.path("bin/etalon")).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Drops a plugin of the workspace into the folder beside the binary.
+    pub fn install(&self, package: &str) {
+        let file = format!("libetalon_{package}.so");
+        fs::copy(built(&file), self.path("bin/plugins").join(file)).unwrap();
+    }
+
+    /// Builds a shared library from a file of `tests/plugins/c`, or from a path.
+    pub fn compile(&self, source: impl AsRef<Path>, name: &str, flags: &[&str]) -> String {
+        let library = self.write(name, "");
+        let mut cc = Command::new("cc");
+        cc.current_dir(root().join("tests/plugins/c")).args([
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-I../../../crates/core/include",
+        ]);
+        assert!(
+            cc.arg(source.as_ref()).arg("-o").arg(&library).args(flags).status().unwrap().success()
+        );
+        library.display().to_string()
+    }
+
+    /// Builds the C plugin so that it does `accident` at `point`. Its backend is named as its file.
+    pub fn accident(&self, name: &str, point: &str, accident: &str) -> String {
+        let backend = Path::new(name).file_stem().unwrap().display();
+        let flags = [
+            format!("-DNAME=\"{backend}\""),
+            format!("-DPOINT=\"{point}\""),
+            format!("-DACCIDENT={accident}"),
+        ];
+        self.compile("accident.c", name, &[&flags[0], &flags[1], &flags[2], "-pthread"])
+    }
+
+    /// `etalon` with these words, which are split as a shell would split them.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(self.path("bin/etalon"));
+        command.args(shlex::split(words).unwrap()).current_dir(self.path("work"));
+        command
+            .env("XDG_DATA_HOME", self.path("data"))
+            .env_remove("ETALON_PLUGINS")
+            .env_remove("RUST_BACKTRACE");
+        command
+    }
+
+    pub fn etalon(&self, words: &str) -> Ran {
+        Ran::of(&mut self.command(words))
+    }
+
+    /// A short run, with JSON on stdout.
+    pub fn run(&self, words: &str) -> Ran {
+        self.etalon(&format!("run --format json -n 3 {words}"))
+    }
+}
+
+/// A finished command.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Ran {
+        Ran::from(command.output().unwrap())
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Ran {
+        let failures = self.stdout.lines().filter(|line| !line.contains(r#""status":"ok""#));
+        assert_eq!(
+            self.code,
+            Some(code),
+            "{}\n{}",
+            self.stderr,
+            failures.take(30).collect::<Vec<_>>().join("\n")
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Ran {
+        assert_has(&self.stderr, text);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    #[track_caller]
+    pub fn results(&self) -> Vec<Value> {
+        self.json()["results"].as_array().unwrap().clone()
+    }
+
+    /// One text field of each result.
+    #[track_caller]
+    pub fn column(&self, field: &str) -> Vec<String> {
+        self.results().iter().map(|result| text(&result[field]).to_owned()).collect()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Ran {
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran { code: output.status.code(), stdout, stderr }
+    }
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
+}
+
+#[track_caller]
+pub fn assert_has(whole: &str, part: &str) {
+    assert!(whole.contains(part), "{part:?} is not in {whole:?}");
+}
+
+/// A TOML suite of GEMMs in every layout, at awkward sizes, tight and padded.
+pub const AWKWARD_GEMMS: &str = r#"
+[[case]]
+op = "gemm"
+dtype = ["f32", "f64"]
+order = ["row", "col"]
+trans_a = ["n", "t"]
+trans_b = ["n", "c"]
+m = [1, 67]
+n = [3, 33]
+k = [0, 130]
+beta = [0, -0.7]
+
+[[case]]
+id = "gemm/m=17/n=19/k=3/lda=20/ldb=21/ldc=22/beta=2"
+dtype = ["f32", "f64"]
+order = ["row", "col"]
+trans_a = ["n", "t"]
+alpha = [0, 0.3]
+
+[[case]]
+id = "gemm/m=0/n=5/k=5"
+"#;

@@ -1,0 +1,150 @@
+//! Measures the harness itself. Run it on an idle machine.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+use xshell::{Shell, cmd};
+
+struct Bench<'a> {
+    shell: &'a Shell,
+    etalon: &'a Path,
+    scratch: TempDir,
+}
+
+/// Prints each figure beside its target, and fails if one is missed.
+pub fn harness(shell: &Shell, etalon: &Path) -> anyhow::Result<ExitCode> {
+    let bench = Bench { shell, etalon, scratch: tempfile::tempdir()? };
+    let mut all_met = true;
+    let mut show = |met: bool, figure: String| {
+        all_met &= met;
+        println!("{}  {figure}", if met { "met   " } else { "MISSED" });
+    };
+    let overhead = bench.overhead()?;
+    show(
+        overhead < 20.0,
+        format!("a call that does nothing takes {overhead:.1} ns (target: under 20)"),
+    );
+    let (ratio, nanoseconds) = bench.against_a_bare_loop()?;
+    let figure = format!(
+        "64x64x64 sgemm takes {ratio:.3} of a bare C loop's {nanoseconds:.0} ns (target: within 3%)"
+    );
+    show((ratio - 1.0).abs() <= 0.03, figure);
+    let (close, worst) = bench.identical_code()?;
+    let figure = format!(
+        "identical code is within 2% in {close} of 20 runs, at worst {:.1}% off (target: 19)",
+        100.0 * worst
+    );
+    show(close >= 19, figure);
+    let [few, many] = [bench.peak_kilobytes(100)?, bench.peak_kilobytes(1000)?];
+    let figure = format!(
+        "the runner peaks at {few} kB for 100 cases and {many} kB for 1,000 (target: within 10%)"
+    );
+    show(many * 10 <= few * 11, figure);
+    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn number(value: &Value) -> anyhow::Result<f64> {
+    value.as_f64().context("a run gave no time")
+}
+
+impl Bench<'_> {
+    fn compile(&self, name: &str, flags: &[&str]) -> anyhow::Result<PathBuf> {
+        let built = self.scratch.path().join(name);
+        cmd!(self.shell, "cc -O2 xtask/src/bench/{name}.c -o {built} {flags...}").quiet().run()?;
+        Ok(built)
+    }
+
+    fn command(&self, arguments: &[&str]) -> anyhow::Result<Command> {
+        let mut command = Command::new(self.etalon);
+        let out = tempfile::tempdir_in(&self.scratch)?.keep();
+        command.args(["run", "--threads", "1", "--out"]).arg(out).args(arguments);
+        Ok(command)
+    }
+
+    fn run(&self, arguments: &[&str]) -> anyhow::Result<Value> {
+        let output = self.command(arguments)?.args(["--format", "json"]).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+
+    /// The nanoseconds of an empty product on a library that does nothing.
+    fn overhead(&self) -> anyhow::Result<f64> {
+        let spec =
+            format!("cblas:lib={}", self.compile("no_work", &["-shared", "-fPIC"])?.display());
+        number(
+            &self.run(&["-b", &spec, "-r", "gemm/size=0", "-n", "1000"])?["results"][0]["time_ns"]
+                ["median"],
+        )
+    }
+
+    /// Etalon's median over the loop's, and the loop's. Two programs cannot take turns in blocks,
+    /// so they alternate in many short runs on one CPU.
+    fn against_a_bare_loop(&self) -> anyhow::Result<(f64, f64)> {
+        let bare_loop = self.compile("bare_loop", &["-ldl"])?;
+        let (mut ratios, mut times) = (Vec::new(), Vec::new());
+        for _ in 0..101 {
+            let run = self.run(&["-b", "openblas", "-r", "gemm/size=64", "-n", "200"])?;
+            let (backend, result) = (&run["run"]["backends"][0], &run["results"][0]);
+            let library = backend["facts"]["library"].as_str().context("OpenBLAS's path")?;
+            let (cpu, batch) = (backend["cpus"][0].to_string(), result["batch"].to_string());
+            let trials =
+                cmd!(self.shell, "taskset -c {cpu} {bare_loop} {library} 200 {batch}").read()?;
+            let bare = median(trials.lines().map(str::parse).collect::<Result<_, _>>()?);
+            ratios.push(number(&result["time_ns"]["median"])? / bare);
+            times.push(bare);
+        }
+        Ok((median(ratios), median(times)))
+    }
+
+    /// In how many of 20 runs a backend is within 2% of itself, and the worst deviation.
+    fn identical_code(&self) -> anyhow::Result<(usize, f64)> {
+        let deviation = |_| {
+            let run = self.run(&["-b", "cpu", "-b", "cpu", "-r", "gemm/size=128"])?;
+            Ok((number(&run["results"][1]["speedup"])? - 1.0).abs())
+        };
+        let deviations = (0..20).map(deviation).collect::<anyhow::Result<Vec<f64>>>()?;
+        Ok((
+            deviations.iter().filter(|&&d| d <= 0.02).count(),
+            deviations.into_iter().fold(0.0, f64::max),
+        ))
+    }
+
+    /// The high-water mark of the runner's own resident memory, over cases of one size.
+    fn peak_kilobytes(&self, cases: usize) -> anyhow::Result<u64> {
+        let axis = format!("alpha=1..{cases}");
+        let mut command = self.command(&[
+            "-b",
+            "cpu",
+            "-b",
+            "ndarray",
+            "-r",
+            "gemm/size=16",
+            "-a",
+            &axis,
+            "-n",
+            "50",
+        ])?;
+        let mut runner = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let mut peak = 0;
+        while runner.try_wait()?.is_none() {
+            let status = fs::read_to_string(format!("/proc/{}/status", runner.id()))?;
+            let mark = status.lines().find_map(|line| {
+                line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()
+            });
+            peak = peak.max(mark.unwrap_or(0));
+            thread::sleep(Duration::from_millis(2));
+        }
+        ensure!(runner.wait()?.success(), "the run of {cases} cases failed");
+        Ok(peak)
+    }
+}

@@ -1,0 +1,47 @@
+//! Builds the binary and the plugins, and puts the plugins where the binary looks for them.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+/// Returns the binary's path.
+pub fn release(shell: &Shell) -> anyhow::Result<PathBuf> {
+    // Found by their folders, so that a new plugin needs no line here.
+    let plugins =
+        shell.read_dir("plugins")?.into_iter().filter(|folder| folder.join("Cargo.toml").exists());
+    let names = plugins
+        .filter_map(|folder| Some(format!("--package=etalon-{}", folder.file_name()?.display())));
+    let packages: Vec<String> = names.collect();
+    let build = cmd!(
+        shell,
+        "cargo build --release --message-format=json-render-diagnostics --package=etalon {packages...}"
+    );
+    let messages: Vec<Value> =
+        build.read()?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+
+    let binary = messages
+        .iter()
+        .find_map(|message| message["executable"].as_str())
+        .context("cargo built no binary")?;
+    let folder = shell.create_dir(PathBuf::from(binary).with_file_name("plugins"))?;
+    let is_plugin = |message: &&Value| {
+        message["target"]["kind"].as_array().is_some_and(|kinds| kinds.contains(&"cdylib".into()))
+    };
+    let files = messages
+        .iter()
+        .filter(is_plugin)
+        .filter_map(|message| message["filenames"].as_array())
+        .flatten();
+    for library in
+        files.filter_map(Value::as_str).filter(|file| file.ends_with(".so")).map(PathBuf::from)
+    {
+        // Renamed into place: writing over a library would crash a run that has it loaded.
+        let partial = folder.with_file_name("plugin.partial");
+        fs::copy(&library, &partial)?;
+        fs::rename(&partial, folder.join(library.file_name().context("a file name")?))?;
+    }
+    Ok(binary.into())
+}

@@ -1,9 +1,11 @@
 //! Device memory, as Rust backends see it.
 
-use bytemuck::Pod;
-use memmap2::{Advice, MmapMut};
+use std::slice;
 
-use crate::{Error, Result, Status};
+use bytemuck::Pod;
+use memmap2::{Advice, MmapMut, MmapRaw};
+
+use crate::{Error, Operand, Result, Status};
 
 /// Names a buffer of a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +26,7 @@ pub trait Buffer<B>: Sized {
 
 /// Page-aligned host memory: the buffer for any backend that runs on the CPU.
 #[derive(Debug)]
-pub struct HostBuffer(MmapMut);
+pub struct HostBuffer(MmapRaw);
 
 impl HostBuffer {
     /// A buffer of zeros.
@@ -38,18 +40,37 @@ impl HostBuffer {
             // that has none refuses the hint, and the memory works all the same.
             let _ = memory.advise(Advice::HugePage);
         }
-        Ok(HostBuffer(memory))
+        Ok(HostBuffer(memory.into()))
     }
 
     /// The whole buffer as elements. Index it as an operand's offset and strides say.
+    #[inline]
     pub fn elements<T: Pod>(&self) -> &[T] {
-        bytemuck::cast_slice(&self.0[..self.0.len() / size_of::<T>() * size_of::<T>()])
+        // SAFETY: the mapping is ours, aligned to a page, and any bytes are a valid `T`.
+        unsafe { slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / size_of::<T>()) }
     }
 
     /// The whole buffer as elements to write.
+    #[inline]
     pub fn elements_mut<T: Pod>(&mut self) -> &mut [T] {
-        let whole = self.0.len() / size_of::<T>() * size_of::<T>();
-        bytemuck::cast_slice_mut(&mut self.0[..whole])
+        // SAFETY: as above, and it is borrowed exclusively.
+        unsafe {
+            slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() / size_of::<T>())
+        }
+    }
+
+    /// The address of an operand's element (0, 0, ...), for a library or kernel that takes pointers.
+    /// A buffer never moves and outlives the steps that use it, so `prepare` may keep this.
+    ///
+    /// # Panics
+    /// If the operand does not lie inside the buffer.
+    pub fn address<T: Pod>(&self, operand: &Operand) -> *mut T {
+        assert!(
+            operand.span().end <= self.elements::<T>().len(),
+            "`{}` is out of bounds",
+            operand.name
+        );
+        self.0.as_mut_ptr().cast::<T>().wrapping_add(operand.offset)
     }
 }
 
@@ -59,12 +80,12 @@ impl<B> Buffer<B> for HostBuffer {
     }
 
     fn write(&mut self, _: &mut B, offset: usize, data: &[u8]) -> Result<()> {
-        self.0[offset..][..data.len()].copy_from_slice(data);
+        self.elements_mut()[offset..][..data.len()].copy_from_slice(data);
         Ok(())
     }
 
     fn read(&self, _: &mut B, offset: usize, data: &mut [u8]) -> Result<()> {
-        data.copy_from_slice(&self.0[offset..][..data.len()]);
+        data.copy_from_slice(&self.elements()[offset..][..data.len()]);
         Ok(())
     }
 }
@@ -96,16 +117,19 @@ impl<T> Buffers<T> {
     }
 
     /// A buffer to read.
+    #[inline]
     pub fn get(&self, id: BufferId) -> &T {
         self.0[id.0].as_ref().expect("an allocated buffer")
     }
 
     /// A buffer to write.
+    #[inline]
     pub fn get_mut(&mut self, id: BufferId) -> &mut T {
         self.0[id.0].as_mut().expect("an allocated buffer")
     }
 
     /// One buffer to write, and all the others to read.
+    #[inline]
     pub fn split(&mut self, id: BufferId) -> (&mut T, OtherBuffers<'_, T>) {
         let (before, rest) = self.0.split_at_mut(id.0);
         let (written, after) = rest.split_first_mut().expect("an allocated buffer");
@@ -122,6 +146,7 @@ pub struct OtherBuffers<'a, T> {
 
 impl<'a, T> OtherBuffers<'a, T> {
     /// A buffer to read.
+    #[inline]
     pub fn get(&self, id: BufferId) -> &'a T {
         let slot = match id.0.checked_sub(self.before.len()) {
             None => &self.before[id.0],

@@ -1,8 +1,10 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
+use bytemuck::Pod;
 use etalon_core::{Backend, Buffers, Device, Dtype, Facts, HostBuffer, Options, Result, Step};
 use etalon_ops::blas::Gemm;
+use num_traits::AsPrimitive;
 
 use crate::gemm;
 use crate::library::Library;
@@ -10,7 +12,7 @@ use crate::search::{self, Known};
 use crate::vendor::{self, Configured};
 
 /// A prepared step.
-pub type Call = Box<dyn Fn(&mut Buffers<HostBuffer>)>;
+pub type Call = Box<dyn Fn()>;
 
 pub struct Blas<K> {
     library: Library,
@@ -49,28 +51,37 @@ impl<K: Known> Backend for Blas<K> {
         self.configured.facts.clone()
     }
 
-    fn prepare(&mut self, step: &Step, _: &Buffers<HostBuffer>) -> Result<Call> {
-        let library = &self.library;
-        match (step.op(), step.operands()[0].dtype, self.configured.wide) {
-            ("gemm", Dtype::F32, false) => {
-                gemm::prepare::<f32, i32>(library, "sgemm", Gemm::read(step)?)
-            }
-            ("gemm", Dtype::F32, true) => {
-                gemm::prepare::<f32, i64>(library, "sgemm", Gemm::read(step)?)
-            }
-            ("gemm", Dtype::F64, false) => {
-                gemm::prepare::<f64, i32>(library, "dgemm", Gemm::read(step)?)
-            }
-            ("gemm", Dtype::F64, true) => {
-                gemm::prepare::<f64, i64>(library, "dgemm", Gemm::read(step)?)
-            }
+    fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+        match step.operands()[0].dtype {
+            Dtype::F32 => self.routine::<f32>('s', step, buffers),
+            Dtype::F64 => self.routine::<f64>('d', step, buffers),
             _ => Err(step.unsupported()),
         }
     }
 
-    fn run(&mut self, call: &mut Call, buffers: &mut Buffers<HostBuffer>) -> Result<()> {
-        call(buffers);
+    fn run(&mut self, call: &mut Call, _: &mut Buffers<HostBuffer>) -> Result<()> {
+        call();
         Ok(())
+    }
+}
+
+impl<K> Blas<K> {
+    /// `letter` is what BLAS puts before the names of routines on `T`.
+    fn routine<T: Pod>(
+        &self,
+        letter: char,
+        step: &Step,
+        buffers: &Buffers<HostBuffer>,
+    ) -> Result<Call>
+    where
+        f64: AsPrimitive<T>,
+    {
+        let (library, name) = (&self.library, format!("{letter}{}", step.op()));
+        match (step.op(), self.configured.wide) {
+            ("gemm", false) => gemm::prepare::<T, i32>(library, &name, Gemm::read(step)?, buffers),
+            ("gemm", true) => gemm::prepare::<T, i64>(library, &name, Gemm::read(step)?, buffers),
+            _ => Err(step.unsupported()),
+        }
     }
 }
 

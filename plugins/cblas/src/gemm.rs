@@ -42,6 +42,7 @@ pub fn prepare<T: Pod, I: Copy + TryFrom<usize> + 'static>(
     library: &Library,
     routine: &str,
     gemm: Gemm,
+    buffers: &Buffers<HostBuffer>,
 ) -> Result<Call>
 where
     f64: AsPrimitive<T>,
@@ -68,22 +69,15 @@ where
         (leading(&gemm.a, trans_a)?, leading(&gemm.b, trans_b)?, leading(&gemm.c, false)?);
     let (alpha, beta, row_major): (T, T, _) = (gemm.alpha.as_(), gemm.beta.as_(), gemm.row_major);
 
-    let [a, b, c] = [gemm.a, gemm.b, gemm.c].map(|matrix| (matrix.buffer, matrix.span()));
-    let pointers = move |buffers: &mut Buffers<HostBuffer>| {
-        let (output, inputs) = buffers.split(c.0);
-        let [a, b] =
-            [&a, &b].map(|(id, span)| inputs.get(*id).elements::<T>()[span.clone()].as_ptr());
-        (a, b, output.elements_mut::<T>()[c.1.clone()].as_mut_ptr())
-    };
+    let [a, b, c] = [gemm.a, gemm.b, gemm.c].map(|m| buffers.get(m.buffer).address::<T>(&m));
     // SAFETY: BLAS fixes these types. The sizes and leading dimensions that each call passes describe
-    // exactly the spans that `pointers` has checked against the buffers.
+    // exactly the operands that `address` has checked against their buffers.
     unsafe {
         if let Some(call) = library.function::<Cblas<T, I>>(&format!("cblas_{routine}")) {
             let order = if row_major { ROW_MAJOR } else { COLUMN_MAJOR };
             let [trans_a, trans_b] =
                 [trans_a, trans_b].map(|trans| if trans { TRANS } else { NO_TRANS });
-            return Ok(Box::new(move |buffers| {
-                let (a, b, c) = pointers(buffers);
+            return Ok(Box::new(move || {
                 call(order, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
             }));
         }
@@ -94,12 +88,12 @@ where
         };
         let [trans_a, trans_b] =
             [trans_a, trans_b].map(|trans| if trans { b'T' } else { b'N' } as c_char);
-        Ok(Box::new(move |buffers| match pointers(buffers) {
+        Ok(Box::new(move || match row_major {
             // Fortran is column-major, in which a row-major C = A B reads as C' = B' A'.
-            (a, b, c) if row_major => {
+            true => {
                 call(&trans_b, &trans_a, &n, &m, &k, &alpha, b, &ldb, a, &lda, &beta, c, &ldc, 1, 1)
             }
-            (a, b, c) => {
+            false => {
                 call(&trans_a, &trans_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc, 1, 1)
             }
         }))

@@ -41,7 +41,9 @@ pub(super) trait Session {
     fn read(&mut self, id: BufferId, offset: usize, data: &mut [u8]) -> Result<()>;
     fn free(&mut self, id: BufferId);
     fn prepare(&mut self, steps: &[Step]) -> Result<List>;
-    fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()>;
+    /// # Safety
+    /// The list came from this session.
+    unsafe fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()>;
     fn sync(&mut self) -> Result<()>;
     fn start_timer(&mut self) -> Result<()>;
     fn stop_timer(&mut self) -> Result<()>;
@@ -85,8 +87,9 @@ impl<B: Backend> Session for Open<B> {
         Ok(Box::new(list))
     }
 
-    fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()> {
-        let list: &mut Vec<B::Prepared> = list.downcast_mut().expect("a list of this backend");
+    unsafe fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()> {
+        // SAFETY: `prepare` boxed this type. A checked downcast would add to every timed call.
+        let list = unsafe { &mut *std::ptr::from_mut(&mut **list).cast::<Vec<B::Prepared>>() };
         for _ in 0..repeat {
             for step in list.iter_mut() {
                 // Opaque, so that the compiler cannot merge the repeats of a step that it inlined.

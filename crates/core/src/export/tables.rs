@@ -62,12 +62,17 @@ fn c_string(text: &str) -> CString {
 }
 
 /// Runs `call`, and hands its error or panic to the host.
+#[inline(always)]
 unsafe fn guard(reply: *const Reply, call: impl FnOnce() -> Result<()>) -> Status {
-    let error = match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(Ok(())) => return Status::OK,
-        Ok(Err(error)) => error,
-        Err(panic) => Error::failed(format!("panicked: {}", panic_message(&*panic))),
-    };
+    // SAFETY: the reply is valid during the call.
+    let answer = |error: Error| unsafe { fail(reply, error) };
+    catch_unwind(AssertUnwindSafe(|| call().map_or_else(answer, |()| Status::OK))).unwrap_or_else(
+        |panic| answer(Error::failed(format!("panicked: {}", panic_message(&*panic)))),
+    )
+}
+
+#[cold]
+unsafe fn fail(reply: *const Reply, error: Error) -> Status {
     // SAFETY: the reply is valid during the call.
     unsafe { ((*reply).fail)(reply, error.status, c_string(&error.reason).as_ptr()) }
 }
@@ -78,6 +83,7 @@ fn panic_message(panic: &(dyn Any + Send)) -> &str {
 }
 
 /// [`guard`] for a call on an open session.
+#[inline(always)]
 unsafe fn with(
     session: *mut c_void,
     reply: *const Reply,

@@ -39,13 +39,15 @@ impl Replies {
     }
 
     /// A call's status, with the reason that the plugin gave for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn status(&self, status: Status) -> Result<()> {
-        if status == Status::OK {
-            return Ok(());
-        }
+        if status == Status::OK { Ok(()) } else { Err(self.error(status)) }
+    }
+
+    #[cold]
+    fn error(&self, status: Status) -> Error {
         let unexplained = || format!("status {}, with no reason given", status.0);
-        Err(Error::new(status, self.take().reason.unwrap_or_else(unexplained)))
+        Error::new(status, self.take().reason.unwrap_or_else(unexplained))
     }
 }
 

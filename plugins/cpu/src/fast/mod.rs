@@ -52,10 +52,10 @@ impl Backend for Cpu {
         vec![("simd".into(), self.simd.to_string()), ("l2_bytes".into(), self.l2_bytes.to_string())]
     }
 
-    fn prepare(&mut self, step: &Step, _: &Buffers<HostBuffer>) -> Result<Call> {
+    fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         match step.operands()[0].dtype {
-            Dtype::F32 => self.prepare_as::<f32>(step),
-            Dtype::F64 => self.prepare_as::<f64>(step),
+            Dtype::F32 => self.prepare_as::<f32>(step, buffers),
+            Dtype::F64 => self.prepare_as::<f64>(step, buffers),
             _ => Err(step.unsupported()),
         }
     }
@@ -67,9 +67,9 @@ impl Backend for Cpu {
 }
 
 impl Cpu {
-    fn prepare_as<T: Real>(&self, step: &Step) -> Result<Call> {
+    fn prepare_as<T: Real>(&self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         match step.op() {
-            "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?)),
+            "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?, buffers)),
             "sigmoid" => array::sigmoid::<T>(self, Transform::read(step)?),
             "add" => array::arithmetic(Pairwise::read(step)?, |x: T, y| x + y),
             "less" => array::comparison(Pairwise::read(step)?, |x: T, y| x < y),

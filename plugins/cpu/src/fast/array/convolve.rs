@@ -4,8 +4,6 @@
 //! `long[row * width + t] * short[column - t]`, with both inputs zero outside their ends: a product
 //! of two matrices whose rows overlap, so that each is just its padded vector with suitable strides.
 
-use std::ptr::null_mut;
-
 use etalon_core::{Result, Step};
 
 use crate::fast::gemm::{Matrix, Plan, Product};
@@ -26,8 +24,10 @@ pub fn convolve<T: Real>(cpu: &Cpu, step: &Step) -> Result<Call> {
     let mut long_padded = vec![T::zero(); short.1.len() - 1 + rows * width];
     let mut short_padded = vec![T::zero(); terms + width - 1];
     let mut output = vec![T::zero(); rows * width];
-    let strided = |down, across| Matrix { first: null_mut(), down, across };
-    let (a, b, c) = (strided(width as isize, 1), strided(-1, 1), strided(width as isize, 1));
+    let a = Matrix { first: long_padded.as_mut_ptr(), down: width as isize, across: 1 };
+    let b =
+        Matrix { first: short_padded.as_mut_ptr().wrapping_add(terms - 1), down: -1, across: 1 };
+    let c = Matrix { first: output.as_mut_ptr(), ..a };
     let mut plan = Plan::new(
         cpu,
         Product { m: rows, n: width, k: terms, a, b, c, alpha: T::one(), beta: T::zero() },
@@ -38,10 +38,10 @@ pub fn convolve<T: Real>(cpu: &Cpu, step: &Step) -> Result<Call> {
             .copy_from_slice(&inputs.get(long.0).elements()[long.1.clone()]);
         short_padded[width - 1..][..short.1.len()]
             .copy_from_slice(&inputs.get(short.0).elements()[short.1.clone()]);
-        let b = short_padded.as_ptr().wrapping_add(terms - 1);
         // SAFETY: A reaches from index 0 of its vector to `(rows - 1) * width + terms - 1`, and B
-        // to `terms + width - 2`, which are their last; C is the whole of `output`.
-        unsafe { plan.run(&mut cpu.pool, long_padded.as_ptr(), b, output.as_mut_ptr()) };
+        // to `terms + width - 2`, which are their last; C is the whole of `output`. None of the
+        // three ever grows.
+        unsafe { plan.run(&mut cpu.pool) };
         written.elements_mut()[z.1.clone()].copy_from_slice(&output[..z.1.len()]);
     }))
 }

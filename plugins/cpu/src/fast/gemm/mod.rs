@@ -13,7 +13,7 @@ mod tests;
 #[cfg(target_arch = "x86_64")]
 mod tile;
 
-use etalon_core::{HostBuffer, Operand};
+use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::blas::Gemm;
 
 use self::grid::Grid;
@@ -29,34 +29,21 @@ use super::{Call, Cpu};
 /// Computes a valid piece of the product that it was chosen for, on one thread.
 type Method<T> = Box<dyn Fn(&Product<T>, &mut HostBuffer) + Sync>;
 
-pub fn prepare<T: Real>(cpu: &Cpu, gemm: Gemm) -> Call {
-    let [m, n, k] = gemm.sizes();
-    let (alpha, beta) = (T::of(gemm.alpha), T::of(gemm.beta));
-    let operands = [gemm.a, gemm.b, gemm.c];
-    let unplaced = |o: &Operand| Matrix {
-        first: std::ptr::null_mut(),
-        down: o.strides[0],
-        across: o.strides[1],
-    };
-    let [a, b, c] = operands.each_ref().map(unplaced);
+pub fn prepare<T: Real>(cpu: &Cpu, gemm: Gemm, buffers: &Buffers<HostBuffer>) -> Call {
+    let ([m, n, k], alpha, beta) = (gemm.sizes(), T::of(gemm.alpha), T::of(gemm.beta));
+    let [a, b, c] = [gemm.a, gemm.b, gemm.c].map(|operand| Matrix {
+        first: buffers.get(operand.buffer).address(&operand),
+        down: operand.strides[0],
+        across: operand.strides[1],
+    });
     let mut plan = Plan::new(cpu, Product { m, n, k, a, b, c, alpha, beta });
-    let [a, b, c] = operands.map(|operand| (operand.buffer, operand.offset, operand.span().end));
-    Box::new(move |cpu, buffers| {
-        let (output, inputs) = buffers.split(c.0);
-        let input =
-            |(id, offset, end)| inputs.get(id).elements::<T>()[..end].as_ptr().wrapping_add(offset);
-        let c = output.elements_mut::<T>()[..c.2].as_mut_ptr().wrapping_add(c.1);
-        // SAFETY: each operand's span lies in its buffer, and C has a buffer to itself.
-        unsafe { plan.run(&mut cpu.pool, input(a), input(b), c) }
-    })
+    // SAFETY: each operand lies in a buffer that outlives the step, and C has one to itself.
+    Box::new(move |cpu, _| unsafe { plan.run(&mut cpu.pool) })
 }
 
-/// How to compute products of one shape and layout.
+/// How to compute a product.
 pub struct Plan<T> {
-    /// With no pointers yet.
     product: Product<T>,
-    /// Whether `product` is the transpose of the one that was asked for.
-    transposed: bool,
     method: Method<T>,
     grid: Grid,
     /// Where threads that share the terms of an element put their sums.
@@ -64,7 +51,6 @@ pub struct Plan<T> {
 }
 
 impl<T: Real> Plan<T> {
-    /// Only the sizes, strides and scalars of `product` are used.
     pub fn new(cpu: &Cpu, product: Product<T>) -> Plan<T> {
         let product = with_free_strides_as_one(product);
         let (transposed, choose): (bool, Choose<T>) = match cpu.simd.path() {
@@ -82,24 +68,22 @@ impl<T: Real> Plan<T> {
         let partial_sums = vec![T::zero(); grid.partial_sums(&product)];
         let [rows, columns, terms] = grid.ranges(&product, 0);
         let method = choose(&product.piece(rows, columns, terms), cpu.l2_bytes);
-        Plan { product, transposed, method, grid, partial_sums }
+        Plan { product, method, grid, partial_sums }
     }
 
     /// # Safety
-    /// With these as the first elements of its matrices, the planned product is valid.
+    /// The planned product is valid.
     #[inline]
-    pub unsafe fn run(&mut self, pool: &mut Pool, a: *const T, b: *const T, c: *mut T) {
-        let (mut product, grid, method) = (self.product, self.grid, &self.method);
-        let (a, b) = if self.transposed { (b, a) } else { (a, b) };
-        (product.a.first, product.b.first, product.c.first) = (a.cast_mut(), b.cast_mut(), c);
+    pub unsafe fn run(&mut self, pool: &mut Pool) {
+        let (product, grid, method) = (&self.product, self.grid, &self.method);
         if grid.parts() == 1 {
-            return pool.run(1, |_, scratch| method(&product, scratch));
+            return pool.run(1, |_, scratch| method(product, scratch));
         }
-        let Product { m, n, .. } = product;
-        let layer = grid::layer_len(&product);
+        let Product { m, n, .. } = *product;
+        let layer = grid::layer_len(product);
         let sums = Matrix { first: self.partial_sums.as_mut_ptr(), down: n as isize, across: 1 };
         pool.run(grid.parts(), |part, scratch| {
-            let [rows, columns, terms] = grid.ranges(&product, part);
+            let [rows, columns, terms] = grid.ranges(product, part);
             let mut piece = product.piece(rows.clone(), columns.clone(), terms);
             if let Some(later) = grid.layer(part).checked_sub(1) {
                 (piece.c, piece.beta) =
@@ -107,7 +91,7 @@ impl<T: Real> Plan<T> {
             }
             method(&piece, scratch);
         });
-        let rest = Product { alpha: T::one(), beta: T::one(), ..product };
+        let rest = Product { alpha: T::one(), beta: T::one(), ..*product };
         for sums in self.partial_sums.chunks(layer) {
             for (row, sums) in steps(m * n, n).map(|row| &sums[row]).enumerate() {
                 // SAFETY: the caller's promise, for an element of C.

@@ -53,29 +53,19 @@ fn holds<T: Real>(problem: &Problem) -> Result<(), TestCaseError> {
     if beta.is_zero() {
         before.fill(T::nan());
     }
-    let view = |[down, across]: [usize; 2]| Matrix {
-        first: std::ptr::null_mut(),
+    let view = |first: *const T, [down, across]: [usize; 2]| Matrix {
+        first: first.cast_mut(),
         down: down as isize,
         across: across as isize,
     };
-    let product = Product {
-        m,
-        n,
-        k,
-        a: view(a_strides),
-        b: view(b_strides),
-        c: view(c_strides),
-        alpha,
-        beta,
-    };
+    let (a, b) = (view(a.as_ptr(), a_strides), view(b.as_ptr(), b_strides));
     for simd in Simd::available() {
         let mut cpu =
             Cpu { simd, pool: Pool::new(problem.threads).unwrap(), l2_bytes: problem.l2_bytes };
         let mut c = before.clone();
+        let product = Product { m, n, k, a, b, c: view(c.as_mut_ptr(), c_strides), alpha, beta };
         // SAFETY: each vector holds its matrix.
-        unsafe {
-            Plan::new(&cpu, product).run(&mut cpu.pool, a.as_ptr(), b.as_ptr(), c.as_mut_ptr())
-        };
+        unsafe { Plan::new(&cpu, product).run(&mut cpu.pool) };
         let differs =
             c.iter().zip(&expected).position(|(c, e)| c != e && !(c.is_nan() && e.is_nan()));
         prop_assert_eq!(differs, None, "on {}", simd);

@@ -16,7 +16,7 @@ pub const SCRATCH_BYTES: usize = 4 << 20;
 /// Waking a sleeping thread takes as long as a small product, so helpers first spin for this long.
 const SPIN: Duration = Duration::from_micros(200);
 /// Handing work to another thread pays once its share takes about this many nanoseconds.
-const WORTH_A_THREAD: f64 = 2000.0;
+const WORTH_A_THREAD: f64 = 3000.0;
 
 type Task<'a> = &'a (dyn Fn(usize, &mut HostBuffer) + Sync);
 

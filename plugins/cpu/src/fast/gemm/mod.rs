@@ -6,6 +6,8 @@ mod blocked;
 mod dots;
 mod grid;
 #[cfg(target_arch = "x86_64")]
+mod one_row;
+#[cfg(target_arch = "x86_64")]
 mod pack;
 mod product;
 #[cfg(test)]
@@ -125,6 +127,8 @@ fn vectorised<V: Vector>(product: &Product<V::Real>) -> (bool, Choose<V::Real>) 
     match (dots::suits::<V>(product), dots::suits::<V>(&flipped)) {
         (true, _) => (false, dots::method::<V>),
         (_, true) => (true, dots::method::<V>),
+        _ if one_row::suits(product) => (false, one_row::method::<V>),
+        _ if one_row::suits(&flipped) => (true, one_row::method::<V>),
         // Tiles hold rows of C in vectors, so rows should be contiguous and, given the choice, long.
         _ if flipped.c.across == 1 && (product.c.across != 1 || product.m > product.n) => {
             (true, blocked::method::<V>)

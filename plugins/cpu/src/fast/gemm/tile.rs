@@ -155,18 +155,12 @@ unsafe fn store<V: Vector, const ROWS: usize, const VECTORS: usize, const READ: 
 ) {
     for (row, sums) in sums.iter().enumerate() {
         for (vector, sum) in sums.iter().enumerate() {
+            let (to, mask) = (
+                c.at(row, 0).first.wrapping_add(vector * V::LANES),
+                last.filter(|_| vector == VECTORS - 1),
+            );
             // SAFETY: as in `tile`.
-            unsafe {
-                let (to, mask) = (
-                    c.at(row, 0).first.add(vector * V::LANES),
-                    last.filter(|_| vector == VECTORS - 1),
-                );
-                let mut value = sum.mul(V::splat(alpha));
-                if READ {
-                    value = V::load_some(to, mask).mul_add(V::splat(beta), value);
-                }
-                if let Some(mask) = mask { value.store_masked(to, mask) } else { value.store(to) }
-            }
+            unsafe { sum.update(to, mask, alpha, READ.then_some(beta)) };
         }
     }
 }

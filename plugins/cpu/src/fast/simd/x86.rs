@@ -35,6 +35,24 @@ pub trait Vector: Copy {
     }
     unsafe fn store(self, to: *mut Self::Real);
     unsafe fn store_masked(self, to: *mut Self::Real, mask: Self::Mask);
+    /// Stores `alpha * self + beta * old`. With no beta, the old value is not read: it may be NaN.
+    #[inline(always)]
+    unsafe fn update(
+        self,
+        to: *mut Self::Real,
+        mask: Option<Self::Mask>,
+        alpha: Self::Real,
+        beta: Option<Self::Real>,
+    ) {
+        // SAFETY: the contract of the trait.
+        unsafe {
+            let mut value = self.mul(Self::splat(alpha));
+            if let Some(beta) = beta {
+                value = Self::load_some(to, mask).mul_add(Self::splat(beta), value);
+            }
+            if let Some(mask) = mask { value.store_masked(to, mask) } else { value.store(to) }
+        }
+    }
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn mul(self, other: Self) -> Self;
     /// `self * factor + addend`, rounded once.

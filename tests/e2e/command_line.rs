@@ -49,6 +49,9 @@ fn the_folder_holds_what_the_json_does_and_is_never_written_over() {
 
     sandbox.run("-r gemm/size=8 --out run").exits(2).says("already holds a run");
     assert_eq!(stored(), document["results"]);
+    let own = sandbox.write("work/report.txt", "my own");
+    sandbox.run("-r gemm/size=8 --out .").exits(2);
+    assert_eq!(fs::read_to_string(own).unwrap(), "my own");
 }
 
 #[test]
@@ -122,6 +125,8 @@ fn ops_are_found_by_name_synonym_or_hash_with_who_supports_them() {
             sandbox.etalon(&format!("ops {key}")).exits(0).stdout.starts_with(&format!("{name}: "))
         );
     }
+    sandbox.etalon("ops -b cpu:smid=1").exits(2).says("no option `smid`");
+    sandbox.etalon("ops -b driverless").exits(4).says("driverless is missing: no driver");
     sandbox.etalon("ops sigmod").exits(2).says("did you mean sigmoid?");
 }
 

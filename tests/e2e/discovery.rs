@@ -107,7 +107,7 @@ fn an_unusable_plugin_fails_a_run_only_if_it_was_asked_for() {
     sandbox
         .run("-r gemm/size=4")
         .exits(0)
-        .says("broken.so: is truncated")
+        .says("broken.so: the file is truncated")
         .says("skipped: driverless: no driver");
     for asked in ["--require driverless", "-b cpu -b driverless", "--baseline driverless"] {
         let ran = sandbox
@@ -119,7 +119,7 @@ fn an_unusable_plugin_fails_a_run_only_if_it_was_asked_for() {
     sandbox
         .run(&format!("-r gemm/size=4 -b '{}'", broken.display()))
         .exits(4)
-        .says("is missing: is truncated");
+        .says("is missing: the file is truncated");
     sandbox.run("-r gemm/size=4 -b ndaray").exits(4).says("did you mean ndarray?");
 }
 

@@ -148,7 +148,7 @@ pub struct Backends {
 pub struct Plugins {
     /// A folder to search for plugins, before the usual ones
     #[arg(long, value_name = "DIR", value_parser = folder)]
-    plugins: Vec<PathBuf>,
+    pub plugins: Vec<PathBuf>,
 }
 
 impl Plugins {

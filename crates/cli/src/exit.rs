@@ -18,6 +18,7 @@ impl Exit {
         } else if outcome.statuses.contains(&Status::Wrong) {
             Exit::Wrong
         } else if outcome.statuses.iter().any(|status| status.is_failure())
+            || outcome.any_missing
             || !outcome.shortfalls.is_empty()
         {
             Exit::NotMeasured

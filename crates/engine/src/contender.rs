@@ -8,8 +8,8 @@ use etalon_core::Status as PluginStatus;
 use etalon_host::{Exchange, Failure, Launch, Launcher, Source, Worker};
 use etalon_results::{BackendInfo, Status};
 
-use crate::Choice;
 use crate::error::Interrupted;
+use crate::{Choice, Error};
 
 /// After this many hangs in a row while opening, further cases fail without the wait.
 const OPEN_HANGS: usize = 2;
@@ -102,17 +102,17 @@ impl Contender {
             .unwrap_or(self.info.cpus.len())
     }
 
-    /// Opens the backend ahead of the first case, which pays for any crash or hang. The errors are
-    /// those that would be the same for every case.
-    pub(crate) fn start(&mut self, workshop: &Workshop) -> Result<(), etalon_core::Error> {
-        let Err(mishap) = self.open(workshop) else { return Ok(()) };
-        let lasting = [PluginStatus::UNAVAILABLE, PluginStatus::BAD_OPTION]
-            .map(|s| mishap.failure.refusal(s));
-        if let Some(error) = lasting.into_iter().flatten().next() {
-            return Err(error.clone());
+    /// Opens the backend ahead of the first case, which pays for any crash or hang. Gives the
+    /// reason if it cannot run on this machine at all.
+    pub(crate) fn start(&mut self, workshop: &Workshop) -> Result<Option<String>, Error> {
+        let Err(mishap) = self.open(workshop) else { return Ok(None) };
+        if let Some(error) = mishap.failure.refusal(PluginStatus::BAD_OPTION) {
+            return Err(Error::at(&format!("-b {}", self.info.spec), error));
         }
+        let unavailable =
+            mishap.failure.refusal(PluginStatus::UNAVAILABLE).map(ToString::to_string);
         self.unopened = Some(mishap);
-        Ok(())
+        Ok(unavailable)
     }
 
     /// Makes sure that there is a worker with the backend open.

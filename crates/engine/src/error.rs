@@ -4,6 +4,14 @@ pub enum Error {
     /// The user's arguments or files are at fault, as the text says.
     #[error("{0}")]
     Input(String),
+    /// A backend that was asked for cannot be used.
+    #[error("{backend} is missing: {reason}")]
+    Missing {
+        /// Its label.
+        backend: String,
+        /// Why not.
+        reason: String,
+    },
     /// The results could not be stored.
     #[error(transparent)]
     Store(#[from] etalon_results::Error),

@@ -38,13 +38,15 @@ pub(crate) fn describe() -> Result<(Machine, u64), Error> {
 pub(crate) fn check_fits(case: &Case, copies: usize, available: u64) -> Result<(), Error> {
     let tensors = &case.signature().tensors;
     let operands: f64 = tensors.iter().map(Tensor::footprint).sum();
-    // The reference of a product keeps its operands as f64.
+    // The reference of a product keeps its operands as f64, and a few words on each row and column.
     let inputs = tensors.iter().filter(|tensor| tensor.flags == Flags::READ).count();
     let in_f64 = |tensor: &Tensor| {
         8.0 * tensor.shape.iter().map(|&size| size.max(1) as f64).product::<f64>()
     };
     let is_product = matches!(case.signature().numerics, Numerics::Sums { .. }) && inputs > 1;
-    let reference: f64 = if is_product { tensors.iter().map(in_f64).sum() } else { 0.0 };
+    let lines: f64 = tensors[tensors.len() - 1].shape.iter().map(|&size| size as f64).sum();
+    let reference =
+        if is_product { tensors.iter().map(in_f64).sum::<f64>() + 64.0 * lines } else { 0.0 };
     // The exchange holds one copy going out and one coming back.
     let needed = (operands * (2 + copies) as f64 + reference) as u64;
     if needed <= available {

@@ -1,11 +1,11 @@
 //! From a finished attempt to its stored result.
 
-use etalon_host::Source;
 use etalon_ops::{Case, Rate, Timed};
 use etalon_results::stats::{self, Estimate};
 use etalon_results::{self as results, Record, Run, Status};
 
 use crate::attempt::Attempt;
+use crate::contender::Contender;
 use crate::{Selected, Spec};
 
 /// A median that is less certain than this is marked as noisy.
@@ -66,7 +66,7 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
         check: attempt.check.clone(),
         warnings: attempt.warnings.clone(),
         log: log.map(|(_, log)| log.clone()),
-        command: command(run, selected, attempt),
+        command: command(run, selected, contender),
         ..Record::default()
     }
 }
@@ -103,27 +103,30 @@ fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Opti
     };
 }
 
-/// The command that repeats one result, whatever the plugin folders were.
-fn command(run: &Run, selected: &Selected, attempt: &Attempt) -> String {
-    let (choice, info) = (&attempt.contender.choice, &attempt.contender.info);
-    let mut spec = Spec { threads: None, ..choice.spec.clone() };
-    let found_by_flag = run.command.iter().any(|word| word.starts_with("--plugins"));
-    if let (Source::File(file), true) = (&choice.offer.source, found_by_flag && !spec.is_path()) {
-        (spec.target, spec.backend) = (file.display().to_string(), Some(info.name.clone()));
-    }
-    // Most shells need no quotes around the `=` and `,` that fill specs and ids.
-    let quote =
-        |word: &str| match word.chars().all(|c| c.is_ascii_alphanumeric() || "=,:/._-".contains(c))
-        {
-            true => word.to_owned(),
-            false => shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from),
-        };
-    format!(
-        "etalon run -b {} -r {} --threads {} --seed {}{}",
-        quote(&spec.to_string()),
-        selected.id,
-        info.threads_requested,
-        run.seed,
-        if run.timing.roundtrip { " --roundtrip" } else { "" }
-    )
+/// The command that repeats one result.
+fn command(run: &Run, selected: &Selected, contender: &Contender) -> String {
+    let spec = Spec { threads: None, ..contender.choice.spec.clone() }.to_string();
+    let (threads, seed) = (contender.info.threads_requested.to_string(), run.seed.to_string());
+    let mut words = vec![
+        "etalon",
+        "run",
+        "-b",
+        &spec,
+        "-r",
+        &selected.id,
+        "--threads",
+        &threads,
+        "--seed",
+        &seed,
+    ];
+    words.extend(run.timing.roundtrip.then_some("--roundtrip"));
+    words.extend(run.plugins.iter().flat_map(|folder| ["--plugins", folder]));
+    // Shells need no quotes around the `=` and `,` that fill specs and ids, though shlex adds them.
+    let is_plain =
+        |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "=,:/._-".contains(c));
+    let quote = |word| match is_plain(word) {
+        true => word.into(),
+        false => shlex::try_quote(word).expect("no argument holds a NUL"),
+    };
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }

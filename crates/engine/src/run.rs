@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use etalon_core::Status as PluginStatus;
 use etalon_host::{Exchange, Launcher, allowed_cpus};
 use etalon_ops::{Case, Timed};
 use etalon_results::{self as results, FORMAT, Machine, Record, Run, State, Status, Store, Timing};
@@ -22,6 +21,8 @@ use crate::{Error, Lineup, Selected, machine, record};
 pub struct Plan {
     /// The command line, for the record.
     pub command: Vec<String>,
+    /// The folders of `--plugins`, which a command that repeats a result needs too.
+    pub plugins: Vec<PathBuf>,
     /// The cases.
     pub cases: Vec<Selected>,
     /// The backends.
@@ -64,7 +65,9 @@ pub struct Outcome {
     pub interrupted: bool,
     /// Every status that some result has.
     pub statuses: BTreeSet<Status>,
-    /// What was asked for and not measured, beyond those results.
+    /// Whether a backend that was asked for could not be used.
+    pub any_missing: bool,
+    /// What else was asked for and not measured.
     pub shortfalls: Vec<String>,
 }
 
@@ -127,7 +130,8 @@ impl Plan {
         }
 
         outcome.interrupted = launcher.interrupt.load(Ordering::Relaxed);
-        outcome.shortfalls = shortfalls(&run, &contenders, &tested);
+        outcome.any_missing = !run.missing.is_empty();
+        outcome.shortfalls = shortfalls(&contenders, &tested);
         // A backend that failed to open at first may have told its facts since.
         run.backends
             .iter_mut()
@@ -144,6 +148,7 @@ impl Plan {
             format: FORMAT,
             etalon: env!("CARGO_PKG_VERSION").to_owned(),
             command: self.command.clone(),
+            plugins: self.plugins.iter().map(|folder| folder.display().to_string()).collect(),
             started: now(),
             cases: self.cases.len(),
             seed: self.seed,
@@ -179,22 +184,16 @@ impl Plan {
         for (index, mut contender) in self.contenders(&allowed_cpus()?).into_iter().enumerate() {
             contender.log =
                 Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
-            match contender.start(workshop) {
-                Err(error) if error.status == PluginStatus::BAD_OPTION => {
-                    return Err(Error::at(&format!("-b {}", contender.info.spec), error));
-                }
-                Err(error) => drop(run.missing.insert(contender.info.label, error.reason)),
-                Ok(()) => {
-                    let info = &mut contender.info;
-                    info.file_hash =
-                        hash(contender.choice.file().unwrap_or(&workshop.launcher.program));
-                    info.library_hash =
-                        info.facts.get("library").and_then(|file| hash(Path::new(file)));
-                    run.baseline.get_or_insert_with(|| info.label.clone());
-                    run.backends.push(info.clone());
-                    opened.push(contender);
-                }
+            if let Some(reason) = contender.start(workshop)? {
+                run.missing.insert(contender.info.label, reason);
+                continue;
             }
+            let info = &mut contender.info;
+            info.file_hash = hash(contender.choice.file().unwrap_or(&workshop.launcher.program));
+            info.library_hash = info.facts.get("library").and_then(|file| hash(Path::new(file)));
+            run.baseline.get_or_insert_with(|| info.label.clone());
+            run.backends.push(info.clone());
+            opened.push(contender);
         }
         Ok(opened)
     }
@@ -243,15 +242,13 @@ impl Plan {
 }
 
 /// `tested` are the backends that supported a case that counts.
-fn shortfalls(run: &Run, contenders: &[Contender], tested: &BTreeSet<String>) -> Vec<String> {
-    let missing =
-        run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}"));
+fn shortfalls(contenders: &[Contender], tested: &BTreeSet<String>) -> Vec<String> {
     let idle = contenders.iter().filter(|c| c.choice.named && !tested.contains(&c.info.label));
-    let idle: BTreeSet<_> =
+    let mut all: Vec<_> =
         idle.map(|c| format!("{} supports none of the cases", c.info.label)).collect();
-    let mut all: Vec<_> = missing.chain(idle).collect();
+    all.dedup();
     if all.is_empty() && tested.is_empty() {
-        all.push("nothing ran: no backend supports any of the cases".to_owned());
+        all.push("nothing ran: no usable backend supports any of the cases".to_owned());
     }
     all
 }

@@ -30,6 +30,9 @@ pub fn support(
 ) -> Result<Vec<Support>, Error> {
     let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout: TIMEOUT };
     let mut contender = Contender::new(choice, choice.spec.threads.unwrap_or(1), &allowed_cpus()?);
+    if let Some(reason) = contender.start(&workshop)? {
+        return Err(Error::Missing { backend: choice.label.clone(), reason });
+    }
     let mut found = vec![Support::default(); ops.len()];
     for (op, support) in ops.iter().zip(&mut found) {
         for case in op.examples() {

@@ -124,7 +124,9 @@ impl Launcher {
             ));
         }
         if described.is_empty() {
-            return Err("offers no backend; `describe` must call `reply->backend`".to_owned());
+            return Err(
+                "the file offers no backend; `describe` must call `reply->backend`".to_owned()
+            );
         }
         let offer = |description| Offer { source: source.clone(), description };
         Ok(described.into_iter().map(offer).collect())

@@ -57,7 +57,7 @@ impl Cell {
             _ => String::new(),
         };
         let verdict =
-            format!("{}{}", record.status.word(), if record.noisy { ", noisy" } else { "" });
+            format!("{}{}", record.status.word(), if record.noisy { " noisy" } else { "" });
         let verdict = record
             .speedup
             .map_or(verdict.clone(), |speedup| format!("{} {verdict}", ratio(speedup)));

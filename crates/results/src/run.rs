@@ -16,6 +16,8 @@ pub struct Run {
     pub etalon: String,
     /// The command line.
     pub command: Vec<String>,
+    /// The plugin folders that it named.
+    pub plugins: Vec<String>,
     /// When it started, in RFC 3339.
     pub started: String,
     /// When it ended, unless it was killed.

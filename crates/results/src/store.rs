@@ -14,7 +14,7 @@ const LOGS: &str = "logs";
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The folder holds another run.
-    #[error("{} already holds a run; give --out a new folder", .0.display())]
+    #[error("{} already holds a run, or files of a run's names; give --out a new folder", .0.display())]
     Taken(PathBuf),
     /// A file could not be read or written.
     #[error("{}: {}", .0.display(), .1)]
@@ -34,8 +34,14 @@ pub struct Store {
 }
 
 impl Store {
+    /// The file in the folder that holds the table.
+    pub const TEXT_REPORT: &str = "report.txt";
+
     /// Claims a folder, which need not exist. Two runs never get the same one.
     pub fn create(folder: &Path) -> Result<Store, Error> {
+        if [RUN, Store::TEXT_REPORT].iter().any(|name| folder.join(name).exists()) {
+            return Err(Error::Taken(folder.to_owned()));
+        }
         fs::create_dir_all(folder.join(LOGS)).map_err(at(folder))?;
         match File::options().append(true).create_new(true).open(folder.join(RESULTS)) {
             Ok(results) => Ok(Store { folder: folder.to_owned(), results }),

@@ -21,8 +21,9 @@ pub struct Configured {
 }
 
 pub fn configure(library: &Library, threads: usize) -> Configured {
-    let known =
-        [openblas, mkl, blis].into_iter().find_map(|vendor| vendor(library, threads as c_int));
+    let known = [openblas, mkl, blis, openmp]
+        .into_iter()
+        .find_map(|vendor| vendor(library, threads as c_int));
     let mut found = known.unwrap_or(Configured { threads: None, wide: false, facts: Facts::new() });
     found.wide |= library.has_wide_names();
     found.facts.push(("library".into(), library.file.display().to_string()));
@@ -120,4 +121,14 @@ fn blis(library: &Library, threads: c_int) -> Option<Configured> {
         ));
         Some(configured(threads.into(), wide, format!("BLIS {version}"), kernel))
     }
+}
+
+/// Any other library that is linked to an OpenMP runtime.
+fn openmp(library: &Library, threads: c_int) -> Option<Configured> {
+    // SAFETY: the types are those of omp.h.
+    let threads = unsafe {
+        library.function::<Set<c_int>>("omp_set_num_threads")?(threads);
+        library.function::<Get<c_int>>("omp_get_max_threads")?()
+    };
+    Some(Configured { threads: Some(threads.max(1) as usize), wide: false, facts: Facts::new() })
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use etalon_engine::{Lineup, Support, Wanted, support};
+use etalon_engine::{Error, Lineup, Support, Wanted, support};
 use etalon_host::Launcher;
 use etalon_ops::{Fallback, Group, OPS, Op, Param};
 use serde_json::{Map, Value, json};
@@ -22,9 +22,9 @@ pub fn ops(launcher: &Launcher, args: &OpsArgs) -> anyhow::Result<()> {
         folders: args.backends.plugins.folders(launcher),
         ..Wanted::default()
     };
-    let lineup = Lineup::find(launcher, &wanted)?;
-    if let Some((backend, reason)) = lineup.missing.first_key_value() {
-        anyhow::bail!("{backend} is missing: {reason}");
+    let mut lineup = Lineup::find(launcher, &wanted)?;
+    if let Some((backend, reason)) = lineup.missing.pop_first() {
+        return Err(Error::Missing { backend, reason }.into());
     }
     let mut matrix = Matrix::new();
     for choice in &lineup.choices {

@@ -34,7 +34,7 @@ pub fn run(launcher: &Launcher, args: RunArgs) -> anyhow::Result<Exit> {
         plan.run(launcher, store, &mut |event| progress.show(event))?
     };
 
-    let (folder, report) = (&outcome.folder, outcome.folder.join("report.txt"));
+    let (folder, report) = (&outcome.folder, outcome.folder.join(Store::TEXT_REPORT));
     File::create(&report)
         .map(BufWriter::new)
         .and_then(|mut file| {
@@ -70,6 +70,7 @@ fn plan(launcher: &Launcher, args: &RunArgs) -> Result<Plan, Error> {
     let max_time_s = args.max_time.unwrap_or((20.0 / results as f64).clamp(0.2, 1.0));
     let plan = Plan {
         command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        plugins: args.backends.plugins.plugins.clone(),
         cases,
         lineup,
         threads,

@@ -44,7 +44,9 @@ impl Plugin {
             Source::BuiltIn => Ok(built_in),
             Source::File(path) => elf::inspect(path).and_then(|()| entry_point(path)),
         };
-        query.and_then(Plugin::from_query).map_err(Error::unavailable)
+        query
+            .and_then(Plugin::from_query)
+            .map_err(|why| Error::unavailable(format!("the file {why}")))
     }
 
     fn from_query(query: Query) -> Result<Plugin, String> {

@@ -52,9 +52,9 @@ fn a_wrong_result_has_no_time_and_no_part_in_the_mean() {
     ];
     let expected = r"
 case            a                                      b
---------------------------------------------------------------------------------------------------
+-------------------------------------------------------------------------------------------------
 first           8.00 µs ±1.2%  125 GFLOP/s  1.00x ok   4.00 µs ±1.2%  250 GFLOP/s  2.00x ok
-second          80.0 µs ±1.2%  12.5 GFLOP/s  1.00x ok  10.0 µs ±1.2%  100 GFLOP/s  8.00x ok, noisy
+second          80.0 µs ±1.2%  12.5 GFLOP/s  1.00x ok  10.0 µs ±1.2%  100 GFLOP/s  8.00x ok noisy
 third           1.00 ms ±1.2%  1.00 GFLOP/s  1.00x ok  WRONG
 geometric mean  1.00x  on 3 cases                      4.00x  on 2 cases
 

@@ -25,6 +25,10 @@ pub fn say(kind: &str, message: &str) {
     let _ = writeln!(io::stderr(), "{kind}: {}", lines.join("\n"));
 }
 
+pub fn warn(message: String) {
+    say("warning", &message);
+}
+
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
 pub fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());

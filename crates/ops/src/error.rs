@@ -26,7 +26,8 @@ pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> 
     let likeness = |name: &str| {
         // `sigmiod` should find `nd4j.sigmoid`, and a shared prefix should not make all alike.
         let [typed, name] = [&typed, name].map(|text| text.rsplit('.').next().unwrap_or(text));
-        let inside = typed.len() >= 3 && (name.contains(typed) || typed.contains(name));
+        let inside =
+            typed.len().min(name.len()) >= 3 && (name.contains(typed) || typed.contains(name));
         strsim::normalized_damerau_levenshtein(typed, name).max(if inside { 0.6 } else { 0.0 })
     };
     let mut near: Vec<(f64, &str)> = known.into_iter().map(|name| (likeness(name), name)).collect();

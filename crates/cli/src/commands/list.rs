@@ -1,5 +1,6 @@
 use std::io::Write;
 
+use console::{Alignment, measure_text_width, pad_str};
 use etalon_engine::{Selected, Selection, Suite};
 use serde_json::{Value, json};
 
@@ -9,14 +10,15 @@ use crate::terminal;
 pub fn list(args: &ListArgs) -> anyhow::Result<()> {
     let selection = args.cases.selection();
     if selection != Selection::default() {
-        let cases = selection.cases()?;
+        let cases = selection.cases(&mut terminal::warn)?;
         return Ok(match args.output.format {
             Format::Json => terminal::print_json(&json!({"cases": as_json(&cases)})),
             Format::Table => terminal::print(|out| write_cases(&cases, "", out)),
         }?);
     }
     let cases = |suite: &Suite| {
-        Selection { suite: Some(suite.name.to_owned()), ..Selection::default() }.cases()
+        Selection { suite: Some(suite.name.to_owned()), ..Selection::default() }
+            .cases(&mut terminal::warn)
     };
     let suites = Suite::ALL
         .iter()
@@ -46,6 +48,8 @@ fn write_cases(cases: &[Selected], indent: &str, out: &mut impl Write) -> std::i
         case.name.as_ref().map(|name| etalon_report::printable(name) + "  ").unwrap_or_default()
     };
     let width =
-        cases.iter().map(|case| name(case).chars().count()).max().unwrap_or_default().min(40);
-    cases.iter().try_for_each(|case| writeln!(out, "{indent}{:width$}{}", name(case), case.id))
+        cases.iter().map(|case| measure_text_width(&name(case))).max().unwrap_or_default().min(40);
+    cases.iter().try_for_each(|case| {
+        writeln!(out, "{indent}{}{}", pad_str(&name(case), width, Alignment::Left, None), case.id)
+    })
 }

@@ -32,7 +32,7 @@ pub fn ops(launcher: &Launcher, args: &OpsArgs) -> anyhow::Result<()> {
     }
     for (label, all) in &matrix {
         if let Some(failure) = all.iter().find_map(|support| support.failure.as_ref()) {
-            terminal::say("warning", &format!("{label}: {failure}"));
+            terminal::warn(format!("{label}: {failure}"));
         }
     }
     let text = match (args.output.format, &args.op) {

@@ -53,7 +53,7 @@ pub fn run(launcher: &Launcher, args: RunArgs) -> anyhow::Result<Exit> {
 }
 
 fn plan(launcher: &Launcher, args: &RunArgs) -> Result<Plan, Error> {
-    let cases = args.cases.selection().cases()?;
+    let cases = args.cases.selection().cases(&mut terminal::warn)?;
     let wanted = Wanted {
         specs: args.backends.backend.clone(),
         required: args.require.iter().map(|name| name.trim().to_owned()).collect(),

@@ -80,13 +80,14 @@ impl Entry {
 
 impl Selection {
     /// The cases, in order, each once. Every one is checked here, before anything runs.
-    pub fn cases(&self) -> Result<Vec<Selected>, Error> {
+    /// `warn` is told of whatever a file holds that is passed over.
+    pub fn cases(&self, warn: &mut dyn FnMut(String)) -> Result<Vec<Selected>, Error> {
         let mut given = Vec::new();
         if let Some(name) = &self.suite {
             given.extend(Suite::named(name)?.entries());
         }
         if let Some(file) = &self.file {
-            given.extend(read_file(file)?);
+            given.extend(read_file(file, warn)?);
         }
         let entries = match (self.patterns.is_empty(), given.is_empty()) {
             (true, true) => Suite::named("quick")?.entries(),
@@ -112,7 +113,7 @@ impl Selection {
     }
 }
 
-fn read_file(path: &Path) -> Result<Vec<Entry>, Error> {
+fn read_file(path: &Path, warn: &mut dyn FnMut(String)) -> Result<Vec<Entry>, Error> {
     let place = path.display().to_string();
     let mut bytes = Vec::new();
     (File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)))
@@ -125,7 +126,8 @@ fn read_file(path: &Path) -> Result<Vec<Entry>, Error> {
     }
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let is_toml = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
-    let entries = if is_toml { suite::parse(&text, &place) } else { table::parse(&text, &place) }?;
+    let entries =
+        if is_toml { suite::parse(&text, &place) } else { table::parse(&text, &place, warn) }?;
     if entries.is_empty() {
         return Err(Error::at(&place, "it lists no case"));
     }

@@ -24,7 +24,7 @@ enum Column {
 
 impl Column {
     fn named(heading: &str) -> Option<Column> {
-        let letters = |text: &str| text.to_lowercase().replace([' ', '_', '-'], "");
+        let letters = |text: &str| text.to_lowercase().replace([' ', '_', '-', '#'], "");
         Some(match letters(heading).as_str() {
             "op" | "case" | "id" => Column::Op,
             "name" => Column::Name,
@@ -57,12 +57,14 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (usize, Vec<String>)>
         let cell = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
         (line, record.iter().map(cell).collect::<Vec<_>>())
     });
-    rows.filter(|(_, cells)| {
-        cells.iter().any(|cell| !cell.is_empty()) && !cells[0].starts_with('#')
-    })
+    rows.filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()))
 }
 
-pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Entry>, Error> {
+pub(super) fn parse(
+    text: &str,
+    file: &str,
+    warn: &mut dyn FnMut(String),
+) -> Result<Vec<Entry>, Error> {
     let (separator, header_line, headings) = find_header(text).ok_or_else(|| {
         Error::at(
             file,
@@ -70,15 +72,34 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Entry>, Error> {
         )
     })?;
     let place = |line| format!("{file}, row {line}");
-    let columns = read_header(&headings).map_err(|why| Error::at(&place(header_line), why))?;
+    // In a table for an op that we lack, its strange columns are not the cause.
+    let op_column = headings.iter().position(|heading| Column::named(heading) == Some(Column::Op));
+    let first = rows(text, separator).find(|row| row.0 > header_line && !row.1[0].starts_with('#'));
+    if let (Some(column), Some((line, cells))) = (op_column, first)
+        && let Some(Err(error)) =
+            cells.get(column).filter(|cell| !cell.is_empty()).map(|cell| cell.parse::<Draft>())
+    {
+        return Err(Error::at(&place(line), error));
+    }
+    let mut ignored = |heading: &str| {
+        warn(format!("{file}: the column `{heading}` is no parameter, and is ignored"))
+    };
+    let columns =
+        read_header(&headings, &mut ignored).map_err(|why| Error::at(&place(header_line), why))?;
     let only_op = match columns.contains(&Column::Op) {
         true => None,
         false => Some(implied_op(&columns).map_err(|why| Error::at(&place(header_line), why))?),
     };
     let mut entries = Vec::new();
+    // A name or a row number may start with `#` too, so in those columns it must stand alone.
+    let is_comment = |cells: &[String]| {
+        cells[0].starts_with('#')
+            && (matches!(columns[0], Column::Op | Column::Param(_))
+                || cells[1..].iter().all(String::is_empty))
+    };
     // Tables that were joined end to end repeat their header.
-    for (line, cells) in
-        rows(text, separator).filter(|row| row.0 > header_line && row.1 != headings)
+    for (line, cells) in rows(text, separator)
+        .filter(|row| row.0 > header_line && row.1 != headings && !is_comment(&row.1))
     {
         if entries.len() == MAX_CASES {
             return Err(too_many(file, format!("over {MAX_CASES}")));
@@ -107,15 +128,18 @@ fn find_header(text: &str) -> Option<(u8, usize, Vec<String>)> {
     candidates.min_by_key(|(_, line, cells)| (std::cmp::Reverse(known(cells)), *line))
 }
 
-fn read_header(headings: &[String]) -> Result<Vec<Column>, String> {
+/// A heading that resembles a parameter is taken for a mistake, and any other for a remark.
+fn read_header(headings: &[String], ignored: &mut dyn FnMut(&str)) -> Result<Vec<Column>, String> {
     let mut columns = Vec::new();
     for heading in headings {
-        let column = Column::named(heading).ok_or_else(|| {
-            let hint = suggestion(heading, all_keys());
-            let hint =
-                if hint.is_empty() { "; remarks go in a column named `note`" } else { &hint };
-            format!("no op has a parameter `{heading}`{hint}")
-        })?;
+        let column = match (Column::named(heading), suggestion(heading, all_keys())) {
+            (Some(column), _) => column,
+            (None, hint) if hint.is_empty() => {
+                ignored(heading);
+                Column::Remark
+            }
+            (None, hint) => return Err(format!("no op has a parameter `{heading}`{hint}")),
+        };
         if !matches!(column, Column::Unnamed | Column::Remark) && columns.contains(&column) {
             return Err(format!("the column `{heading}` repeats an earlier one"));
         }

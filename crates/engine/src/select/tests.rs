@@ -16,7 +16,7 @@ fn select(
     });
     let patterns = patterns.iter().map(|pattern| pattern.to_string()).collect();
     let axes = axes.iter().map(|axis| axis.parse()).collect::<Result<_, _>>()?;
-    let cases = Selection { suite: None, file, patterns, axes }.cases();
+    let cases = Selection { suite: None, file, patterns, axes }.cases(&mut drop);
     let cases = cases
         .map_err(|error| error.to_string().replace(&format!("{}/", folder.path().display()), ""))?;
     Ok(cases.iter().map(|case| case.title().replace("/dtype=f32", "")).collect())
@@ -122,6 +122,15 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_foreign_column_is_passed_over_with_a_warning_and_a_hash_hides_no_named_row() {
+    let (text, mut warnings) = ("# name,op,size,Time (ms)\n#1,gemm,2,9\n# end\n", Vec::new());
+    table::parse(text, "t.csv", &mut |warning| warnings.push(warning)).unwrap();
+    assert_eq!(warnings, ["t.csv: the column `Time (ms)` is no parameter, and is ignored"]);
+    assert_eq!(table(text).unwrap(), ["#1"]);
+    assert_eq!(table("op,shape\n#sum,1\nsum,2").unwrap(), ["sum/shape=2"]);
+}
+
+#[test]
 fn a_bad_row_is_named_by_its_line() {
     for end in ["\n", "\r\n", "\r"] {
         let text = ["Title", "op,m,n,k,lda", "gemm,1,1,1,", "", "", "gemm,64,8,512,64"].join(end);
@@ -143,6 +152,7 @@ fn a_bad_row_is_named_by_its_line() {
             .contains("row 2: m is `1.000`, which could mean 1000 or 1")
     );
     assert!(error("gemm,f32,col,1,2,3,n,n\n").contains("no row is a header"));
+    assert!(error("op,dtype,width\nfourier,f32,3").ends_with("row 2: there is no op `fourier`"));
     assert!(error("op,m,n,k\n").ends_with("it lists no case"));
     assert!(
         error("name,op,size\na,gemm,1\nA,gemm,2\n")
@@ -153,7 +163,7 @@ fn a_bad_row_is_named_by_its_line() {
 #[test]
 fn a_file_past_the_limit_is_refused_unread() {
     let endless = Selection { file: Some("/dev/zero".into()), ..Selection::default() };
-    assert!(endless.cases().unwrap_err().to_string().ends_with("at most 16 MiB"));
+    assert!(endless.cases(&mut drop).unwrap_err().to_string().ends_with("at most 16 MiB"));
 }
 
 #[test]
@@ -179,7 +189,7 @@ proptest! {
     fn any_table_gives_valid_cases_or_an_error_that_names_the_file(
         body in "((gemm|sum|add|[0-9]{1,20}|[0-9]x[0-9]|é|\"|-|\\.)?[,;\r\n]){0,20}"
     ) {
-        match table::parse(&format!("op,shape,size,axis\n{body}"), "t.csv") {
+        match table::parse(&format!("op,shape,size,axis\n{body}"), "t.csv", &mut drop) {
             Ok(entries) => for id in entries.iter().filter_map(Entry::id) {
                 prop_assert_eq!(id.parse::<Case>().map(|case| case.id().to_owned()), Ok(id));
             },

@@ -32,11 +32,11 @@ fn has(sandbox: &Sandbox, name: &str) -> bool {
     usable
 }
 
-/// By its own folder, since the plain name may lead to OpenBLAS.
-fn netlib() -> Option<String> {
-    let path = format!("/usr/lib/{}-linux-gnu/blas/libblas.so.3", env::consts::ARCH);
+/// A library of Debian's by its own folder, since the plain `libblas.so.3` may lead to any of them.
+fn debian(folder: &str) -> Option<String> {
+    let path = format!("/usr/lib/{}-linux-gnu/{folder}/libblas.so.3", env::consts::ARCH);
     if !Path::new(&path).exists() {
-        skip("netlib's BLAS");
+        skip(&path);
         return None;
     }
     Some(format!("cblas:lib={path}"))
@@ -97,7 +97,14 @@ fn blis_is_right_and_described() {
 
 #[test]
 fn netlib_is_right() {
-    if let Some(spec) = netlib() {
+    if let Some(spec) = debian("blas") {
+        passes_every_layout(&sandbox(), &spec);
+    }
+}
+
+#[test]
+fn debians_older_openblas_is_right() {
+    if let Some(spec) = debian("openblas-pthread") {
         passes_every_layout(&sandbox(), &spec);
     }
 }
@@ -105,7 +112,7 @@ fn netlib_is_right() {
 #[test]
 fn no_seed_makes_cancellation_look_wrong_in_openblas_or_netlib() {
     let sandbox = sandbox();
-    let Some(netlib) = netlib().filter(|_| has(&sandbox, "openblas")) else { return };
+    let Some(netlib) = debian("blas").filter(|_| has(&sandbox, "openblas")) else { return };
     for seed in 0..1000 {
         let words = format!(
             "run -b openblas -b {netlib} -r gemm/m=1/n=1/k=4096 -n 1 --threads 1 --seed {seed} --format json"

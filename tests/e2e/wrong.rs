@@ -54,6 +54,11 @@ fn one_wrong_element_in_an_output_too_large_for_a_full_reference() {
 #[test]
 fn a_write_outside_the_output() {
     fault("past-the-end", "gemm/size=8", &["a write past the end of C, at element 64 of 64"]);
+    fault(
+        "past-the-end-once",
+        "gemm/size=8/beta=1",
+        &["a write past the end of C", "after timing"],
+    );
     fault("before-the-start", "gemm/size=8", &["a write before the start of C, at element -1"]);
 }
 
@@ -75,6 +80,25 @@ fn right_at_first_and_wrong_later() {
 #[test]
 fn a_remembered_answer() {
     fault("remembered", "gemm/size=8", &["a remembered answer"]);
+}
+
+#[test]
+fn work_skipped_until_an_operand_is_written() {
+    let sandbox = Sandbox::new();
+    let lazy = |name, also| {
+        let source = format!(
+            "static int clean;\n\
+             #define HOOK(point) if (is(point, \"read\")) clean = 0\n\
+             #define REPEAT (call == 0 && {also} && clean++ ? 0 : repeat)\n\
+             #include \"gemm.c\""
+        );
+        sandbox.compile(sandbox.write("lazy.c", source), name, &["-I."])
+    };
+    caught(&sandbox, &lazy("always.so", "1"), "gemm/size=8", &["the repeat count is not honoured"]);
+    // Where calls do not add up, the kept answer is right, and only its time gives it away.
+    let plugin = lazy("careful.so", "gemm->beta == 0");
+    let result = &sandbox.run(&format!("-b '{plugin}' -r gemm/size=200")).exits(0).results()[0];
+    assert_has(&result["warnings"].to_string(), "its time is suspect");
 }
 
 #[test]

@@ -29,8 +29,8 @@ pub(crate) struct Attempt<'a> {
     pub(crate) check: Option<Check>,
     /// Of the outputs that have passed.
     pub(crate) fingerprints: Vec<u64>,
-    /// The time of the latest call that was checked.
-    pub(crate) call: Duration,
+    /// The least time of a call on operands that had just been written.
+    pub(crate) quickest_call: Duration,
     pub(crate) pace: Option<Pace>,
     pub(crate) blocks: Vec<Block>,
     pub(crate) warnings: Vec<String>,
@@ -55,16 +55,14 @@ pub(crate) fn set_up(
     }
 }
 
-/// Writes the staged operands, makes calls, and reads all buffers into `returned`. Gives the times
-/// of the three.
-pub(crate) fn call(
+/// Reads all buffers into `returned`, and gives the time of the outputs.
+pub(crate) fn read_back(
     worker: &mut Worker,
     layout: &Layout,
     returned: &mut [u8],
-    repeat: u64,
-) -> Result<[Duration; 3], Failure> {
+) -> Result<Duration, Failure> {
     returned[layout.extent()].par_chunks_mut(1 << 22).for_each(|part| part.fill(NOT_RETURNED));
-    Ok([worker.write()?, worker.run(repeat)?, worker.read()?])
+    worker.read()
 }
 
 impl<'a> Attempt<'a> {
@@ -81,7 +79,7 @@ impl<'a> Attempt<'a> {
             setup: Setup::default(),
             check: None,
             fingerprints: Vec::new(),
-            call: Duration::ZERO,
+            quickest_call: Duration::MAX,
             pace: None,
             blocks: Vec::new(),
             warnings: Vec::new(),
@@ -112,6 +110,26 @@ impl<'a> Attempt<'a> {
         }
         let done = self.contender.turn(requests);
         self.survive(done)
+    }
+
+    /// Writes the staged operands, makes one call, and reads all buffers into `returned`.
+    pub(crate) fn call_once(
+        &mut self,
+        layout: &Layout,
+        returned: &mut [u8],
+    ) -> Result<(), Interrupted> {
+        let times = self.turn(|worker| {
+            Ok([worker.write()?, worker.run(1)?, read_back(worker, layout, returned)?])
+        })?;
+        if let Some([upload, call, download]) = times {
+            if self.fingerprints.is_empty() {
+                self.setup.first_call = nanoseconds(call);
+            }
+            // The latest, since the first transfer also pays for touching new memory.
+            (self.setup.upload, self.setup.download) = (nanoseconds(upload), nanoseconds(download));
+            self.quickest_call = self.quickest_call.min(call);
+        }
+        Ok(())
     }
 
     /// Ends the attempt as wrong. A backend that writes astray may have damaged its worker too.

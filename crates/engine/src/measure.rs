@@ -6,28 +6,14 @@ use etalon_host::{Block, Mapped, Worker};
 use etalon_ops::Timed;
 use etalon_results::Timing;
 
-use crate::attempt::{Attempt, call, nanoseconds};
-use crate::check::{Inputs, Judge, stage};
+use crate::attempt::{Attempt, nanoseconds, read_back};
+use crate::check::{Inputs, Judge, Moment, stage};
 use crate::contender::Repeats;
 use crate::error::Interrupted;
 use crate::layout::Layout;
 use crate::random::Stream;
 use crate::repeats;
 use crate::timing::{Turn, calibrate, take_turns};
-
-/// When a check is made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Moment {
-    BeforeTiming,
-    /// On the timed inputs, restored.
-    AfterTiming,
-    /// On the timed inputs, by way of buffers that last for one call.
-    Roundtrip,
-    /// On new inputs, in the same buffers and prepared steps.
-    Fresh,
-    /// In the same buffers, with the scalars of the case's exact twin.
-    SimplerScalars,
-}
 
 /// A case, laid out in the exchange.
 pub(crate) struct Measurement<'a> {
@@ -58,8 +44,8 @@ impl Measurement<'_> {
                 &memory.staged,
                 self.stream_of(Inputs::Dense, Moment::BeforeTiming),
             );
-            let moments = [Moment::AfterTiming, Moment::Roundtrip];
-            for moment in moments.into_iter().take(1 + usize::from(self.is_roundtrip())) {
+            let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
+            for moment in moments.into_iter().take(2 + usize::from(self.is_roundtrip())) {
                 self.check(&judge, moment, attempts, &mut memory.returned)?;
             }
         }
@@ -121,50 +107,36 @@ impl Measurement<'_> {
         returned: &mut [u8],
     ) -> Result<(), Interrupted> {
         for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live()) {
-            if moment == Moment::Roundtrip {
-                // A round trip fetches only the outputs.
-                judge.copy_staged(returned);
-                attempt.turn(|worker| worker.time(Block { trials: 1, ..self.block(false) }))?;
-            } else if let Some([upload, time, download]) =
-                attempt.turn(|worker| call(worker, self.layout, returned, 1))?
-            {
-                if attempt.fingerprints.is_empty() {
-                    attempt.setup.first_call = nanoseconds(time);
+            match moment {
+                Moment::AsTimed => {
+                    attempt.turn(|worker| read_back(worker, self.layout, returned))?;
                 }
-                // The latest, since the first transfer also pays for touching new memory.
-                (attempt.setup.upload, attempt.setup.download) =
-                    (nanoseconds(upload), nanoseconds(download));
-                attempt.call = time;
+                Moment::Roundtrip => {
+                    // A round trip fetches only the outputs.
+                    judge.copy_staged(returned);
+                    attempt.turn(|worker| worker.time(Block { trials: 1, ..self.block(false) }))?;
+                }
+                _ => attempt.call_once(self.layout, returned)?,
             }
             if !attempt.is_live() {
                 continue;
             }
-            let verdict = judge.verdict(returned, &attempt.fingerprints);
             let first = attempt.fingerprints.is_empty();
-            attempt.fingerprints.push(verdict.fingerprint);
-            if moment == Moment::BeforeTiming || verdict.fault.is_some() {
-                attempt.check = Some(verdict.check);
-            }
-            if let Some(fault) = verdict.fault {
-                let inputs = judge.inputs();
-                attempt.wrong(match moment {
-                    Moment::BeforeTiming if first => format!("{fault} [{inputs} inputs]"),
-                    Moment::BeforeTiming => {
-                        format!("{fault} [{inputs} inputs, after passing on others]")
+            // An in-place output has been through many calls, so only what surrounds it is known.
+            let fault =
+                if moment == Moment::AsTimed && self.layout.regions.iter().any(|r| r.in_place) {
+                    judge.stray(returned)
+                } else {
+                    let verdict = judge.verdict(returned, &attempt.fingerprints);
+                    attempt.fingerprints.push(verdict.fingerprint);
+                    if moment == Moment::BeforeTiming || verdict.fault.is_some() {
+                        attempt.check = Some(verdict.check);
                     }
-                    Moment::AfterTiming => {
-                        format!("{fault} [right at first, but wrong after timing]")
-                    }
-                    Moment::Roundtrip => {
-                        format!("{fault} [right in lasting buffers, but wrong in a round trip]")
-                    }
-                    Moment::SimplerScalars => {
-                        format!("{fault} [{inputs} inputs, as {}]", self.layout.case.id())
-                    }
-                    Moment::Fresh => format!(
-                        "{fault} [right at first, but wrong on fresh {inputs} inputs after timing]"
-                    ),
-                });
+                    verdict.fault
+                };
+            if let Some(fault) = fault {
+                let context = moment.context(judge.inputs(), &self.layout.case, first);
+                attempt.wrong(format!("{fault} [{context}]"));
             }
         }
         Ok(())
@@ -204,7 +176,7 @@ impl Measurement<'_> {
                 }
             }
         }
-        let (block, call) = (self.block(proven && !self.is_roundtrip()), attempt.call);
+        let (block, call) = (self.block(proven && !self.is_roundtrip()), attempt.quickest_call);
         attempt.pace = attempt.turn(|worker| calibrate(block, call, |block| worker.time(block)))?;
         if attempt.pace.is_some_and(|pace| pace.skips_repeats) {
             let warning =

@@ -4,7 +4,7 @@ use etalon_ops::{Case, Rate, Timed};
 use etalon_results::stats::{self, Estimate};
 use etalon_results::{self as results, Record, Run, Status};
 
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, nanoseconds};
 use crate::contender::Contender;
 use crate::{Selected, Spec};
 
@@ -77,6 +77,13 @@ fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Opti
     let device: Vec<f64> = blocks.iter().flat_map(|block| &block.device_ns).copied().collect();
     let (time, cost) = (stats::summary(&host).expect("at least one trial"), case.signature().cost);
     let rate = |amount: f64| (cost.rate != Rate::None).then_some(amount / time.median);
+    // No check can see a backend keep its answer until an operand is written, since that answer is
+    // right. Cold caches and sleeping threads explain far less than this margin.
+    if nanoseconds(attempt.quickest_call) > 20.0 * time.median + 500e3 {
+        let warning = "timed calls were over 20 times as quick as any on new inputs; the backend \
+                       may be reusing an answer, and its time is suspect";
+        record.warnings.push(format!("{}: {warning}", case.id()));
+    }
     let median = Estimate::time(blocks);
     let speedup = baseline.and_then(|baseline| Estimate::speedup(&baseline.blocks, blocks));
     *record = Record {

@@ -3,7 +3,7 @@
 use etalon_host::{Failure, Mapped, Worker};
 use etalon_reference::{Expected, encode, references, runs};
 
-use crate::attempt::{call, set_up};
+use crate::attempt::{read_back, set_up};
 use crate::check::{Inputs, Judge, stage};
 use crate::contender::Repeats;
 use crate::layout::Layout;
@@ -29,8 +29,8 @@ pub(crate) fn prove(
         Some(fault) => match fault_after(worker, twin, memory, stream, 1)? {
             None => Repeats::Ignored {
                 reason: format!(
-                    "the repeat count is not honoured: one call of {id} is right, but after a \
-                     count of {REPEAT}, {fault}"
+                    "the repeat count is not honoured: one call of {id} is right, but after \
+                     counts that add up to {REPEAT}, {fault}"
                 ),
             },
             Some(fault) => Repeats::Unproven {
@@ -53,7 +53,12 @@ fn fault_after(
     repeat: u64,
 ) -> Result<Option<String>, Failure> {
     stage(twin, Inputs::Integers, stream, &mut memory.staged);
-    call(worker, twin, &mut memory.returned, repeat)?;
+    worker.write()?;
+    // In two parts, which also catches a backend that skips work when nothing was written between.
+    for part in [repeat - 1, 1].into_iter().filter(|&part| part > 0) {
+        worker.run(part)?;
+    }
+    read_back(worker, twin, &mut memory.returned)?;
     // The last call is judged, on what the reference says that those before it left.
     for _ in 1..repeat {
         apply_reference(twin, &mut memory.staged);

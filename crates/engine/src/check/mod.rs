@@ -3,6 +3,7 @@
 mod diagnosis;
 mod expectation;
 mod inputs;
+mod moment;
 mod pattern;
 mod stray;
 mod tally;
@@ -12,6 +13,7 @@ use etalon_results::Check;
 
 use self::expectation::Expectation;
 pub(crate) use self::inputs::{Inputs, stage};
+pub(crate) use self::moment::Moment;
 use crate::layout::Layout;
 use crate::random::Stream;
 
@@ -63,9 +65,16 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// The first write to anything but an output's elements, on the returned side of the exchange.
+    pub(crate) fn stray(&self, side: &[u8]) -> Option<String> {
+        let buffers = self.staged.iter().zip(self.layout.buffers(side));
+        (self.layout.operands.iter().zip(buffers))
+            .find_map(|(operand, (before, after))| stray::find(operand, before, after))
+    }
+
     /// `earlier` are the fingerprints of the backend's outputs for other inputs.
-    pub(crate) fn verdict(&self, returned: &[u8], earlier: &[u64]) -> Verdict {
-        let returned = self.layout.buffers(returned);
+    pub(crate) fn verdict(&self, side: &[u8], earlier: &[u64]) -> Verdict {
+        let returned = self.layout.buffers(side);
         let verdicts =
             self.layout.outputs().zip(&self.expectations).map(|(output, expectation)| {
                 let actual = Array::new(output, &returned);
@@ -85,9 +94,7 @@ impl<'a> Judge<'a> {
             });
         let mut verdict =
             verdicts.min_by_key(|verdict| verdict.fault.is_none()).expect("an output");
-        let stray = (self.layout.operands.iter().zip(self.staged.iter().zip(&returned)))
-            .find_map(|(operand, (before, after))| stray::find(operand, before, after));
-        let faults: Vec<String> = stray.into_iter().chain(verdict.fault).collect();
+        let faults: Vec<String> = self.stray(side).into_iter().chain(verdict.fault).collect();
         verdict.fault = (!faults.is_empty()).then(|| faults.join("; "));
         verdict
     }

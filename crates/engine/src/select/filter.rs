@@ -24,6 +24,9 @@ pub(super) fn apply(
             let id = if is_glob { entry.id() } else { None };
             entry.name.iter().chain(&id).any(|text| glob.matches(text))
         });
+        if found.is_empty() && given.is_empty() {
+            found = Suite::named(pattern).map(Suite::entries).unwrap_or_default();
+        }
         let op = etalon_ops::find(pattern.split('/').next().unwrap_or(pattern));
         if found.is_empty() && !is_glob && (op.is_ok() || pattern.contains('/')) {
             let draft = pattern.parse().map_err(|error| Error::at(pattern, error))?;

@@ -33,7 +33,7 @@ fn suite(text: &str) -> Result<Vec<String>, String> {
 #[test]
 fn the_default_suite_starts_with_the_eleven_of_nd4j() {
     let nd4j = select(None, &["nd4j.*"], &[]).unwrap();
-    assert_eq!(nd4j.len(), 11);
+    assert_eq!((nd4j.len(), select(None, &["nd4j"], &[])), (11, Ok(nd4j.clone())));
     assert_eq!(select(None, &[], &[]).unwrap()[..11], nd4j);
 }
 

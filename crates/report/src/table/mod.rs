@@ -245,13 +245,18 @@ impl Page {
     }
 }
 
-/// Breaks at spaces and after the slashes of an id. Later lines are indented.
+/// Breaks after the slashes of an id and at spaces, but not within brackets. Later lines are indented.
 fn wrap(text: &str, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width).subsequent_indent(" ");
     let words = textwrap::WordSeparator::Custom(|text| {
-        Box::new(text.split_inclusive(['/', ' ']).map(textwrap::core::Word::from))
+        let mut in_brackets = false;
+        let pieces = text.split_inclusive(move |c| {
+            in_brackets = (in_brackets || c == '(') && c != ')';
+            c == '/' || (c == ' ' && !in_brackets)
+        });
+        Box::new(pieces.map(textwrap::core::Word::from))
     });
-    textwrap::wrap(text, options.word_separator(words)).into_iter().map(String::from).collect()
+    let options = textwrap::Options::new(width).subsequent_indent(" ").word_separator(words);
+    textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }
 
 #[cfg(test)]

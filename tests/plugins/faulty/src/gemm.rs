@@ -69,6 +69,7 @@ impl Prepared {
                 z[c.span()].copy_from_slice(first);
             }
             "past-the-end" => z[c.span().end] *= 1.0 + alpha,
+            "past-the-end-once" if self.calls == 6 && m > 4 => z[c.span().end] = 0.0,
             "before-the-start" => z[c.offset - 1] = 0.0,
             "changed-input" => {
                 buffers.get_mut(a.buffer).elements_mut::<f32>()[position(&a, 1, 2)] += 1.0

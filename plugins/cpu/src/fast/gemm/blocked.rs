@@ -16,7 +16,7 @@ const L1_BYTES: usize = 32 << 10;
 const A_ROW_BYTES: usize = 2048;
 /// With this few rows in A, a copy of B would cost as much as their arithmetic.
 const FEW_ROWS: usize = 24;
-/// How many pages a prefetcher follows at once, which limits the rows of a B that is not copied.
+/// How many pages of a B that is not copied are read side by side.
 const STREAMS: usize = 16;
 /// The part of a thread's scratch memory that holds B. The rest holds A.
 const B_BYTES: usize = SCRATCH_BYTES / 2;
@@ -54,8 +54,7 @@ impl Blocking {
             _ => Source::Packed,
         };
         let (block_terms, block_columns) = if source == Source::Streamed {
-            let in_a_page = 4096 / row_bytes.clamp(1, 4096);
-            let most = (STREAMS * in_a_page).min(L1_BYTES / 2 / (tile_columns * size));
+            let most = (STREAMS * b.rows_in_a_page()).min(L1_BYTES / 2 / (tile_columns * size));
             (even(k, most, 4), tile_columns)
         } else {
             let terms = even(k, A_ROW_BYTES / size, V::LANES);

@@ -33,6 +33,12 @@ impl<T> Matrix<T> {
         Matrix { first: self.first.wrapping_offset(away), ..self }
     }
 
+    /// Hardware prefetchers follow a page at a time, and only so many pages at once.
+    #[cfg(target_arch = "x86_64")]
+    pub fn rows_in_a_page(self) -> usize {
+        4096 / (self.down.unsigned_abs() * size_of::<T>()).clamp(1, 4096)
+    }
+
     pub fn transposed(self) -> Matrix<T> {
         Matrix { down: self.across, across: self.down, ..self }
     }

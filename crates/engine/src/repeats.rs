@@ -72,7 +72,7 @@ fn apply_reference(layout: &Layout, staged: &mut [u8]) {
     let output = layout.outputs().next().expect("an output");
     let mut expected = vec![Expected::default(); output.count()];
     references(&layout.step(), layout.case.signature().timed, &layout.buffers(staged))
-        .expect("every op has a reference")[0]
+        .expect("a reference, and the memory for it")[0]
         .elements(0, &mut expected);
     let buffer = &mut staged[layout.regions[output.buffer.0].whole.clone()];
     let mut rest = &expected[..];

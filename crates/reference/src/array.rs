@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use etalon_core::{Dtype, Operand};
+use rayon::prelude::*;
 
 /// Elements of a buffer at equal distances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,28 +135,39 @@ impl<'a> Array<'a> {
     /// All elements.
     pub fn to_vec(&self) -> Vec<f64> {
         let mut values = vec![0.0; self.operand.count()];
-        match (&self.operand.shape[..], &self.operand.strides[..]) {
-            // A column-major matrix is read in bands of columns, which stay in cache.
-            (&[rows, cols], &[down, across]) if down.abs() < across.abs() && rows > 1 => {
-                const BAND: usize = 16;
-                for first in (0..cols).step_by(BAND) {
-                    let len = BAND.min(cols - first);
-                    for row in 0..rows {
-                        let away = row as isize * down + first as isize * across;
-                        let at = self.operand.offset.wrapping_add_signed(away);
-                        let band = &mut values[row * cols + first..][..len];
-                        decode(
-                            self.operand.dtype,
-                            self.buffer,
-                            Run { at, stride: across, len },
-                            band,
-                        );
-                    }
-                }
-            }
-            _ => self.read(0, &mut values),
-        }
+        self.read_all(&mut values);
         values
+    }
+
+    /// Reads all elements, on all threads.
+    pub(crate) fn read_all(&self, values: &mut [f64]) {
+        const CHUNK: usize = 1 << 16;
+        const SQUARE: usize = 32;
+        let Operand { dtype, offset, shape, strides, .. } = &self.operand;
+        match (&shape[..], &strides[..]) {
+            // A column-major matrix is read in squares, which stay in cache.
+            (&[rows, cols], &[down, across])
+                if down.abs() < across.abs() && rows > 1 && cols > 1 =>
+            {
+                values.par_chunks_mut(SQUARE * cols).enumerate().for_each(|(band, values)| {
+                    for first in (0..cols).step_by(SQUARE) {
+                        let len = SQUARE.min(cols - first);
+                        for (row, values) in (band * SQUARE..).zip(values.chunks_mut(cols)) {
+                            let at = offset
+                                .wrapping_add_signed(row as isize * down + first as isize * across);
+                            decode(
+                                *dtype,
+                                self.buffer,
+                                Run { at, stride: across, len },
+                                &mut values[first..][..len],
+                            );
+                        }
+                    }
+                });
+            }
+            _ => (values.par_chunks_mut(CHUNK).enumerate())
+                .for_each(|(chunk, values)| self.read(chunk * CHUNK, values)),
+        }
     }
 }
 
@@ -179,8 +191,8 @@ mod tests {
         assert_eq!(array(&data, &[2, 3], &[1, 4], 1).to_vec(), [1., 5., 9., 2., 6., 10.]);
         assert_eq!(array(&data, &[2, 3], &[0, -1], 2).to_vec(), [2., 1., 0., 2., 1., 0.]);
         assert_eq!(array(&data, &[2, 3], &[5, 1], 0).values(2, 3), [2., 5., 6.]);
-        let wide = array(&data, &[2, 40], &[1, 2], 0);
-        assert_eq!(wide.to_vec(), wide.values(0, 80));
+        let large = array(&data, &[33, 34], &[1, 2], 0);
+        assert_eq!(large.to_vec(), large.values(0, 33 * 34));
     }
 
     #[test]

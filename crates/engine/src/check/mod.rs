@@ -47,7 +47,7 @@ impl<'a> Judge<'a> {
     ) -> Judge<'a> {
         let staged = layout.buffers(staged);
         let references = references(&layout.step(), layout.case.signature().timed, &staged)
-            .expect("every op has a reference");
+            .expect("a reference, and the memory for it");
         let expectations = (references.into_iter().zip(layout.outputs()))
             .map(|(reference, output)| Expectation::new(reference, &output.shape, stream))
             .collect();

@@ -1,5 +1,6 @@
-use etalon_core::{Dtype, Result, Step};
+use etalon_core::{Dtype, HostBuffer, Result, Step};
 use etalon_ops::blas::Gemm;
+use rayon::prelude::*;
 
 use crate::bound::{is_exact, rounded};
 use crate::sum::{Profile, dot};
@@ -7,20 +8,23 @@ use crate::{Array, Expected, Reference, axes_last};
 
 /// Vectors of one length, one after another.
 struct Lines {
-    values: Vec<f64>,
+    /// On huge pages: touching gigabytes of small ones would take longer than the arithmetic.
+    values: HostBuffer,
     len: usize,
     profiles: Vec<Profile>,
 }
 
 impl Lines {
-    fn rows_of(matrix: &Array) -> Lines {
-        let (values, len) = (matrix.to_vec(), matrix.operand.shape[1]);
-        let profile = |row| Profile::of(&values[row * len..][..len]);
-        Lines { profiles: (0..matrix.operand.shape[0]).map(profile).collect(), values, len }
+    fn rows_of(matrix: &Array) -> Result<Lines> {
+        let (rows, len) = (matrix.operand.shape[0], matrix.operand.shape[1]);
+        let mut values = HostBuffer::new(rows * len * size_of::<f64>())?;
+        matrix.read_all(values.elements_mut());
+        let profile = |row| Profile::of(&values.elements()[row * len..][..len]);
+        Ok(Lines { profiles: (0..rows).into_par_iter().map(profile).collect(), values, len })
     }
 
     fn line(&self, index: usize) -> &[f64] {
-        &self.values[index * self.len..][..self.len]
+        &self.values.elements()[index * self.len..][..self.len]
     }
 
     fn most(&self, of: fn(&Profile) -> f64) -> f64 {
@@ -47,9 +51,9 @@ pub(super) struct Product {
 impl Product {
     pub(super) fn new(step: &Step, buffers: &[&[u8]]) -> Result<Product> {
         let Gemm { a, b, c, alpha, beta, .. } = Gemm::read(step)?;
-        let a_rows = Lines::rows_of(&Array::new(&a, buffers));
-        let b_columns = Lines::rows_of(&Array::new(&axes_last(&b, &[0]), buffers));
-        let c_rows = (beta != 0.0).then(|| Lines::rows_of(&Array::new(&c, buffers)));
+        let a_rows = Lines::rows_of(&Array::new(&a, buffers))?;
+        let b_columns = Lines::rows_of(&Array::new(&axes_last(&b, &[0]), buffers))?;
+        let c_rows = (beta != 0.0).then(|| Lines::rows_of(&Array::new(&c, buffers))).transpose()?;
         let largest = alpha.abs() * a_rows.most(|p| p.absolute_sum) * b_columns.most(|p| p.largest)
             + beta.abs() * c_rows.as_ref().map_or(0.0, |c| c.most(|p| p.largest));
         let exact = [&a_rows, &b_columns].into_iter().chain(&c_rows).all(Lines::integers)
@@ -74,7 +78,7 @@ impl Reference for Product {
             let (i, j) = (flat / n, flat % n);
             let column = self.b_columns.line(j);
             let product = dot(self.dtype, self.a_rows.line(i), column, column);
-            let c = self.c_rows.as_ref().map_or(0.0, |c| c.values[flat]);
+            let c = self.c_rows.as_ref().map_or(0.0, |c| c.line(i)[j]);
             let terms = self.a_rows.profiles[i].nonzero.min(self.b_columns.profiles[j].nonzero);
             *expected = self.combine(product, (c, c.abs()), terms).0;
         }

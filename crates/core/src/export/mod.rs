@@ -3,6 +3,7 @@
 //! [`Backend`]: crate::Backend
 
 mod decode;
+mod guard;
 mod session;
 mod tables;
 

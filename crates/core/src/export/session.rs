@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::time::Duration;
 
-use crate::{Backend, Buffer, BufferId, Buffers, Device, Facts, Options, Result, Step};
+use super::guard::guard;
+use crate::abi::Reply;
+use crate::{Backend, Buffer, BufferId, Buffers, Device, Facts, Options, Result, Status, Step};
 
 /// One backend of a plugin.
 pub struct Entry {
@@ -41,9 +43,11 @@ pub(super) trait Session {
     fn read(&mut self, id: BufferId, offset: usize, data: &mut [u8]) -> Result<()>;
     fn free(&mut self, id: BufferId);
     fn prepare(&mut self, steps: &[Step]) -> Result<List>;
+    /// Guards itself, which saves every timed call a stack frame.
+    ///
     /// # Safety
-    /// The list came from this session.
-    unsafe fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()>;
+    /// The list came from this session, and the reply is the current call's.
+    unsafe fn enqueue(&mut self, list: &mut List, repeat: u64, reply: *const Reply) -> Status;
     fn sync(&mut self) -> Result<()>;
     fn start_timer(&mut self) -> Result<()>;
     fn stop_timer(&mut self) -> Result<()>;
@@ -87,16 +91,20 @@ impl<B: Backend> Session for Open<B> {
         Ok(Box::new(list))
     }
 
-    unsafe fn enqueue(&mut self, list: &mut List, repeat: u64) -> Result<()> {
+    unsafe fn enqueue(&mut self, list: &mut List, repeat: u64, reply: *const Reply) -> Status {
         // SAFETY: `prepare` boxed this type. A checked downcast would add to every timed call.
         let list = unsafe { &mut *std::ptr::from_mut(&mut **list).cast::<Vec<B::Prepared>>() };
-        for _ in 0..repeat {
-            for step in list.iter_mut() {
-                // Opaque, so that the compiler cannot merge the repeats of a step that it inlined.
-                self.backend.run(step, std::hint::black_box(&mut self.buffers))?;
+        let run = || {
+            for _ in 0..repeat {
+                for step in list.iter_mut() {
+                    // Opaque, so that the compiler cannot merge the repeats of a step that it inlined.
+                    self.backend.run(step, std::hint::black_box(&mut self.buffers))?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        // SAFETY: the caller's promise.
+        unsafe { guard(reply, run) }
     }
 
     fn sync(&mut self) -> Result<()> {

@@ -1,13 +1,12 @@
 //! The entries of the C tables. Each requires of its caller what `abi` says of it.
 
-use std::any::Any;
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 
 use abi_stable::StableAbi;
 
 use super::decode;
+use super::guard::{c_string, guard};
 use super::session::{Entry, List, Session};
 use crate::abi::{self, Core1, Reply, Timer1};
 use crate::{Error, Result, Status};
@@ -57,33 +56,7 @@ const fn core<P: Plugin>() -> Core1 {
 
 static TIMER: Timer1 = Timer1 { start: Some(start), stop: Some(stop), elapsed: Some(elapsed) };
 
-fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', " ")).expect("no NUL is left")
-}
-
-/// Runs `call`, and hands its error or panic to the host.
-#[inline(always)]
-unsafe fn guard(reply: *const Reply, call: impl FnOnce() -> Result<()>) -> Status {
-    // SAFETY: the reply is valid during the call.
-    let answer = |error: Error| unsafe { fail(reply, error) };
-    catch_unwind(AssertUnwindSafe(|| call().map_or_else(answer, |()| Status::OK))).unwrap_or_else(
-        |panic| answer(Error::failed(format!("panicked: {}", panic_message(&*panic)))),
-    )
-}
-
-#[cold]
-unsafe fn fail(reply: *const Reply, error: Error) -> Status {
-    // SAFETY: the reply is valid during the call.
-    unsafe { ((*reply).fail)(reply, error.status, c_string(&error.reason).as_ptr()) }
-}
-
-fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("with no message")
-}
-
 /// [`guard`] for a call on an open session.
-#[inline(always)]
 unsafe fn with(
     session: *mut c_void,
     reply: *const Reply,
@@ -211,7 +184,7 @@ unsafe extern "C" fn enqueue(
     reply: *const Reply,
 ) -> Status {
     // SAFETY: `prepared` came from `prepare`, and has not been released.
-    unsafe { with(session, reply, |open| open.enqueue(&mut *prepared.cast::<List>(), repeat)) }
+    unsafe { (*session.cast::<Box<dyn Session>>()).enqueue(&mut *prepared.cast(), repeat, reply) }
 }
 
 unsafe extern "C" fn sync(session: *mut c_void, reply: *const Reply) -> Status {

@@ -1,11 +1,11 @@
-/* Times a 64x64x64 cblas_sgemm with no harness, and prints the nanoseconds of each trial.
+/* Times an N by N by N cblas_sgemm with no harness, and prints the nanoseconds of each trial.
  * usage: bare_loop LIBRARY TRIALS BATCH */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { N = 64, ROW_MAJOR = 101, NO_TRANS = 111 };
+enum { ROW_MAJOR = 101, NO_TRANS = 111 };
 typedef void Sgemm(int, int, int, int, int, int, float, const float *, int, const float *, int,
                    float, float *, int);
 
@@ -16,7 +16,7 @@ static double now(void) {
 }
 
 static float *matrix(void) {
-    float *values = aligned_alloc(64, N * N * sizeof *values);
+    float *values = aligned_alloc(64, 64 + N * N * sizeof *values);
     for (int i = 0; i < N * N; i++) values[i] = (float)(2 * drand48() - 1);
     return values;
 }

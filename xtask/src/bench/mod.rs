@@ -24,12 +24,20 @@ pub fn harness(shell: &Shell, etalon: &Path) -> anyhow::Result<ExitCode> {
         all_met &= met;
         println!("{}  {figure}", if met { "met   " } else { "MISSED" });
     };
-    let overhead = bench.overhead()?;
-    show(
-        overhead < 20.0,
-        format!("a call that does nothing takes {overhead:.1} ns (target: under 20)"),
-    );
-    let (ratio, nanoseconds) = bench.against_a_bare_loop()?;
+    for (path, flag) in [("by a repeat count", "-DRIGHT=1"), ("one at a time", "-DRIGHT=0")] {
+        let library = bench.compile("tiny_blas", &["-shared", "-fPIC", flag])?;
+        let pairs = bench.beside_a_bare_loop(&format!("cblas:lib={}", library.display()), 0)?;
+        let added = median(pairs.iter().map(|(harness, bare)| harness - bare));
+        show(
+            added < 20.0,
+            format!(
+                "calls enqueued {path} take {added:.1} ns more than in a bare C loop (target: under 20)"
+            ),
+        );
+    }
+    let pairs = bench.beside_a_bare_loop("openblas", 64)?;
+    let ratio = median(pairs.iter().map(|(harness, bare)| harness / bare));
+    let nanoseconds = median(pairs.iter().map(|(_, bare)| *bare));
     let figure = format!(
         "64x64x64 sgemm takes {ratio:.3} of a bare C loop's {nanoseconds:.0} ns (target: within 3%)"
     );
@@ -48,7 +56,8 @@ pub fn harness(shell: &Shell, etalon: &Path) -> anyhow::Result<ExitCode> {
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
@@ -77,33 +86,21 @@ impl Bench<'_> {
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 
-    /// The nanoseconds of an empty product on a library that does nothing.
-    fn overhead(&self) -> anyhow::Result<f64> {
-        let spec =
-            format!("cblas:lib={}", self.compile("no_work", &["-shared", "-fPIC"])?.display());
-        number(
-            &self.run(&["-b", &spec, "-r", "gemm/size=0", "-n", "1000"])?["results"][0]["time_ns"]
-                ["median"],
-        )
-    }
-
-    /// Etalon's median over the loop's, and the loop's. Two programs cannot take turns in blocks,
-    /// so they alternate in many short runs on one CPU.
-    fn against_a_bare_loop(&self) -> anyhow::Result<(f64, f64)> {
-        let bare_loop = self.compile("bare_loop", &["-ldl"])?;
-        let (mut ratios, mut times) = (Vec::new(), Vec::new());
-        for _ in 0..101 {
-            let run = self.run(&["-b", "openblas", "-r", "gemm/size=64", "-n", "200"])?;
+    /// Pairs of Etalon's median and a bare loop's, for a square sgemm on one library. Two programs
+    /// cannot take turns in blocks, so they alternate in many short runs on one CPU.
+    fn beside_a_bare_loop(&self, spec: &str, size: usize) -> anyhow::Result<Vec<(f64, f64)>> {
+        let bare_loop = self.compile("bare_loop", &["-ldl", &format!("-DN={size}")])?;
+        let pair = |_| {
+            let run = self.run(&["-b", spec, "-r", &format!("gemm/size={size}"), "-n", "200"])?;
             let (backend, result) = (&run["run"]["backends"][0], &run["results"][0]);
-            let library = backend["facts"]["library"].as_str().context("OpenBLAS's path")?;
+            let library = backend["facts"]["library"].as_str().context("the library's path")?;
             let (cpu, batch) = (backend["cpus"][0].to_string(), result["batch"].to_string());
             let trials =
                 cmd!(self.shell, "taskset -c {cpu} {bare_loop} {library} 200 {batch}").read()?;
-            let bare = median(trials.lines().map(str::parse).collect::<Result<_, _>>()?);
-            ratios.push(number(&result["time_ns"]["median"])? / bare);
-            times.push(bare);
-        }
-        Ok((median(ratios), median(times)))
+            let trials: Vec<f64> = trials.lines().map(str::parse).collect::<Result<_, _>>()?;
+            Ok((number(&result["time_ns"]["median"])?, median(trials)))
+        };
+        (0..101).map(pair).collect()
     }
 
     /// In how many of 20 runs a backend is within 2% of itself, and the worst deviation.

@@ -167,6 +167,19 @@ fn inputs_rounded_to_ten_mantissa_bits_at_any_length() {
 }
 
 #[test]
+fn reduced_precision_is_right_only_for_the_backend_that_was_allowed_it() {
+    let sandbox = Sandbox::new();
+    let specs = ["ten-bits,math=tf32", "ten-bits,math=strict", "one-element,math=bf16"];
+    let specs = specs.map(|fault| format!("-b '{}'", faulty(&format!("fault={fault}")))).join(" ");
+    for case in ["gemm/size=5", "gemm/m=700/n=700/k=600/alpha=0.7"] {
+        let ran = sandbox.run(&format!("{specs} -r {case}")).exits(3);
+        assert_eq!(ran.column("status"), ["ok", "wrong", "wrong"]);
+        assert_eq!(ran.results()[0]["math"], "tf32");
+    }
+    sandbox.run("-b cpu:math=tf32").exits(2).says("no option `math`");
+}
+
+#[test]
 fn a_read_that_returns_nothing_does_not_inherit_its_neighbours_answer() {
     let sandbox = Sandbox::new();
     let plugin = sandbox.accident("mute.so", "read", "return ETALON_STATUS_OK");

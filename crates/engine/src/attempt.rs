@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use etalon_core::Status as PluginStatus;
 use etalon_host::{Failure, Worker};
+use etalon_reference::Math;
 use etalon_results::{Block, Check, Setup, Status};
 use rayon::prelude::*;
 
@@ -94,6 +95,11 @@ impl<'a> Attempt<'a> {
             None => {}
         }
         Ok(attempt)
+    }
+
+    /// Whether it is still going, and allowed this precision.
+    pub(crate) fn is_live_in(&self, math: Math) -> bool {
+        self.is_live() && self.contender.choice.spec.math == math
     }
 
     pub(crate) fn is_live(&self) -> bool {

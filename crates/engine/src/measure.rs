@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use etalon_host::{Block, Mapped, Worker};
 use etalon_ops::Timed;
+use etalon_reference::Math;
 use etalon_results::Timing;
 
 use crate::attempt::{Attempt, nanoseconds, read_back};
@@ -37,18 +38,13 @@ impl Measurement<'_> {
             self.pace(attempt, memory)?;
         }
         self.time(attempts)?;
-        if attempts.iter().any(Attempt::is_live) {
-            let judge = Judge::new(
-                self.layout,
-                Inputs::Dense,
-                &memory.staged,
-                self.stream_of(Inputs::Dense, Moment::BeforeTiming),
-            );
-            let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
-            for moment in moments.into_iter().take(2 + usize::from(self.is_roundtrip())) {
-                self.check(&judge, moment, attempts, &mut memory.returned)?;
-            }
-        }
+        let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
+        self.check_staged(
+            Inputs::Dense,
+            &moments[..2 + usize::from(self.is_roundtrip())],
+            attempts,
+            memory,
+        )?;
         for &inputs in battery {
             self.check_on(inputs, Moment::Fresh, attempts, memory)?;
         }
@@ -93,10 +89,28 @@ impl Measurement<'_> {
         if !attempts.iter().any(Attempt::is_live) {
             return Ok(());
         }
-        let stream = self.stream_of(inputs, moment);
-        stage(self.layout, inputs, stream, &mut memory.staged);
-        let judge = Judge::new(self.layout, inputs, &memory.staged, stream);
-        self.check(&judge, moment, attempts, &mut memory.returned)
+        stage(self.layout, inputs, self.stream_of(inputs, moment), &mut memory.staged);
+        self.check_staged(inputs, &[moment], attempts, memory)
+    }
+
+    /// Backends that are allowed the same precision share a judge.
+    fn check_staged(
+        &self,
+        inputs: Inputs,
+        moments: &[Moment],
+        attempts: &mut [Attempt],
+        memory: &mut Mapped,
+    ) -> Result<(), Interrupted> {
+        for math in Math::ALL {
+            if attempts.iter().any(|attempt| attempt.is_live_in(math)) {
+                let stream = self.stream_of(inputs, moments[0]);
+                let judge = Judge::new(self.layout, inputs, math, &memory.staged, stream);
+                for &moment in moments {
+                    self.check(&judge, moment, attempts, &mut memory.returned)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn check(
@@ -106,7 +120,7 @@ impl Measurement<'_> {
         attempts: &mut [Attempt],
         returned: &mut [u8],
     ) -> Result<(), Interrupted> {
-        for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live()) {
+        for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live_in(judge.math())) {
             match moment {
                 Moment::AsTimed => {
                     attempt.turn(|worker| read_back(worker, self.layout, returned))?;

@@ -1,6 +1,7 @@
 //! From a finished attempt to its stored result.
 
 use etalon_ops::{Case, Rate, Timed};
+use etalon_reference::Math;
 use etalon_results::stats::{self, Estimate};
 use etalon_results::{self as results, Record, Run, Status};
 
@@ -63,6 +64,9 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
             Timed::Allocation => results::Timed::Allocation,
             Timed::Write { .. } => results::Timed::Write,
         },
+        math: Some(contender.choice.spec.math)
+            .filter(|&math| math != Math::Strict)
+            .map(|math| math.word().to_owned()),
         check: attempt.check.clone(),
         warnings: attempt.warnings.clone(),
         log: log.map(|(_, log)| log.clone()),

@@ -1,7 +1,7 @@
 //! Proves that a backend honours the repeat count, on a case whose calls add up.
 
 use etalon_host::{Failure, Mapped, Worker};
-use etalon_reference::{Expected, encode, references, runs};
+use etalon_reference::{Expected, Math, encode, references, runs};
 
 use crate::attempt::{read_back, set_up};
 use crate::check::{Inputs, Judge, stage};
@@ -63,7 +63,7 @@ fn fault_after(
     for _ in 1..repeat {
         apply_reference(twin, &mut memory.staged);
     }
-    Ok(Judge::new(twin, Inputs::Integers, &memory.staged, stream)
+    Ok(Judge::new(twin, Inputs::Integers, Math::Strict, &memory.staged, stream)
         .verdict(&memory.returned, &[])
         .fault)
 }
@@ -71,8 +71,13 @@ fn fault_after(
 fn apply_reference(layout: &Layout, staged: &mut [u8]) {
     let output = layout.outputs().next().expect("an output");
     let mut expected = vec![Expected::default(); output.count()];
-    references(&layout.step(), layout.case.signature().timed, &layout.buffers(staged))
-        .expect("a reference, and the memory for it")[0]
+    references(
+        &layout.step(),
+        layout.case.signature().timed,
+        Math::Strict,
+        &layout.buffers(staged),
+    )
+    .expect("a reference, and the memory for it")[0]
         .elements(0, &mut expected);
     let buffer = &mut staged[layout.regions[output.buffer.0].whole.clone()];
     let mut rest = &expected[..];

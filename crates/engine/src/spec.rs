@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use etalon_reference::Math;
+
 /// A backend or a plugin file, with options.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
@@ -12,7 +14,9 @@ pub struct Spec {
     pub(crate) backend: Option<String>,
     pub(crate) label: Option<String>,
     pub(crate) threads: Option<usize>,
-    /// All other options, which go to the backend.
+    /// What the option `math` allows the checks to accept.
+    pub(crate) math: Math,
+    /// `math` and all other options, which go to the backend.
     pub(crate) options: Vec<(String, String)>,
 }
 
@@ -26,6 +30,7 @@ impl Spec {
             backend: None,
             label: None,
             threads: None,
+            math: Math::Strict,
             options: Vec::new(),
         }
     }
@@ -80,6 +85,14 @@ impl FromStr for Spec {
                         ));
                     }
                 },
+                // The backend gets it too, and so refuses it unless it has such a mode.
+                "math" => {
+                    let known =
+                        Math::ALL.into_iter().find(|math| math.word().eq_ignore_ascii_case(&value));
+                    spec.math = known
+                        .ok_or(format!("math is `{value}`, but must be strict, tf32 or bf16"))?;
+                    spec.options.push((key.to_owned(), spec.math.word().to_owned()));
+                }
                 _ => spec.options.push((key.to_owned(), value)),
             }
         }
@@ -113,7 +126,15 @@ mod tests {
 
     #[test]
     fn a_malformed_spec_is_refused() {
-        for text in ["", "cpu:fast", "cpu,ndarray", "cpu:threads=0", "cpu:a=1,a=2", "cblas:lib="] {
+        for text in [
+            "",
+            "cpu:fast",
+            "cpu,ndarray",
+            "cpu:threads=0",
+            "cpu:a=1,a=2",
+            "cblas:lib=",
+            "cpu:math=fast",
+        ] {
             assert!(text.parse::<Spec>().is_err(), "{text}");
         }
     }

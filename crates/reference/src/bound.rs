@@ -22,6 +22,44 @@ impl Expected {
     }
 }
 
+/// How coarsely a backend may round the f32 factors of a sum of products.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Math {
+    /// Not at all.
+    #[default]
+    Strict,
+    /// To 10 mantissa bits.
+    Tf32,
+    /// To 7 mantissa bits.
+    Bf16,
+}
+
+impl Math {
+    /// Every mode.
+    pub const ALL: [Math; 3] = [Math::Strict, Math::Tf32, Math::Bf16];
+
+    /// What users call it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Math::Strict => "strict",
+            Math::Tf32 => "tf32",
+            Math::Bf16 => "bf16",
+        }
+    }
+
+    /// [`rounded`], for terms that are products. Hardware may truncate a factor, so each can be off
+    /// by a whole unit.
+    pub(crate) fn bound(self, dtype: Dtype, roundings: usize, magnitude: f64) -> f64 {
+        let unit = match (self, dtype) {
+            (Math::Tf32, Dtype::F32) => 1.0 / 1024.0,
+            (Math::Bf16, Dtype::F32) => 1.0 / 128.0,
+            _ => 0.0,
+        };
+        let coarse = unit * (2.0 + unit) * magnitude;
+        coarse + rounded(dtype, roundings, magnitude + coarse)
+    }
+}
+
 /// The largest relative error of one rounding to a floating-point dtype.
 pub fn unit_roundoff(dtype: Dtype) -> f64 {
     if dtype == Dtype::F32 { f64::from(f32::EPSILON) / 2.0 } else { f64::EPSILON / 2.0 }

@@ -10,5 +10,5 @@ mod families;
 mod sum;
 
 pub use array::{Array, Run, axes_last, decode, encode, runs, stored};
-pub use bound::{Expected, unit_roundoff};
+pub use bound::{Expected, Math, unit_roundoff};
 pub use families::{Reference, references};

@@ -3,7 +3,7 @@
 use console::Style;
 use etalon_results::{Rate, Record, Status};
 
-use crate::text::{duration, three_digits};
+use crate::text::{duration, printable, three_digits};
 
 /// The parts of a cell, which share lines where there is room.
 #[derive(Clone, Debug, Default)]
@@ -56,8 +56,9 @@ impl Cell {
             (Some(Rate::Gbps), _, Some(rate)) => format!("{} GB/s", three_digits(rate)),
             _ => String::new(),
         };
-        let verdict =
-            format!("{}{}", record.status.word(), if record.noisy { " noisy" } else { "" });
+        let words =
+            [Some(record.status.word()), record.math.as_deref(), record.noisy.then_some("noisy")];
+        let verdict = printable(&words.into_iter().flatten().collect::<Vec<_>>().join(" "));
         let verdict = record
             .speedup
             .map_or(verdict.clone(), |speedup| format!("{} {verdict}", ratio(speedup)));

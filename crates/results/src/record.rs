@@ -52,6 +52,8 @@ pub struct Record {
     pub batch: Option<u64>,
     /// The times that are outside `time_ns`.
     pub setup_ns: Option<Setup>,
+    /// The reduced precision that the user allowed, such as `tf32`.
+    pub math: Option<String>,
     /// How the output was checked, and how far off it was.
     pub check: Option<Check>,
     /// What the user should know about this result.

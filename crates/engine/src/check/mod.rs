@@ -8,7 +8,7 @@ mod pattern;
 mod stray;
 mod tally;
 
-use etalon_reference::{Array, references};
+use etalon_reference::{Array, Math, references};
 use etalon_results::Check;
 
 use self::expectation::Expectation;
@@ -25,6 +25,7 @@ pub(crate) const NOT_RETURNED: u8 = 0xEE;
 pub(crate) struct Judge<'a> {
     layout: &'a Layout,
     inputs: Inputs,
+    math: Math,
     staged: Vec<&'a [u8]>,
     expectations: Vec<Expectation<'a>>,
 }
@@ -42,16 +43,21 @@ impl<'a> Judge<'a> {
     pub(crate) fn new(
         layout: &'a Layout,
         inputs: Inputs,
+        math: Math,
         staged: &'a [u8],
         stream: Stream,
     ) -> Judge<'a> {
         let staged = layout.buffers(staged);
-        let references = references(&layout.step(), layout.case.signature().timed, &staged)
+        let references = references(&layout.step(), layout.case.signature().timed, math, &staged)
             .expect("a reference, and the memory for it");
         let expectations = (references.into_iter().zip(layout.outputs()))
             .map(|(reference, output)| Expectation::new(reference, &output.shape, stream))
             .collect();
-        Judge { layout, inputs, staged, expectations }
+        Judge { layout, inputs, math, staged, expectations }
+    }
+
+    pub(crate) fn math(&self) -> Math {
+        self.math
     }
 
     pub(crate) fn inputs(&self) -> Inputs {

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::bound::{is_exact, rounded};
 use crate::sum::{Profile, dot};
-use crate::{Array, Expected, Reference, axes_last};
+use crate::{Array, Expected, Math, Reference, axes_last};
 
 /// Vectors of one length, one after another.
 struct Lines {
@@ -39,6 +39,7 @@ impl Lines {
 /// `alpha * A * B + beta * C`.
 pub(super) struct Product {
     dtype: Dtype,
+    math: Math,
     alpha: f64,
     beta: f64,
     a_rows: Lines,
@@ -49,7 +50,7 @@ pub(super) struct Product {
 }
 
 impl Product {
-    pub(super) fn new(step: &Step, buffers: &[&[u8]]) -> Result<Product> {
+    pub(super) fn new(step: &Step, math: Math, buffers: &[&[u8]]) -> Result<Product> {
         let Gemm { a, b, c, alpha, beta, .. } = Gemm::read(step)?;
         let a_rows = Lines::rows_of(&Array::new(&a, buffers))?;
         let b_columns = Lines::rows_of(&Array::new(&axes_last(&b, &[0]), buffers))?;
@@ -58,7 +59,7 @@ impl Product {
             + beta.abs() * c_rows.as_ref().map_or(0.0, |c| c.most(|p| p.largest));
         let exact = [&a_rows, &b_columns].into_iter().chain(&c_rows).all(Lines::integers)
             && is_exact(&[alpha, beta], largest);
-        Ok(Product { dtype: c.dtype, alpha, beta, a_rows, b_columns, c_rows, exact })
+        Ok(Product { dtype: c.dtype, math, alpha, beta, a_rows, b_columns, c_rows, exact })
     }
 
     /// From the value and magnitude of the dot product and of C.
@@ -66,7 +67,8 @@ impl Product {
         let value = self.alpha * product.0 + self.beta * c.0;
         let magnitude = self.alpha.abs() * product.1 + self.beta.abs() * c.1;
         // A term is rounded as a product, by alpha, and in at most `terms` additions.
-        let bound = if self.exact { 0.0 } else { rounded(self.dtype, terms + 2, magnitude) };
+        let bound =
+            if self.exact { 0.0 } else { self.math.bound(self.dtype, terms + 2, magnitude) };
         (Expected { value, bound }, magnitude)
     }
 }

@@ -10,7 +10,7 @@ mod transform;
 use etalon_core::{Result, Step};
 use etalon_ops::Timed;
 
-use crate::Expected;
+use crate::{Expected, Math};
 
 /// What one output of a step must hold.
 pub trait Reference: Sync {
@@ -35,16 +35,17 @@ pub trait Reference: Sync {
 pub fn references<'a>(
     step: &Step,
     timed: Timed,
+    math: Math,
     buffers: &[&'a [u8]],
 ) -> Result<Vec<Box<dyn Reference + 'a>>> {
     let only: Box<dyn Reference> = match step.op() {
-        "gemm" => Box::new(blas::Product::new(step, buffers)?),
+        "gemm" => Box::new(blas::Product::new(step, math, buffers)?),
         "sigmoid" => Box::new(transform::Mapped::new(step, buffers, transform::sigmoid)?),
         "add" => Box::new(pairwise::Paired::new(step, buffers, pairwise::add)?),
         "less" => Box::new(pairwise::Paired::new(step, buffers, pairwise::less)?),
         "sum" => Box::new(accumulation::Total::sum(step, buffers)?),
         "mean" => Box::new(accumulation::Total::mean(step, buffers)?),
-        "convolve" => Box::new(signal::Convolution::new(step, buffers)?),
+        "convolve" => Box::new(signal::Convolution::new(step, math, buffers)?),
         "linear_view" | "put_scalar" => Box::new(memory::Stored::new(step, timed, buffers)?),
         _ => return Err(step.unsupported()),
     };
@@ -78,7 +79,10 @@ pub(crate) mod testing {
         let step = Step::new(case.op().name, signature.attributes, operands.collect());
         let output = step.operands().iter().rfind(|o| o.flags.contains(etalon_core::Flags::WRITE));
         let buffers: Vec<&[u8]> = data.iter().map(|data| bytemuck::cast_slice(data)).collect();
-        check(&*references(&step, signature.timed, &buffers).unwrap()[0], output.unwrap().count())
+        check(
+            &*references(&step, signature.timed, Math::Strict, &buffers).unwrap()[0],
+            output.unwrap().count(),
+        )
     }
 
     pub(crate) fn expected(id: &str, data: &[&[f32]]) -> Vec<Expected> {

@@ -2,11 +2,12 @@ use etalon_core::{Dtype, Result, Step};
 
 use crate::bound::{is_exact, rounded};
 use crate::sum::{Profile, dot};
-use crate::{Array, Expected, Reference};
+use crate::{Array, Expected, Math, Reference};
 
 /// A full 1-D convolution.
 pub(super) struct Convolution {
     dtype: Dtype,
+    math: Math,
     /// The longer input.
     long: Vec<f64>,
     /// The shorter input, reversed, which makes each output a dot product.
@@ -16,7 +17,7 @@ pub(super) struct Convolution {
 }
 
 impl Convolution {
-    pub(super) fn new(step: &Step, buffers: &[&[u8]]) -> Result<Convolution> {
+    pub(super) fn new(step: &Step, math: Math, buffers: &[&[u8]]) -> Result<Convolution> {
         let mut inputs =
             [step.operand("x")?, step.operand("y")?].map(|o| Array::new(o, buffers).to_vec());
         inputs.sort_by_key(Vec::len);
@@ -27,7 +28,7 @@ impl Convolution {
             && of_long.integers
             && is_exact(&[1.0], of_short.absolute_sum * of_long.largest);
         let nonzero = of_short.nonzero.min(of_long.nonzero);
-        Ok(Convolution { dtype: step.operand("z")?.dtype, long, short, nonzero, exact })
+        Ok(Convolution { dtype: step.operand("z")?.dtype, math, long, short, nonzero, exact })
     }
 
     /// Element `j` of the long input convolved with a reversed kernel.
@@ -37,7 +38,7 @@ impl Convolution {
         let overlap = first + kernel.len() - 1 - j..first + kernel.len() - 1 - j + long.len();
         let (value, magnitude) = dot(self.dtype, long, &kernel[overlap.clone()], &sizes[overlap]);
         let terms = self.nonzero.min(long.len());
-        let bound = if self.exact { 0.0 } else { rounded(self.dtype, terms, magnitude) };
+        let bound = if self.exact { 0.0 } else { self.math.bound(self.dtype, terms, magnitude) };
         (Expected { value, bound }, magnitude)
     }
 }

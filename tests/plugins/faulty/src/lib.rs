@@ -31,6 +31,8 @@ impl Backend for Faulty {
         let accident = Accident::new(options)?;
         accident.happen("open")?;
         let fault: String = options.get("fault")?.unwrap_or_default();
+        // Accepted, so that tests can allow a fault of precision.
+        options.get::<String>("math")?;
         let timer = options.get("timer")?.unwrap_or(false).then(|| [Instant::now(); 2]);
         Ok(Faulty { fault, accident, timer })
     }

@@ -18,13 +18,14 @@ pub struct Run {
 }
 
 impl Run {
-    fn position(self, index: usize) -> usize {
+    /// Where one of its elements is in the buffer.
+    pub fn position(self, index: usize) -> usize {
         self.at.wrapping_add_signed(index as isize * self.stride)
     }
 }
 
 /// Where the elements with these flat, row-major indices are, in that order.
-pub fn runs(operand: &Operand, mut flat: Range<usize>) -> impl Iterator<Item = Run> {
+pub fn runs(operand: &Operand, mut flat: Range<usize>) -> impl Iterator<Item = Run> + use<> {
     // Innermost first. Axes that continue one another are merged, which makes runs long.
     let mut axes: Vec<(usize, isize)> = Vec::new();
     for (&size, &stride) in operand.shape.iter().zip(&operand.strides).rev() {
@@ -61,6 +62,15 @@ pub fn stored(operand: &Operand) -> Operand {
     Operand { shape, strides, offset: operand.span().start, ..operand.clone() }
 }
 
+/// The unbroken stretches of its buffer that an operand's elements fill, from low to high.
+pub fn stretches(operand: &Operand) -> impl Iterator<Item = Range<usize>> + use<> {
+    let stored = stored(operand);
+    runs(&stored, 0..stored.count()).flat_map(|run| {
+        let together = if run.stride == 1 { run.len } else { 1 };
+        (0..run.len).step_by(together).map(move |i| run.position(i)..run.position(i) + together)
+    })
+}
+
 /// The same elements with these axes moved to the end, so that a line along them is a flat range.
 pub fn axes_last(operand: &Operand, axes: &[usize]) -> Operand {
     let mut order: Vec<usize> = (0..operand.shape.len()).collect();
@@ -70,7 +80,7 @@ pub fn axes_last(operand: &Operand, axes: &[usize]) -> Operand {
 }
 
 /// Reads a run of a buffer into `values`, which is as long.
-pub fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
+fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
     fn typed<T: Pod + Into<f64>>(buffer: &[u8], run: Run, values: &mut [f64]) {
         let elements: &[T] = cast_slice(buffer);
         if run.stride == 1 {

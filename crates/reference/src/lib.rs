@@ -9,6 +9,6 @@ mod bound;
 mod families;
 mod sum;
 
-pub use array::{Array, Run, axes_last, decode, encode, runs, stored};
+pub use array::{Array, Run, axes_last, encode, runs, stored, stretches};
 pub use bound::{Expected, Math, unit_roundoff};
 pub use families::{Reference, references};

@@ -1,10 +1,11 @@
 //! The kinds of input, each of which exposes faults that the others let through.
 
 use std::fmt;
+use std::ops::Range;
 
 use etalon_core::{Flags, Operand};
 use etalon_ops::Numerics;
-use etalon_reference::{Run, axes_last, encode, runs, stored};
+use etalon_reference::{Run, axes_last, encode, runs, stored, stretches};
 use rayon::prelude::*;
 
 use super::pattern::Pattern;
@@ -74,12 +75,8 @@ pub(crate) fn stage(layout: &Layout, inputs: Inputs, stream: Stream, staged: &mu
             Pattern::Padding.fill(operand, buffer);
         }
         if !operand.flags.contains(Flags::READ) {
-            for Run { at, stride, len } in runs(&stored, 0..stored.count()) {
-                let together = if stride == 1 { len } else { 1 };
-                for first in (0..len).step_by(together).map(|step| at + step * stride as usize) {
-                    Pattern::Unwritten
-                        .fill(operand, &mut buffer[first * size..][..together * size]);
-                }
+            for Range { start, end } in stretches(operand) {
+                Pattern::Unwritten.fill(operand, &mut buffer[start * size..end * size]);
             }
             continue;
         }

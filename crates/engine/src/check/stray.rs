@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use etalon_core::{Flags, Operand};
-use etalon_reference::{Run, runs, stored};
+use etalon_reference::{runs, stretches};
 
 use super::{NOT_RETURNED, element_name};
 
@@ -20,7 +20,7 @@ pub(super) fn find(operand: &Operand, before: &[u8], after: &[u8]) -> Option<Str
     };
     let end = before.len() / size;
     let changed = match operand.flags.contains(Flags::WRITE) {
-        true => gaps(&stored(operand), end).find_map(changed_in),
+        true => gaps(operand, end).find_map(changed_in),
         false => changed_in(0..end),
     }?;
 
@@ -43,23 +43,15 @@ pub(super) fn find(operand: &Operand, before: &[u8], after: &[u8]) -> Option<Str
 }
 
 /// The stretches of a buffer of `end` elements that lie outside an operand.
-fn gaps(stored: &Operand, end: usize) -> impl Iterator<Item = Range<usize>> {
-    let pieces = runs(stored, 0..stored.count()).flat_map(|Run { at, stride, len }| {
-        let together = if stride == 1 { len } else { 1 };
-        (0..len)
-            .step_by(together)
-            .map(move |step| at + step * stride as usize)
-            .map(move |at| at..at + together)
-    });
-    pieces
+fn gaps(operand: &Operand, end: usize) -> impl Iterator<Item = Range<usize>> {
+    stretches(operand)
         .chain(std::iter::once(end..end))
         .scan(0, |covered, piece| Some(std::mem::replace(covered, piece.end)..piece.start))
 }
 
 /// Which of the operand's elements is at this position of its buffer.
 fn flat_index(operand: &Operand, position: usize) -> Option<usize> {
-    let positions = runs(operand, 0..operand.count()).flat_map(|run| {
-        (0..run.len as isize).map(move |step| run.at.wrapping_add_signed(step * run.stride))
-    });
-    positions.into_iter().position(|at| at == position)
+    runs(operand, 0..operand.count())
+        .flat_map(|run| (0..run.len).map(move |index| run.position(index)))
+        .position(|at| at == position)
 }

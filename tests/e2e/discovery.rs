@@ -120,6 +120,8 @@ fn an_unusable_plugin_fails_a_run_only_if_it_was_asked_for() {
         .run(&format!("-r gemm/size=4 -b '{}'", broken.display()))
         .exits(4)
         .says("is missing: the file is truncated");
+    let ran = sandbox.run("-r gemm/size=4 --require absent").exits(4).says("skipped: driverless");
+    assert_eq!(ran.stderr.matches("broken.so").count(), 1);
     sandbox.run("-r gemm/size=4 -b ndaray").exits(4).says("did you mean ndarray?");
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use etalon_host::{Catalog, Launcher, Offer, Source};
+use etalon_host::{Catalog, Launcher, Offer, Rejected, Source};
 use etalon_ops::suggestion;
 
 use crate::{Error, Spec};
@@ -92,6 +92,16 @@ impl Lineup {
         self.missing.insert(spec.label.clone().unwrap_or_else(|| spec.target.clone()), reason);
     }
 
+    /// Notes each of these files once.
+    fn skip<'a>(&mut self, files: impl Iterator<Item = &'a Rejected>) {
+        for Rejected { file, reason, .. } in files {
+            let entry = (file.display().to_string(), reason.clone());
+            if !self.skipped.contains(&entry) {
+                self.skipped.push(entry);
+            }
+        }
+    }
+
     fn add_named(&mut self, catalog: &Catalog, spec: &Spec) {
         if let Some(offer) =
             catalog.offers.iter().find(|offer| offer.description.name == spec.target)
@@ -104,8 +114,7 @@ impl Lineup {
         );
         let hint = if hint.is_empty() { "; `etalon backends` shows what was found" } else { &hint };
         // It may well be in a file that did not load.
-        let unusable = catalog.rejected.iter().filter(|rejected| rejected.name.is_none());
-        self.skipped = unusable.map(|r| (r.file.display().to_string(), r.reason.clone())).collect();
+        self.skip(catalog.rejected.iter().filter(|rejected| rejected.name.is_none()));
         self.miss(spec, format!("no plugin offers it{hint}"));
     }
 
@@ -159,9 +168,7 @@ impl Lineup {
                 Err(reason) => self.skipped.push((offer.description.name.clone(), reason)),
             }
         }
-        let rejected =
-            catalog.rejected.iter().map(|r| (r.file.display().to_string(), r.reason.clone()));
-        self.skipped.extend(rejected);
+        self.skip(catalog.rejected.iter());
         // The first is the baseline, and it should not depend on the names of files.
         let built_in = launcher.offers(&Source::BuiltIn).unwrap_or_default();
         let rank =

@@ -97,6 +97,12 @@ pub struct RunArgs {
     /// Time allocation and transfers too
     #[arg(long)]
     pub roundtrip: bool,
+    /// Push the operands out of all caches before each trial
+    #[arg(long)]
+    pub cold: bool,
+    /// Log each backend's driver and library calls, in a file for each result under logs/
+    #[arg(long)]
+    pub api_log: bool,
     /// The seed of all inputs
     #[arg(long, default_value_t = 0)]
     pub seed: u64,

@@ -13,6 +13,7 @@
 
 #define ETALON_CORE_1 "core.1"
 #define ETALON_TIMER_1 "timer.1"
+#define ETALON_TRACE_1 "trace.1"
 
 /**
  * Returns the table of that name, which must last for ever, or NULL for any name that the plugin
@@ -93,8 +94,9 @@ typedef struct EtalonReply {
                  EtalonDeviceKind kind,
                  uint64_t memory_bytes);
   /**
-   * In `open`: records a fact with the run. `threads` is the count in effect, `device` names
-   * the device in use, and `library` is the path of a library, which the host hashes.
+   * In `open`: records a fact with the run. The host reads these: `threads` is the count in
+   * effect; `device` names the device in use, `device_kind` is `cpu`, `gpu` or `other`, and
+   * `cache_bytes` is the size of that device's largest cache; `library` is a file to hash.
    */
   void (*fact)(const struct EtalonReply *reply, const char *key, const char *value);
   /**
@@ -385,5 +387,38 @@ typedef struct EtalonTimer1 {
    */
   EtalonStatus (*elapsed)(void *session, uint64_t *nanoseconds, const struct EtalonReply *reply);
 } EtalonTimer1;
+
+/**
+ * Where a plugin reports its calls into a driver or library. It lasts for ever, and any thread may
+ * use it. The host copies each string at once, and adds the time, the thread and the duration.
+ */
+typedef struct EtalonTracer {
+  /**
+   * The host's own.
+   */
+  void *context;
+  /**
+   * Just before a call. `device` is an index among those that `devices` lists, or -1.
+   */
+  void (*begin)(const struct EtalonTracer *tracer,
+                int32_t device,
+                const char *function,
+                const char *arguments);
+  /**
+   * Just after it, on the same thread. Calls may nest.
+   */
+  void (*end)(const struct EtalonTracer *tracer, const char *status);
+} EtalonTracer;
+
+/**
+ * The optional table `trace.1`, for `--api-log`. No entry may be null.
+ */
+typedef struct EtalonTrace1 {
+  /**
+   * From now on, the plugin reports to this tracer; to none, as at first, if it is null. The host
+   * calls this between other calls, even before `open`, and sets none while it times.
+   */
+  void (*set)(const struct EtalonTracer *tracer);
+} EtalonTrace1;
 
 #endif  /* ETALON_H */

@@ -13,6 +13,10 @@ pub const QUERY_SYMBOL: &CStr = c"etalon_query";
 pub const CORE_1: &CStr = c"core.1";
 /// The query for [`Timer1`].
 pub const TIMER_1: &CStr = c"timer.1";
+/// The query for [`Trace1`].
+pub const TRACE_1: &CStr = c"trace.1";
+/// What a [`Tracer`] takes for a call that is on no device.
+pub const NO_DEVICE: i32 = -1;
 /// Put before a table's name, queries its `abi_stable` 0.11 `TypeLayout`.
 pub const LAYOUT_PREFIX: &str = "layout.";
 
@@ -198,8 +202,9 @@ pub struct Reply {
         kind: DeviceKind,
         memory_bytes: u64,
     ),
-    /// In `open`: records a fact with the run. `threads` is the count in effect, `device` names
-    /// the device in use, and `library` is the path of a library, which the host hashes.
+    /// In `open`: records a fact with the run. The host reads these: `threads` is the count in
+    /// effect; `device` names the device in use, `device_kind` is `cpu`, `gpu` or `other`, and
+    /// `cache_bytes` is the size of that device's largest cache; `library` is a file to hash.
     pub fact: unsafe extern "C" fn(reply: *const Reply, key: *const c_char, value: *const c_char),
     /// In any call: gives the reason for a status other than OK, and returns that status.
     pub fail:
@@ -322,4 +327,31 @@ pub struct Timer1 {
             reply: *const Reply,
         ) -> Status,
     >,
+}
+
+/// Where a plugin reports its calls into a driver or library. It lasts for ever, and any thread may
+/// use it. The host copies each string at once, and adds the time, the thread and the duration.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Tracer {
+    /// The host's own.
+    pub context: *mut c_void,
+    /// Just before a call. `device` is an index among those that `devices` lists, or -1.
+    pub begin: unsafe extern "C" fn(
+        tracer: *const Tracer,
+        device: i32,
+        function: *const c_char,
+        arguments: *const c_char,
+    ),
+    /// Just after it, on the same thread. Calls may nest.
+    pub end: unsafe extern "C" fn(tracer: *const Tracer, status: *const c_char),
+}
+
+/// The optional table `trace.1`, for `--api-log`. No entry may be null.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Trace1 {
+    /// From now on, the plugin reports to this tracer; to none, as at first, if it is null. The host
+    /// calls this between other calls, even before `open`, and sets none while it times.
+    pub set: Option<unsafe extern "C" fn(tracer: *const Tracer)>,
 }

@@ -23,7 +23,7 @@ impl Device {
 
 /// Keys and values that are recorded with a run, such as a library's version.
 ///
-/// `device` names the device in use, and `library` is the path of a library, which the host hashes.
+/// Those that the host reads itself are listed at [`Reply::fact`](crate::abi::Reply::fact).
 pub type Facts = Vec<(String, String)>;
 
 /// One implementation of some ops. Export it with [`export_backend!`](crate::export_backend).

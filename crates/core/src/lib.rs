@@ -11,8 +11,11 @@ mod dtype;
 mod error;
 #[doc(hidden)]
 pub mod export;
+#[cfg(feature = "library")]
+pub mod library;
 mod options;
 mod step;
+pub mod trace;
 
 pub use abi::{DeviceKind, Dtype, Flags, Status};
 pub use backend::{Backend, Device, Facts};

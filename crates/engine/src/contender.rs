@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use etalon_core::Status as PluginStatus;
-use etalon_host::{Exchange, Failure, Launch, Launcher, Source, Worker};
+use etalon_core::{Device, DeviceKind, Status as PluginStatus};
+use etalon_host::{Caches, Exchange, Failure, Launch, Launcher, Source, Trace, Worker};
 use etalon_results::{BackendInfo, Status};
 
 use crate::error::Interrupted;
@@ -61,6 +61,10 @@ pub(crate) struct Contender {
     pub(crate) info: BackendInfo,
     /// The folder of the run, and the log within it.
     pub(crate) log: Option<(PathBuf, String)>,
+    /// Where its workers report their calls, if the run keeps API logs.
+    pub(crate) trace: Option<Trace>,
+    /// Listed only for those logs, and for cold trials.
+    pub(crate) devices: Vec<Device>,
     /// By the id of the accumulating case.
     pub(crate) repeats: HashMap<String, Repeats>,
     worker: Option<Worker>,
@@ -86,6 +90,8 @@ impl Contender {
             choice: choice.clone(),
             info,
             log: None,
+            trace: None,
+            devices: Vec::new(),
             repeats: HashMap::new(),
             worker: None,
             unopened: None,
@@ -100,6 +106,16 @@ impl Contender {
             .get("threads")
             .and_then(|count| count.parse().ok())
             .unwrap_or(self.info.cpus.len())
+    }
+
+    /// The caches on the device in use or, if it does not say which that is, on any that it lists.
+    pub(crate) fn caches(&self) -> Caches {
+        let is_host = match self.info.facts.get("device_kind") {
+            Some(kind) => *kind == DeviceKind::CPU.to_string(),
+            None => self.devices.iter().all(|device| device.kind == DeviceKind::CPU),
+        };
+        let bytes = self.info.facts.get("cache_bytes").and_then(|bytes| bytes.parse().ok());
+        if is_host { Caches::Host } else { Caches::Device { bytes } }
     }
 
     /// Opens the backend ahead of the first case, which pays for any crash or hang. Gives the
@@ -128,6 +144,7 @@ impl Contender {
             timeout: workshop.timeout,
             log: self.log.as_ref().map(|(folder, log)| folder.join(log)),
             exchange: &workshop.exchange,
+            trace: self.trace.as_ref(),
         };
         let spawned = workshop.launcher.spawn(launch);
         self.worker = Some(spawned.map_err(|failure| Mishap { failure, output: String::new() })?);

@@ -4,6 +4,7 @@
 //! the worker.
 #![forbid(unsafe_code)]
 
+mod api_log;
 mod attempt;
 mod check;
 mod contender;

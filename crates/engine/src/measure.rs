@@ -128,7 +128,8 @@ impl Measurement<'_> {
                 Moment::Roundtrip => {
                     // A round trip fetches only the outputs.
                     judge.copy_staged(returned);
-                    attempt.turn(|worker| worker.time(Block { trials: 1, ..self.block(false) }))?;
+                    let block = Block { trials: 1, traced: true, ..self.block(false) };
+                    attempt.turn(|worker| worker.time(block))?;
                 }
                 _ => attempt.call_once(self.layout, returned)?,
             }
@@ -164,6 +165,8 @@ impl Measurement<'_> {
             batch: 1,
             by_repeat_count,
             roundtrip: self.is_roundtrip(),
+            cold: None,
+            traced: false,
             calls_between_restores: self.layout.case.signature().calls_between_restores,
         }
     }
@@ -190,7 +193,9 @@ impl Measurement<'_> {
                 }
             }
         }
-        let (block, call) = (self.block(proven && !self.is_roundtrip()), attempt.quickest_call);
+        let cold = self.timing.cold.then(|| attempt.contender.caches());
+        let block = Block { cold, ..self.block(proven && !self.is_roundtrip()) };
+        let call = attempt.quickest_call;
         attempt.pace = attempt.turn(|worker| calibrate(block, call, |block| worker.time(block)))?;
         if attempt.pace.is_some_and(|pace| pace.skips_repeats) {
             let warning =

@@ -64,6 +64,7 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
             Timed::Allocation => results::Timed::Allocation,
             Timed::Write { .. } => results::Timed::Write,
         },
+        cold: run.timing.cold,
         math: Some(contender.choice.spec.math)
             .filter(|&math| math != Math::Strict)
             .map(|math| math.word().to_owned()),
@@ -131,6 +132,7 @@ fn command(run: &Run, selected: &Selected, contender: &Contender) -> String {
         &seed,
     ];
     words.extend(run.timing.roundtrip.then_some("--roundtrip"));
+    words.extend(run.timing.cold.then_some("--cold"));
     words.extend(run.plugins.iter().flat_map(|folder| ["--plugins", folder]));
     // Shells need no quotes around the `=` and `,` that fill specs and ids, though shlex adds them.
     let is_plain =

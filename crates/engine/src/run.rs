@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use etalon_host::{Exchange, Launcher, allowed_cpus};
+use etalon_host::{Exchange, Launcher, Trace, allowed_cpus};
 use etalon_ops::{Case, Timed};
 use etalon_results::{self as results, FORMAT, Machine, Record, Run, State, Status, Store, Timing};
 
+use crate::api_log::ApiLog;
 use crate::attempt::Attempt;
 use crate::contender::{Contender, Workshop};
 use crate::layout::Layout;
@@ -118,7 +119,8 @@ impl Plan {
         {
             tell(Event::Case { index, done: done / total });
             let is_last = index + 1 == self.cases.len();
-            let records = self.run_case(&workshop, &run, selected, &mut contenders, is_last)?;
+            let mut records = self.run_case(&workshop, &run, selected, &mut contenders, is_last)?;
+            save_api_logs(store.folder(), index, &contenders, &mut records)?;
             store.append(&records)?;
             tell(Event::Results(&records));
             outcome.statuses.extend(records.iter().map(|record| record.status));
@@ -184,6 +186,13 @@ impl Plan {
         for (index, mut contender) in self.contenders(&allowed_cpus()?).into_iter().enumerate() {
             contender.log =
                 Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
+            contender.trace = self.timing.api_log.then(Trace::new).transpose()?;
+            if self.timing.api_log || self.timing.cold {
+                // Not by its own worker, where listing might load a library that it does not use.
+                let listed =
+                    workshop.launcher.devices(std::slice::from_ref(&contender.choice.offer));
+                contender.devices = listed.into_iter().flatten().flatten().collect();
+            }
             if let Some(reason) = contender.start(workshop)? {
                 run.missing.insert(contender.info.label, reason);
                 continue;
@@ -239,6 +248,28 @@ impl Plan {
         };
         timing + 7.0 * call + cost.bytes / 2e8
     }
+}
+
+/// Gives each result of the case at `index` its log, if the run keeps them.
+fn save_api_logs(
+    folder: &Path,
+    index: usize,
+    contenders: &[Contender],
+    records: &mut [Record],
+) -> Result<(), Error> {
+    for (number, Contender { trace, info, devices, .. }) in (1..).zip(contenders) {
+        let is_its = |record: &&mut Record| {
+            record.backend == info.label && record.threads_requested == info.threads_requested
+        };
+        if let (Some(trace), Some(record)) = (trace, records.iter_mut().find(is_its)) {
+            let title = record.name.as_ref().unwrap_or(&record.case);
+            let name = Store::api_log_name((index + 1, title), (number, &info.label));
+            ApiLog { record, backend: info, devices, traced: &trace.take()? }
+                .save(&folder.join(&name))?;
+            record.api_log = Some(name);
+        }
+    }
+    Ok(())
 }
 
 /// `tested` are the backends that supported a case that counts.

@@ -1,4 +1,4 @@
-//! Which CPUs workers are pinned to.
+//! Which CPUs workers are pinned to, and what caches those have.
 
 use std::collections::HashMap;
 use std::{fs, io};
@@ -17,6 +17,22 @@ pub fn allowed_cpus() -> io::Result<Vec<usize>> {
         .unwrap_or_else(|_| format!("{cpu}"))
     };
     Ok(whole_cores_first(allowed.map(|cpu| (cpu, core(cpu)))))
+}
+
+/// The bytes in all the data caches that serve these CPUs, if the kernel lists them.
+pub(crate) fn cache_bytes(cpus: &[usize]) -> Option<usize> {
+    let mut sizes = HashMap::new();
+    for cpu in cpus {
+        for entry in fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}/cache")).ok()?.flatten()
+        {
+            let read = |name| fs::read_to_string(entry.path().join(name)).unwrap_or_default();
+            let kibibytes = read("size").trim().trim_end_matches('K').parse::<usize>();
+            if let (Ok(kibibytes), false) = (kibibytes, read("type").starts_with("Instruction")) {
+                sizes.insert((read("level"), read("shared_cpu_list")), kibibytes << 10);
+            }
+        }
+    }
+    Some(sizes.values().sum()).filter(|&bytes| bytes > 0)
 }
 
 /// One hardware thread of every core comes before a second one of any. CPU 0 takes most interrupts,

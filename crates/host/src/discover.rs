@@ -147,7 +147,13 @@ impl Launcher {
         ask: impl FnOnce(&mut Worker) -> Result<T, Failure>,
     ) -> Result<T, String> {
         let exchange = Exchange::new().map_err(|error| error.to_string())?;
-        let launch = Launch { cpus: &[], timeout: PROBE_TIMEOUT, log: None, exchange: &exchange };
+        let launch = Launch {
+            cpus: &[],
+            timeout: PROBE_TIMEOUT,
+            log: None,
+            exchange: &exchange,
+            trace: None,
+        };
         let mut worker = self.spawn(launch).map_err(|failure| failure.to_string())?;
         let answer = worker.load(source).and_then(|()| ask(&mut worker));
         answer.map_err(|failure| match failure.refusal(Status::UNAVAILABLE) {

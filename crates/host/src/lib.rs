@@ -10,6 +10,7 @@ mod exchange;
 mod failure;
 mod output;
 mod protocol;
+mod trace;
 mod worker;
 
 pub use child::serve;
@@ -17,5 +18,6 @@ pub use cpus::allowed_cpus;
 pub use discover::{Catalog, Offer, Rejected, plugin_folders};
 pub use exchange::{Exchange, Mapped};
 pub use failure::{Failure, Phase};
-pub use protocol::{Block, Description, Region, Sample, Source, Work};
+pub use protocol::{Block, Caches, Description, Region, Sample, Source, Work};
+pub use trace::{Call, Trace, Traced};
 pub use worker::{Launch, Launcher, WORKER_ARGUMENT, Worker};

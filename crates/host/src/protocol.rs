@@ -95,8 +95,24 @@ pub struct Block {
     pub by_repeat_count: bool,
     /// Whether each call allocates, transfers and frees its operands.
     pub roundtrip: bool,
+    /// The caches that the operands are pushed out of before each trial.
+    pub cold: Option<Caches>,
+    /// Whether the calls are traced, which is only for a block whose times are not used.
+    pub traced: bool,
     /// In-place operands are restored, between trials, before they see more calls than this.
     pub calls_between_restores: u64,
+}
+
+/// The caches that can hold a backend's operands.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Caches {
+    /// Those of the worker's CPUs.
+    Host,
+    /// Those, and a device's own.
+    Device {
+        /// The size of the device's, if it is known.
+        bytes: Option<usize>,
+    },
 }
 
 /// The time of one trial.

@@ -22,7 +22,7 @@ use nix::unistd::{Pid, getppid};
 
 use crate::output::Output;
 use crate::protocol::{self, Answer, Request, Response};
-use crate::{Block, Description, Exchange, Failure, Phase, Region, Sample, Source, Work};
+use crate::{Block, Description, Exchange, Failure, Phase, Region, Sample, Source, Trace, Work};
 
 /// The first argument that tells the program to call [`serve`](crate::serve) with the others.
 pub const WORKER_ARGUMENT: &str = "--worker";
@@ -52,6 +52,8 @@ pub struct Launch<'a> {
     pub log: Option<PathBuf>,
     /// The memory that carries its operands.
     pub exchange: &'a Exchange,
+    /// Where it reports its calls, if anywhere.
+    pub trace: Option<&'a Trace>,
 }
 
 impl Launcher {
@@ -60,13 +62,14 @@ impl Launcher {
         let (channel, theirs) = UnixStream::pair()?;
         let (printed, prints) = io::pipe()?;
         let Exchange { staged, returned } = launch.exchange;
-        let inherited = [theirs.as_raw_fd(), staged.as_raw_fd(), returned.as_raw_fd()];
+        let mut inherited = vec![theirs.as_raw_fd(), staged.as_raw_fd(), returned.as_raw_fd()];
+        inherited.extend(launch.trace.map(|trace| trace.0.as_raw_fd()));
         let mut cpus = CpuSet::new();
         launch.cpus.iter().try_for_each(|&cpu| cpus.set(cpu)).map_err(io::Error::from)?;
         let (pinned, parent) = (!launch.cpus.is_empty(), Pid::this());
 
         let mut command = Command::new(&self.program);
-        command.arg(WORKER_ARGUMENT).args(inherited.map(|fd| fd.to_string()));
+        command.arg(WORKER_ARGUMENT).args(inherited.iter().map(ToString::to_string));
         command.stdin(Stdio::null()).stdout(prints.try_clone()?).stderr(prints);
         // A group of its own, so that Ctrl-C reaches only the parent and does not look like a crash.
         command.process_group(0);
@@ -80,7 +83,7 @@ impl Launcher {
             if pinned {
                 sched_setaffinity(Pid::from_raw(0), &cpus)?;
             }
-            for fd in inherited {
+            for &fd in &inherited {
                 // SAFETY: the parent keeps these open until `spawn` returns.
                 fcntl(unsafe { BorrowedFd::borrow_raw(fd) }, FcntlArg::F_SETFD(FdFlag::empty()))?;
             }

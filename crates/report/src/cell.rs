@@ -69,6 +69,20 @@ impl Cell {
         }
     }
 
+    /// What a backend with a device of its own spent outside the timed calls.
+    pub(crate) fn of_setup(record: &Record) -> Option<Cell> {
+        let setup = record.device_time_ns.and(record.setup_ns)?;
+        Some(Cell::stacked([
+            format!(
+                "compile {}, first call {}",
+                duration(setup.prepare),
+                duration(setup.first_call)
+            ),
+            format!("upload {}", duration(setup.upload)),
+            format!("download {}", duration(setup.download)),
+        ]))
+    }
+
     pub(crate) fn text(text: String) -> Cell {
         Cell::stacked([text, String::new(), String::new()])
     }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use etalon_results::{Record, Run, State, Status};
+use etalon_results::{BackendInfo, Record, Run, State, Status};
 
 use crate::text::{counted, printable};
 
 /// More are only counted: the stored results have them all.
 const FAILURES_SHOWN: usize = 20;
+const REASON_LINES: usize = 20;
 const OUTPUT_LINES: usize = 5;
 const INDENT: &str = "       ";
 
@@ -20,10 +21,14 @@ fn failure(record: &Record, width: usize) -> String {
         .initial_indent(INDENT)
         .subsequent_indent(INDENT)
         .break_words(false);
-    lines.push(textwrap::fill(&printable(record.reason.as_deref().unwrap_or_default()), reason));
+    // A reason of several lines ends with a compiler's log.
+    let mut reasons = record.reason.as_deref().unwrap_or_default().lines();
+    lines.push(textwrap::fill(&printable(reasons.next().unwrap_or_default()), reason));
+    lines.extend(reasons.take(REASON_LINES).map(|line| format!("{INDENT}| {}", printable(line))));
     let output: Vec<&str> = record.output.iter().flat_map(|output| output.lines()).collect();
     let last = &output[output.len().saturating_sub(OUTPUT_LINES)..];
     lines.extend(last.iter().map(|line| format!("{INDENT}| {}", printable(line))));
+    lines.extend(record.api_log.iter().map(|log| format!("{INDENT}API log: {}", printable(log))));
     lines.push(format!("{INDENT}{}", printable(&record.command)));
     lines.join("\n")
 }
@@ -38,7 +43,7 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
-    pub(crate) fn add(&mut self, record: &Record) {
+    pub(crate) fn add(&mut self, run: &Run, record: &Record) {
         *self.statuses.entry(record.status).or_default() += 1;
         self.noisy += usize::from(record.noisy);
         if record.status.is_failure() && self.failures.len() < FAILURES_SHOWN {
@@ -46,7 +51,14 @@ impl Notes {
         }
         self.warnings
             .extend(record.warnings.iter().map(|warning| format!("{}: {warning}", record.backend)));
-        if record.threads != record.threads_requested && record.time_ns.is_some() {
+        let is_off_the_host = |backend: &BackendInfo| {
+            let kind = backend.facts.get("device_kind");
+            backend.label == record.backend && kind.is_some_and(|kind| kind != "cpu")
+        };
+        if record.threads != record.threads_requested
+            && record.time_ns.is_some()
+            && !run.backends.iter().any(is_off_the_host)
+        {
             let threads = counted(record.threads, "thread");
             self.warnings.insert(format!(
                 "{} ran on {threads}, not {}",
@@ -70,6 +82,9 @@ impl Notes {
         );
         if self.noisy > 0 {
             notes.push("a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n".into());
+        }
+        if run.timing.api_log {
+            notes.push("each result has an API log under logs/ in the run's folder".into());
         }
         writeln!(out)?;
         for note in notes {

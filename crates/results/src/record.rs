@@ -48,6 +48,8 @@ pub struct Record {
     pub noisy: bool,
     /// What the clock ran around.
     pub timed: Timed,
+    /// Whether the operands were in no cache.
+    pub cold: bool,
     /// The calls in each trial.
     pub batch: Option<u64>,
     /// The times that are outside `time_ns`.
@@ -62,6 +64,8 @@ pub struct Record {
     pub output: Option<String>,
     /// The worker's log, relative to the run's folder, if it printed anything.
     pub log: Option<String>,
+    /// Its API log, relative to the run's folder, if one was asked for.
+    pub api_log: Option<String>,
     /// The command that repeats this result.
     pub command: String,
     /// Every trial.

@@ -57,6 +57,7 @@ pub enum State {
 
 /// The settings that govern timing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Timing {
     /// The exact number of trials, if one was asked for.
     pub trials: Option<usize>,
@@ -66,6 +67,10 @@ pub struct Timing {
     pub timeout_s: f64,
     /// Whether allocation and transfers are inside the time.
     pub roundtrip: bool,
+    /// Whether operands are pushed out of all caches before each trial.
+    pub cold: bool,
+    /// Whether the calls around the timed ones are logged.
+    pub api_log: bool,
 }
 
 /// The machine that a run was made on.

@@ -26,6 +26,12 @@ fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error + use<E> {
     move |error| Error::File(path.clone(), error.into())
 }
 
+/// The start of a name, with nothing in it that means anything to a file system or a shell.
+fn file_name(name: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || "-.=".contains(c) { c } else { '_' };
+    name.chars().take(80).map(safe).collect()
+}
+
 /// The folder of a run that is being made.
 #[derive(Debug)]
 pub struct Store {
@@ -69,8 +75,13 @@ impl Store {
 
     /// A file name for a log, relative to the folder. `number` keeps apart names that look alike.
     pub fn log_name(number: usize, name: &str) -> String {
-        let safe = |c: char| if c.is_ascii_alphanumeric() || "-.=".contains(c) { c } else { '_' };
-        format!("{LOGS}/{number}-{}.log", name.chars().take(80).map(safe).collect::<String>())
+        format!("{LOGS}/{number}-{}.log", file_name(name))
+    }
+
+    /// A file name for an API log, likewise. The case and the backend each have a number and a name.
+    pub fn api_log_name(case: (usize, &str), backend: (usize, &str)) -> String {
+        let [case, backend] = [case, backend].map(|(n, name)| format!("{n}-{}", file_name(name)));
+        format!("{LOGS}/{case}.{backend}.api.log")
     }
 
     /// Writes `run.json`, or replaces it in one step.

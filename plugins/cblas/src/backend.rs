@@ -1,8 +1,11 @@
+use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
 use bytemuck::Pod;
-use etalon_core::{Backend, Buffers, Device, Dtype, Facts, HostBuffer, Options, Result, Step};
+use etalon_core::{
+    Backend, Buffers, Device, Dtype, Facts, HostBuffer, Options, Result, Step, library,
+};
 use etalon_ops::blas::Gemm;
 use num_traits::AsPrimitive;
 
@@ -28,13 +31,17 @@ impl<K: Known> Backend for Blas<K> {
     type Prepared = Call;
 
     fn devices() -> Result<Vec<Device>> {
-        let file = search::find::<K>()?.file;
+        let file = search::find::<K>()?.file.unwrap_or_default();
         Ok(vec![Device { name: format!("host, by {}", file.display()), ..Device::host() }])
     }
 
     fn open(options: &Options) -> Result<Self> {
         let library = match options.get::<PathBuf>("lib")? {
-            Some(path) => Library::open(&as_typed(path))?,
+            Some(path) => {
+                let mut library = Library::new(library::Library::open_as_typed(&path)?);
+                library.file.get_or_insert(path);
+                library
+            }
             None => search::find::<K>()?,
         };
         let configured = vendor::configure(&library, options.threads()?);
@@ -67,7 +74,7 @@ impl<K: Known> Backend for Blas<K> {
 
 impl<K> Blas<K> {
     /// `letter` is what BLAS puts before the names of routines on `T`.
-    fn routine<T: Pod>(
+    fn routine<T: Pod + Debug>(
         &self,
         letter: char,
         step: &Step,
@@ -82,15 +89,5 @@ impl<K> Blas<K> {
             ("gemm", true) => gemm::prepare::<T, i64>(library, &name, Gemm::read(step)?, buffers),
             _ => Err(step.unsupported()),
         }
-    }
-}
-
-/// The file that a user means: a shell leaves `~` alone after `lib=`, and the loader would not look
-/// for a bare name in the current folder.
-fn as_typed(path: PathBuf) -> PathBuf {
-    match (path.strip_prefix("~"), dirs::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ if path.exists() => PathBuf::from(".").join(path),
-        _ => path,
     }
 }

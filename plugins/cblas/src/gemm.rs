@@ -1,9 +1,10 @@
 //! `?gemm`, through CBLAS or else through Fortran's symbols.
 
 use std::ffi::{c_char, c_int};
+use std::fmt::Debug;
 
 use bytemuck::Pod;
-use etalon_core::{Buffers, Error, HostBuffer, Operand, Result};
+use etalon_core::{Buffers, Error, HostBuffer, Result, arguments, trace};
 use etalon_ops::blas::Gemm;
 use num_traits::AsPrimitive;
 
@@ -38,7 +39,7 @@ type Fortran<T, I> = unsafe extern "C" fn(
 );
 
 /// `T` is the routine's type of element, and `I` the library's type of integer.
-pub fn prepare<T: Pod, I: Copy + TryFrom<usize> + 'static>(
+pub fn prepare<T: Pod + Debug, I: Copy + Debug + TryFrom<usize> + 'static>(
     library: &Library,
     routine: &str,
     gemm: Gemm,
@@ -52,43 +53,35 @@ where
             Error::unsupported(format!("{value} is too large for this library's integers"))
         })
     };
-    // A transposed operand has had its strides swapped, so its leading dimension is the other one.
-    let leading = |matrix: &Operand, transposed: bool| {
-        let (outer, inner) = if gemm.row_major != transposed { (0, 1) } else { (1, 0) };
-        match (usize::try_from(matrix.strides[outer]), matrix.strides[inner]) {
-            (Ok(leading), 1) if leading >= matrix.shape[inner].max(1) => integer(leading),
-            _ => Err(Error::unsupported(format!(
-                "BLAS cannot take the strides of `{}`",
-                matrix.name
-            ))),
-        }
-    };
     let [m, n, k] = gemm.sizes().map(integer);
-    let (m, n, k, [trans_a, trans_b]) = (m?, n?, k?, gemm.transposed);
-    let (lda, ldb, ldc) =
-        (leading(&gemm.a, trans_a)?, leading(&gemm.b, trans_b)?, leading(&gemm.c, false)?);
+    let [lda, ldb, ldc] = gemm.leading_dimensions()?.map(integer);
+    let (m, n, k, lda, ldb, ldc, [trans_a, trans_b]) =
+        (m?, n?, k?, lda?, ldb?, ldc?, gemm.transposed);
     let (alpha, beta, row_major): (T, T, _) = (gemm.alpha.as_(), gemm.beta.as_(), gemm.row_major);
 
     let [a, b, c] = [gemm.a, gemm.b, gemm.c].map(|m| buffers.get(m.buffer).address::<T>(&m));
+    let shown =
+        arguments!(row_major, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+    let (cblas, fortran) = (format!("cblas_{routine}"), format!("{routine}_"));
     // SAFETY: BLAS fixes these types. The sizes and leading dimensions that each call passes describe
     // exactly the operands that `address` has checked against their buffers.
     unsafe {
-        if let Some(call) = library.function::<Cblas<T, I>>(&format!("cblas_{routine}")) {
+        if let Some(call) = library.function::<Cblas<T, I>>(&cblas) {
             let order = if row_major { ROW_MAJOR } else { COLUMN_MAJOR };
             let [trans_a, trans_b] =
                 [trans_a, trans_b].map(|trans| if trans { TRANS } else { NO_TRANS });
-            return Ok(Box::new(move || {
+            return Ok(traced(cblas, shown, move || {
                 call(order, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
             }));
         }
-        let Some(call) = library.function::<Fortran<T, I>>(&format!("{routine}_")) else {
+        let Some(call) = library.function::<Fortran<T, I>>(&fortran) else {
             return Err(Error::unsupported(format!(
-                "the library has neither cblas_{routine} nor {routine}_"
+                "the library has neither {cblas} nor {fortran}"
             )));
         };
         let [trans_a, trans_b] =
             [trans_a, trans_b].map(|trans| if trans { b'T' } else { b'N' } as c_char);
-        Ok(Box::new(move || match row_major {
+        Ok(traced(fortran, shown, move || match row_major {
             // Fortran is column-major, in which a row-major C = A B reads as C' = B' A'.
             true => {
                 call(&trans_b, &trans_a, &n, &m, &k, &alpha, b, &ldb, a, &lda, &beta, c, &ldc, 1, 1)
@@ -98,4 +91,8 @@ where
             }
         }))
     }
+}
+
+fn traced(function: String, arguments: String, call: impl Fn() + 'static) -> Call {
+    Box::new(move || trace::call(&function, || arguments.clone(), &call, |()| "-".to_owned()))
 }

@@ -1,9 +1,6 @@
 //! Which library each backend stands for, and where it is looked for.
 
-use std::env;
-use std::path::{Path, PathBuf};
-
-use etalon_core::{Error, Result};
+use etalon_core::{Result, library};
 
 use crate::library::Library;
 
@@ -59,21 +56,7 @@ known!(
     "it needs a library; name one, as in -b cblas:lib=/path/to/libblas.so"
 );
 
-/// The first of the library's files in the folders below, or else on the loader's own path.
+/// The backend's library, from the usual folders.
 pub fn find<K: Known>() -> Result<Library> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let mut folders: Vec<PathBuf> =
-        variable("ETALON_LIBRARY_PATH").iter().flat_map(env::split_paths).collect();
-    folders.retain(|folder| !folder.as_os_str().is_empty());
-    let prefixes =
-        [variable("MKLROOT"), variable("CONDA_PREFIX")].into_iter().flatten().map(PathBuf::from);
-    // Where `cargo xtask setup` puts libraries.
-    let prefixes = prefixes.chain(dirs::data_dir().map(|data| data.join("etalon/vendor")));
-    folders.extend(prefixes.map(|prefix| prefix.join("lib")));
-    let mut files = folders.iter().flat_map(|folder| K::FILES.iter().map(|file| folder.join(file)));
-    match files.find(|file| file.exists()) {
-        Some(file) => Library::open(&file),
-        None => (K::FILES.iter().find_map(|file| Library::open(Path::new(file)).ok()))
-            .ok_or_else(|| Error::unavailable(K::REMEDY)),
-    }
+    library::Library::find(K::FILES, &library::folders(&["MKLROOT"]), K::REMEDY).map(Library::new)
 }

@@ -5,6 +5,7 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use etalon_core::Facts;
+use etalon_core::library::steering;
 
 use crate::library::Library;
 
@@ -26,14 +27,11 @@ pub fn configure(library: &Library, threads: usize) -> Configured {
         .find_map(|vendor| vendor(library, threads as c_int));
     let mut found = known.unwrap_or(Configured { threads: None, wide: false, facts: Facts::new() });
     found.wide |= library.has_wide_names();
-    found.facts.push(("library".into(), library.file.display().to_string()));
+    found
+        .facts
+        .extend(library.file.iter().map(|file| ("library".into(), file.display().to_string())));
     found.facts.push(("integer_bits".into(), if found.wide { "64" } else { "32" }.into()));
-    for (name, value) in std::env::vars_os() {
-        let name = name.to_string_lossy();
-        if STEERING.iter().any(|prefix| name.starts_with(prefix)) {
-            found.facts.push((format!("env.{name}"), value.to_string_lossy().into_owned()));
-        }
-    }
+    found.facts.extend(steering(&STEERING));
     found
 }
 

@@ -80,6 +80,8 @@ fn plan(launcher: &Launcher, args: &RunArgs) -> Result<Plan, Error> {
             max_time_s,
             timeout_s: args.timeout,
             roundtrip: args.roundtrip,
+            cold: args.cold,
+            api_log: args.api_log,
         },
     };
     plan.check()?;

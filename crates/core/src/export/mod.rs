@@ -7,6 +7,7 @@ mod guard;
 mod session;
 mod tables;
 
+pub(crate) use guard::c_string;
 pub use session::Entry;
 pub use tables::{Plugin, query};
 

@@ -8,8 +8,8 @@ use abi_stable::StableAbi;
 use super::decode;
 use super::guard::{c_string, guard};
 use super::session::{Entry, List, Session};
-use crate::abi::{self, Core1, Reply, Timer1};
-use crate::{Error, Result, Status};
+use crate::abi::{self, Core1, Reply, Timer1, Trace1};
+use crate::{Error, Result, Status, trace};
 
 /// The backends that a plugin offers.
 pub trait Plugin {
@@ -33,6 +33,7 @@ pub unsafe fn query<P: Plugin>(name: *const c_char) -> *const c_void {
             answer(const { &core::<P>() }, layout_of.is_some())
         }
         table if table == abi::TIMER_1.to_bytes() => answer(&TIMER, layout_of.is_some()),
+        table if table == abi::TRACE_1.to_bytes() => answer(&TRACE, layout_of.is_some()),
         _ => ptr::null(),
     }
 }
@@ -55,6 +56,8 @@ const fn core<P: Plugin>() -> Core1 {
 }
 
 static TIMER: Timer1 = Timer1 { start: Some(start), stop: Some(stop), elapsed: Some(elapsed) };
+
+static TRACE: Trace1 = Trace1 { set: Some(trace::set) };
 
 /// [`guard`] for a call on an open session.
 unsafe fn with(

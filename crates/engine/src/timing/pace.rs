@@ -11,6 +11,9 @@ const WARM_UP: Duration = Duration::from_micros(500);
 /// A cold start is lost in a call this long, and warming up would double the run.
 const NEEDS_NO_WARM_UP: Duration = Duration::from_millis(100);
 
+/// Roughly what it takes to empty the caches before a cold trial.
+const EVICTION: Duration = Duration::from_millis(10);
+
 /// How a backend is timed on a case.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pace {
@@ -31,6 +34,10 @@ pub(crate) fn calibrate(
     let warm_up = if call < NEEDS_NO_WARM_UP { WARM_UP } else { Duration::ZERO };
     let mut pace =
         Pace { block: Block { warm_up, batch: 1, ..block }, trial: call, skips_repeats: false };
+    if block.cold.is_some() {
+        // A second call would find the operands cached.
+        return Ok(Pace { trial: call + EVICTION, ..pace });
+    }
     if call >= SHORTEST_TRIAL * 100 {
         return Ok(pace);
     }
@@ -70,6 +77,8 @@ mod tests {
             batch: 0,
             by_repeat_count: true,
             roundtrip: false,
+            cold: None,
+            traced: false,
             calls_between_restores,
         };
         let host =

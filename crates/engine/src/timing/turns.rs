@@ -111,8 +111,14 @@ pub(crate) fn take_turns(
 mod tests {
     use super::*;
 
-    const AUTO: Timing =
-        Timing { trials: None, max_time_s: 1.0, timeout_s: 60.0, roundtrip: false };
+    const AUTO: Timing = Timing {
+        trials: None,
+        max_time_s: 1.0,
+        timeout_s: 60.0,
+        roundtrip: false,
+        cold: false,
+        api_log: false,
+    };
 
     /// Plays on a fake clock. `slowdown(now, turn)` scales every trial. Also returns who played when.
     fn play(

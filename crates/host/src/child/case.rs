@@ -52,6 +52,19 @@ impl Case {
         ))
     }
 
+    /// The same work on buffers of its own, ready to run.
+    pub(super) fn duplicate(&self, session: &Session, exchange: &Exchange) -> Result<Case> {
+        let (mut other, _) = Case::alloc(session, exchange, self.regions.clone())?;
+        other.prepare(session, self.work.clone())?;
+        other.write(session)?;
+        Ok(other)
+    }
+
+    /// The size of all its buffers.
+    pub(super) fn bytes(&self) -> usize {
+        self.regions.iter().map(|region| region.whole.len()).sum()
+    }
+
     pub(super) fn write(&mut self, session: &Session) -> Result<Duration> {
         let mut total = Duration::ZERO;
         for (region, buffer) in self.regions.iter().zip(&self.buffers) {
@@ -107,7 +120,7 @@ impl Case {
         free_all(session, self.buffers)
     }
 
-    fn trial(&mut self, session: &Session, block: Block) -> Result<Sample> {
+    pub(super) fn trial(&mut self, session: &Session, block: Block) -> Result<Sample> {
         if let (true, Work::Steps(steps)) = (block.roundtrip, &self.work) {
             let mut total = Sample { host: Duration::ZERO, device: Some(Duration::ZERO) };
             for _ in 0..block.batch {
@@ -118,6 +131,12 @@ impl Case {
             }
             return Ok(total);
         }
+        self.restore_for(session, block)?;
+        self.calls(session, block.batch, block.by_repeat_count)
+    }
+
+    /// Restores the in-place operands, if they could not take another trial.
+    pub(super) fn restore_for(&mut self, session: &Session, block: Block) -> Result<()> {
         if self.calls_since_restore + block.batch > block.calls_between_restores {
             for (region, buffer) in
                 self.regions.iter().zip(&self.buffers).filter(|(r, _)| r.in_place)
@@ -126,7 +145,7 @@ impl Case {
             }
             self.calls_since_restore = 0;
         }
-        self.calls(session, block.batch, block.by_repeat_count)
+        Ok(())
     }
 
     fn calls(&mut self, session: &Session, count: u64, by_repeat_count: bool) -> Result<Sample> {

@@ -1,11 +1,13 @@
 //! The worker process: the only place where plugin code runs.
 
 mod case;
+mod cold;
 mod elf;
 mod encode;
 mod plugin;
 mod reply;
 mod session;
+mod tracer;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -16,23 +18,35 @@ use etalon_core::abi::Query;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use self::case::Case;
+use self::cold::Cold;
 use self::plugin::Plugin;
 use self::session::Session;
-use crate::Exchange;
 use crate::protocol::{self, Answer, Request, Response};
+use crate::{Block, Exchange, Sample, allowed_cpus};
 
 /// Answers the parent's requests until it has no more.
 ///
 /// `arguments` are those after [`WORKER_ARGUMENT`](crate::WORKER_ARGUMENT), and `built_in` is the
 /// entry point of the plugin that is linked into the program. Call it before opening any file.
 pub fn serve(arguments: impl Iterator<Item = String>, built_in: Query) -> io::Result<()> {
-    let inherited = arguments.map(inherit).collect::<io::Result<Vec<_>>>()?;
+    let mut inherited = arguments.map(inherit).collect::<io::Result<Vec<_>>>()?;
+    if let Some(trace) = (inherited.len() > 3).then(|| inherited.remove(3)) {
+        tracer::write_to(trace.into());
+    }
     let [channel, staged, returned]: [OwnedFd; 3] =
         inherited.try_into().map_err(|_| io::Error::other("only etalon itself starts workers"))?;
     let mut channel = UnixStream::from(channel);
     let exchange = Exchange { staged: File::from(staged), returned: File::from(returned) };
     make_crashes_plain();
-    let mut state = State { built_in, exchange, plugin: None, session: None, cases: Vec::new() };
+    let mut state = State {
+        built_in,
+        exchange,
+        cpus: allowed_cpus()?,
+        plugin: None,
+        session: None,
+        cases: Vec::new(),
+        cold: None,
+    };
     loop {
         let request = protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes))?;
         protocol::send(&mut channel, &state.answer(request))?;
@@ -66,18 +80,22 @@ fn make_crashes_plain() {
 struct State {
     built_in: Query,
     exchange: Exchange,
+    /// Noted at the start, since a library may pin this thread to one of them.
+    cpus: Vec<usize>,
     plugin: Option<Plugin>,
     session: Option<Session>,
     /// Requests are about the last one.
     cases: Vec<Case>,
+    /// What cold trials of that one need.
+    cold: Option<Cold>,
 }
 
 impl State {
     fn answer(&mut self, request: Request) -> Response {
-        let State { built_in, exchange, plugin, session, cases } = self;
+        let State { built_in, exchange, plugin, session, cases, cold, .. } = self;
         Ok(match request {
             Request::Load(source) => {
-                *plugin = Some(Plugin::load(&source, *built_in)?);
+                tracer::switch(plugin.insert(Plugin::load(&source, *built_in)?).trace, true);
                 Answer::Done
             }
             Request::Describe => Answer::Backends(had(plugin).describe()?),
@@ -95,9 +113,16 @@ impl State {
             Request::Write => Answer::Took(top(cases).write(had(session))?),
             Request::Prepare(work) => Answer::Took(top(cases).prepare(had(session), work)?),
             Request::Run { repeat } => Answer::Took(top(cases).run(had(session), repeat)?),
-            Request::Time(block) => Answer::Samples(top(cases).time(had(session), block)?),
+            Request::Time(block) => {
+                let table = had(plugin).trace;
+                tracer::switch(table, block.traced);
+                let samples = self.time(block);
+                tracer::switch(table, true);
+                Answer::Samples(samples?)
+            }
             Request::Read => Answer::Took(top(cases).read(had(session))?),
             Request::Free => {
+                cold.take().map_or(Ok(()), |cold| cold.free(had(session)))?;
                 cases.pop().map_or(Ok(()), |case| case.free(had(session)))?;
                 Answer::Done
             }
@@ -106,6 +131,17 @@ impl State {
                 Answer::Done
             }
         })
+    }
+
+    fn time(&mut self, block: Block) -> etalon_core::Result<Vec<Sample>> {
+        let (session, case) = (had(&mut self.session), top(&mut self.cases));
+        if block.cold.is_none() {
+            return case.time(session, block);
+        }
+        if self.cold.is_none() {
+            self.cold = Some(Cold::new(session, &self.exchange, &self.cpus, case, block)?);
+        }
+        had(&mut self.cold).time(session, case, block)
     }
 }
 

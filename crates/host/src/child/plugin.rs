@@ -7,7 +7,7 @@ use std::path::Path;
 use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use abi_stable::type_layout::TypeLayout;
-use etalon_core::abi::{self, Core1, Query, Timer1};
+use etalon_core::abi::{self, Core1, Query, Timer1, Trace1};
 use etalon_core::{Device, Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
@@ -21,6 +21,7 @@ use crate::{Description, Source};
 pub(super) struct Plugin {
     pub(super) core: &'static Core1,
     pub(super) timer: Option<&'static Timer1>,
+    pub(super) trace: Option<&'static Trace1>,
 }
 
 /// The name of the first null entry among these.
@@ -53,13 +54,15 @@ impl Plugin {
         let core: &Core1 = table(query, abi::CORE_1)?
             .ok_or("has no table `core.1`; `etalon_query` must return one for that name")?;
         let timer: Option<&Timer1> = table(query, abi::TIMER_1)?;
+        let trace: Option<&Trace1> = table(query, abi::TRACE_1)?;
         let null = first_null!(
             core, describe, devices, open, alloc, write, read, prepare, enqueue, sync, release,
             free, close
         );
-        match null.or(timer.and_then(|timer| first_null!(timer, start, stop, elapsed))) {
+        let null = null.or(timer.and_then(|timer| first_null!(timer, start, stop, elapsed)));
+        match null.or(trace.and_then(|trace| first_null!(trace, set))) {
             Some(entry) => Err(format!("leaves `{entry}` null in a table; set every entry")),
-            None => Ok(Plugin { core, timer }),
+            None => Ok(Plugin { core, timer, trace }),
         }
     }
 

@@ -52,19 +52,24 @@ impl Replies {
 }
 
 /// # Safety
+/// The pointer is null, or to a string that ends in NUL.
+pub(super) unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    let text = if pointer.is_null() { c"" } else { unsafe { CStr::from_ptr(pointer) } };
+    text.to_string_lossy().into_owned()
+}
+
+/// # Safety
 /// `reply` came from [`Replies::pointer`], and each text is null or ends in NUL.
 unsafe fn collect<const N: usize>(
     reply: *const Reply,
     texts: [*const c_char; N],
     keep: impl FnOnce(&mut Collected, [String; N]),
 ) {
-    let own = |text: *const c_char| match text.is_null() {
-        true => String::new(),
-        // SAFETY: the caller's promise.
-        false => unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned(),
-    };
     // SAFETY: the caller's promise.
-    keep(&mut unsafe { &*reply.cast::<Replies>() }.collected.borrow_mut(), texts.map(own));
+    unsafe {
+        keep(&mut (*reply.cast::<Replies>()).collected.borrow_mut(), texts.map(|own| text(own)));
+    }
 }
 
 unsafe extern "C" fn backend(

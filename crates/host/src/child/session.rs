@@ -6,12 +6,22 @@ use std::ptr;
 use std::time::{Duration, Instant};
 
 use etalon_core::abi::{Setting, Timer1};
-use etalon_core::{Error, Facts, Result, Status, Step};
+use etalon_core::{Error, Facts, Result, Status, Step, arguments};
 
 use super::encode::{c_string, with_steps};
 use super::plugin::{Plugin, call};
 use super::reply::Replies;
+use super::tracer;
 use crate::Sample;
+
+/// Calls an entry of `core.1` on an open session. The variables in brackets are for the API log.
+macro_rules! core {
+    ($session:ident.$entry:ident($($argument:expr),*), [$($shown:ident),*]) => {
+        tracer::entry(stringify!($entry), || arguments!($($shown),*), || {
+            call!($session.replies, $session.plugin.core.$entry, $session.handle $(, $argument)*)
+        })
+    };
+}
 
 /// Device memory that has not been freed.
 pub(super) struct Buffer {
@@ -42,18 +52,13 @@ impl Session {
             .iter()
             .map(|(key, value)| Setting { key: key.as_ptr(), value: value.as_ptr() })
             .collect();
-        let (replies, backend, mut handle) = (Replies::new(), c_string(backend)?, ptr::null_mut());
+        let (replies, name, mut handle) = (Replies::new(), c_string(backend)?, ptr::null_mut());
+        let (first, count) = (settings.as_ptr(), settings.len());
         // SAFETY: the name and the settings outlive the call.
-        unsafe {
-            call!(
-                replies,
-                plugin.core.open,
-                backend.as_ptr(),
-                settings.as_ptr(),
-                settings.len(),
-                &mut handle
-            )
-        }?;
+        let open = || unsafe {
+            call!(replies, plugin.core.open, name.as_ptr(), first, count, &mut handle)
+        };
+        tracer::entry("open", || arguments!(backend, options), open)?;
         let facts = replies.take().facts;
         Ok((Session { plugin, handle, replies, timer: Cell::new(plugin.timer) }, facts))
     }
@@ -61,42 +66,22 @@ impl Session {
     pub(super) fn alloc(&self, bytes: usize) -> Result<Buffer> {
         let mut handle = ptr::null_mut();
         // SAFETY: the session is open.
-        unsafe { call!(self.replies, self.plugin.core.alloc, self.handle, bytes, &mut handle) }?;
+        unsafe { core!(self.alloc(bytes, &mut handle), [bytes]) }?;
         Ok(Buffer { handle, bytes })
     }
 
     pub(super) fn write(&self, buffer: &Buffer, offset: usize, data: &[u8]) -> Result<()> {
         assert!(offset + data.len() <= buffer.bytes);
-        let (from, bytes) = (data.as_ptr().cast(), data.len());
+        let (buffer, from, bytes) = (buffer.handle, data.as_ptr().cast(), data.len());
         // SAFETY: the buffer is live, and the range is inside it.
-        unsafe {
-            call!(
-                self.replies,
-                self.plugin.core.write,
-                self.handle,
-                buffer.handle,
-                offset,
-                from,
-                bytes
-            )
-        }
+        unsafe { core!(self.write(buffer, offset, from, bytes), [buffer, offset, bytes]) }
     }
 
     pub(super) fn read(&self, buffer: &Buffer, offset: usize, data: &mut [u8]) -> Result<()> {
         assert!(offset + data.len() <= buffer.bytes);
-        let (to, bytes) = (data.as_mut_ptr().cast(), data.len());
+        let (buffer, to, bytes) = (buffer.handle, data.as_mut_ptr().cast(), data.len());
         // SAFETY: the buffer is live, and the range is inside it.
-        unsafe {
-            call!(
-                self.replies,
-                self.plugin.core.read,
-                self.handle,
-                buffer.handle,
-                offset,
-                to,
-                bytes
-            )
-        }
+        unsafe { core!(self.read(buffer, offset, to, bytes), [buffer, offset, bytes]) }
     }
 
     pub(super) fn prepare(&self, steps: &[Step], buffers: &[Buffer]) -> Result<Prepared> {
@@ -104,21 +89,12 @@ impl Session {
             assert!(operand.span().end * operand.dtype.size() <= buffers[operand.buffer.0].bytes);
         }
         let handles: Vec<_> = buffers.iter().map(|buffer| buffer.handle).collect();
+        let ops: Vec<_> = steps.iter().map(Step::op).collect();
         let (mut prepared, mut failed) = (ptr::null_mut(), 0);
         with_steps(steps, &handles, |steps| {
             let (first, count) = (steps.as_ptr(), steps.len());
             // SAFETY: the steps outlive the call, and their operands are inside live buffers.
-            unsafe {
-                call!(
-                    self.replies,
-                    self.plugin.core.prepare,
-                    self.handle,
-                    first,
-                    count,
-                    &mut prepared,
-                    &mut failed
-                )
-            }
+            unsafe { core!(self.prepare(first, count, &mut prepared, &mut failed), [ops]) }
         })
         .map_err(|error: Error| error.at_step(failed))?;
         Ok(Prepared(prepared))
@@ -131,13 +107,17 @@ impl Session {
         let (started, mut nanoseconds) = (Instant::now(), 0);
         // SAFETY: the list is live, and the calls are in the order that the tables state.
         unsafe {
-            for _ in 0..enqueues {
-                call!(replies, core.enqueue, *handle, prepared.0, repeat)?;
-            }
+            // Traced as one, so that the loop that is timed does not ask whether to trace.
+            let enqueue = |_| call!(replies, core.enqueue, *handle, prepared.0, repeat);
+            tracer::entry(
+                "enqueue",
+                || arguments!(repeat),
+                || (0..enqueues).try_for_each(enqueue),
+            )?;
             if let Some(timer) = timer {
                 call!(replies, timer.stop, *handle)?;
             }
-            call!(replies, core.sync, *handle)?;
+            core!(self.sync(), [])?;
             let host = started.elapsed();
             if let Some(timer) = timer {
                 call!(replies, timer.elapsed, *handle, &mut nanoseconds)?;
@@ -159,16 +139,17 @@ impl Session {
 
     pub(super) fn release(&self, prepared: Prepared) -> Result<()> {
         // SAFETY: the list is live, and is consumed here.
-        unsafe { call!(self.replies, self.plugin.core.release, self.handle, prepared.0) }
+        unsafe { core!(self.release(prepared.0), []) }
     }
 
     pub(super) fn free(&self, buffer: Buffer) -> Result<()> {
+        let buffer = buffer.handle;
         // SAFETY: the buffer is live, and is consumed here.
-        unsafe { call!(self.replies, self.plugin.core.free, self.handle, buffer.handle) }
+        unsafe { core!(self.free(buffer), [buffer]) }
     }
 
     pub(super) fn close(self) -> Result<()> {
         // SAFETY: the session is open, and is consumed here.
-        unsafe { call!(self.replies, self.plugin.core.close, self.handle) }
+        unsafe { core!(self.close(), []) }
     }
 }

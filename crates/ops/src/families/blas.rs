@@ -130,6 +130,23 @@ impl Gemm {
         })
     }
 
+    /// lda, ldb and ldc, for a BLAS library. Strides that those cannot express are unsupported.
+    pub fn leading_dimensions(&self) -> etalon_core::Result<[usize; 3]> {
+        // A transposed operand has had its strides swapped, so its leading dimension is the other one.
+        let leading = |matrix: &Operand, transposed: bool| {
+            let (outer, inner) = if self.row_major != transposed { (0, 1) } else { (1, 0) };
+            match (usize::try_from(matrix.strides[outer]), matrix.strides[inner]) {
+                (Ok(leading), 1) if leading >= matrix.shape[inner].max(1) => Ok(leading),
+                _ => Err(etalon_core::Error::unsupported(format!(
+                    "BLAS cannot take the strides of `{}`",
+                    matrix.name
+                ))),
+            }
+        };
+        let [trans_a, trans_b] = self.transposed;
+        Ok([leading(&self.a, trans_a)?, leading(&self.b, trans_b)?, leading(&self.c, false)?])
+    }
+
     /// m, n and k.
     pub fn sizes(&self) -> [usize; 3] {
         [self.c.shape[0], self.c.shape[1], self.a.shape[1]]

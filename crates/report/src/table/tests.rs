@@ -1,4 +1,5 @@
-use etalon_results::{BackendInfo, Rate, State, Status, Store, Summary};
+use console::measure_text_width;
+use etalon_results::{Rate, State, Status, Store, Summary};
 
 use super::*;
 

@@ -1,0 +1,104 @@
+//! The API log of one result: a header, a line for each call, and totals for each function.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use etalon_core::Device;
+use etalon_host::{Call, Traced};
+use etalon_results::{BackendInfo, Record, stats};
+
+/// What a log is made from.
+pub(crate) struct ApiLog<'a> {
+    pub(crate) record: &'a Record,
+    pub(crate) backend: &'a BackendInfo,
+    pub(crate) devices: &'a [Device],
+    pub(crate) traced: &'a [Traced],
+}
+
+/// Text that can neither end its line or its column, nor steer a terminal.
+fn plain(text: &str) -> String {
+    let escape =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
+    text.chars().map(escape).collect()
+}
+
+impl ApiLog<'_> {
+    pub(crate) fn save(&self, file: &Path) -> io::Result<()> {
+        let write = |file| {
+            let mut out = BufWriter::new(file);
+            self.header(&mut out)?;
+            self.lines(&mut out)?;
+            self.totals(&mut out)?;
+            out.flush()
+        };
+        let named = |why| io::Error::other(format!("cannot write {}: {why}", file.display()));
+        File::create(file).and_then(write).map_err(named)
+    }
+
+    fn header(&self, out: &mut impl Write) -> io::Result<()> {
+        let ApiLog { record, backend, .. } = self;
+        let reason = record.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let mut lines = vec![
+            format!("case: {}", record.case),
+            format!("backend: {} ({} {})", backend.label, backend.spec, backend.version),
+            format!("result: {}{reason}", record.status.word()),
+        ];
+        lines.extend(backend.facts.iter().map(|(key, value)| format!("{key}: {value}")));
+        lines.extend(self.devices.iter().enumerate().map(|(index, device)| {
+            let Device { name, kind, memory_bytes } = device;
+            let memory =
+                if *memory_bytes > 0 { format!(", {memory_bytes} bytes") } else { "".into() };
+            format!("device {index}: {name} ({kind}{memory})")
+        }));
+        lines.iter().try_for_each(|line| writeln!(out, "# {}", plain(line)))
+    }
+
+    fn lines(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "\ntime\tthread\tdevice\tfunction\targuments\tstatus\tduration_ns")?;
+        let both_timing =
+            |a: &Traced, b: &Traced| matches!((a, b), (Traced::Timing, Traced::Timing));
+        for alike in self.traced.chunk_by(both_timing) {
+            let Traced::Call(Call { time, thread, device, function, arguments, returned }) =
+                &alike[0]
+            else {
+                writeln!(out, "# blocks of timed trials, which are not traced: {}", alike.len())?;
+                continue;
+            };
+            let time = jiff::Timestamp::try_from(*time).map_err(io::Error::other)?;
+            let device = device.map_or("-".to_owned(), |index| index.to_string());
+            let end = match returned {
+                Some((status, took)) => format!("{}\t{}", plain(status), took.as_nanos()),
+                None => "did not return\t-".to_owned(),
+            };
+            let (function, arguments) = (plain(function), plain(arguments));
+            writeln!(out, "{time:.6}\t{thread}\t{device}\t{function}\t{arguments}\t{end}")?;
+        }
+        Ok(())
+    }
+
+    /// Over the calls that returned, with the largest sum first.
+    fn totals(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut durations: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+        for traced in self.traced {
+            if let Traced::Call(Call { function, returned: Some((_, took)), .. }) = traced {
+                durations.entry(function).or_default().push(took.as_nanos() as f64);
+            }
+        }
+        let mut rows: Vec<_> =
+            durations.iter().map(|(name, all)| (all.iter().sum::<f64>(), name, all)).collect();
+        rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+        writeln!(out, "\nfunction\tcount\tmean_ns\tsd_ns\tsum_ns\tmax_ns")?;
+        rows.into_iter().try_for_each(|(sum, function, all)| {
+            let etalon_results::Summary { mean, sd, max, .. } =
+                stats::summary(all).expect("a call");
+            writeln!(
+                out,
+                "{}\t{}\t{mean:.0}\t{sd:.0}\t{sum:.0}\t{max:.0}",
+                plain(function),
+                all.len()
+            )
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Fits rows into the width of a terminal.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use console::{Alignment, Style, measure_text_width, pad_str};
+
+use super::{Look, Row};
+use crate::cell::Height;
+use crate::text::printable;
+
+const GAP: usize = 2;
+/// Titles and labels are wrapped, if need be, down to this width.
+const NARROW: usize = 14;
+
+/// The widths that the titles need, and that each column needs at each height.
+pub(super) struct Sizes {
+    title: usize,
+    columns: Vec<[usize; 3]>,
+    labels: Vec<usize>,
+}
+
+impl Sizes {
+    pub(super) fn new(labels: &[&str]) -> Sizes {
+        let labels: Vec<_> =
+            labels.iter().map(|label| measure_text_width(&printable(label))).collect();
+        Sizes {
+            title: 0,
+            columns: labels.iter().map(|&label| [label.min(NARROW); 3]).collect(),
+            labels,
+        }
+    }
+
+    pub(super) fn add(&mut self, row: &Row) {
+        self.title = self.title.max(measure_text_width(&row.title)).max("set-up".len());
+        for (widths, cell) in self.columns.iter_mut().zip(&row.cells) {
+            for (width, height) in widths.iter_mut().zip(Height::ALL) {
+                *width = cell
+                    .lines(height)
+                    .iter()
+                    .map(|line| measure_text_width(line))
+                    .fold(*width, usize::max);
+            }
+        }
+    }
+
+    /// The layout with the fewest lines that fits. Only if none does are the backends split up.
+    pub(super) fn pages(&self, width: usize) -> Vec<Page> {
+        let page = |backends: Range<usize>, height: Height| {
+            let mut columns: Vec<_> = self.columns[backends.clone()]
+                .iter()
+                .map(|widths| widths[height as usize])
+                .collect();
+            let mut room = width.checked_sub(columns.iter().map(|column| column + GAP).sum())?;
+            // A title may take as many lines as the cells do.
+            let least = self
+                .title
+                .div_ceil(height as usize + 1)
+                .clamp(self.title.min(NARROW + 6), self.title);
+            let least = if height == Height::Three { least.min(NARROW) } else { least };
+            let title = self.title.min(room);
+            room -= title;
+            for (column, label) in columns.iter_mut().zip(&self.labels[backends.clone()]) {
+                let more = label.saturating_sub(*column).min(room);
+                (*column, room) = (*column + more, room - more);
+            }
+            (title >= least).then_some(Page { backends, height, title, columns })
+        };
+        let (mut pages, mut first) = (Vec::new(), 0);
+        while first < self.columns.len() && self.title > 0 {
+            let fits = |end| Height::ALL.into_iter().find_map(|height| page(first..end, height));
+            let widest =
+                (first + 1..=self.columns.len()).rev().find_map(fits).unwrap_or_else(|| Page {
+                    backends: first..first + 1,
+                    height: Height::Three,
+                    title: NARROW,
+                    columns: vec![self.columns[first][Height::Three as usize]],
+                });
+            first = widest.backends.end;
+            pages.push(widest);
+        }
+        pages
+    }
+}
+
+/// Some backends' columns.
+pub(super) struct Page {
+    backends: Range<usize>,
+    height: Height,
+    title: usize,
+    columns: Vec<usize>,
+}
+
+impl Page {
+    pub(super) fn width(&self) -> usize {
+        self.title + self.columns.iter().map(|column| column + GAP).sum::<usize>()
+    }
+
+    pub(super) fn write(&self, row: &Row, look: Look, out: &mut impl Write) -> io::Result<()> {
+        let mut columns = vec![(wrap(&row.title, self.title), self.title, Style::new())];
+        for (cell, &width) in row.cells[self.backends.clone()].iter().zip(&self.columns) {
+            let lines = cell.lines(self.height).iter().flat_map(|line| wrap(line, width)).collect();
+            columns.push((lines, width, cell.style.clone()));
+        }
+        for index in 0..columns.iter().map(|column| column.0.len()).max().unwrap_or_default() {
+            let piece = |(lines, width, style): &(Vec<String>, usize, Style)| {
+                let text = lines.get(index).map(|text| {
+                    style.clone().force_styling(look.colour).apply_to(text).to_string()
+                });
+                pad_str(&text.unwrap_or_default(), width + GAP, Alignment::Left, None).into_owned()
+            };
+            writeln!(out, "{}", columns.iter().map(piece).collect::<String>().trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// Breaks after the slashes of an id and at spaces, but not within brackets. Later lines are indented.
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let words = textwrap::WordSeparator::Custom(|text| {
+        let mut in_brackets = false;
+        let pieces = text.split_inclusive(move |c| {
+            in_brackets = (in_brackets || c == '(') && c != ')';
+            c == '/' || (c == ' ' && !in_brackets)
+        });
+        Box::new(pieces.map(textwrap::core::Word::from))
+    });
+    let options = textwrap::Options::new(width).subsequent_indent(" ").word_separator(words);
+    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+}

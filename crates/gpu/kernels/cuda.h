@@ -1,0 +1,54 @@
+// The words that kernels are written in, for CUDA C++. opencl.h defines the same ones.
+//
+// A whole vector that is loaded or stored must be at a multiple of its size.
+
+// Two groups must fit a multiprocessor, so that one computes while the other waits at a barrier.
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 2)
+#define HELPER static __device__ __forceinline__
+#define GLOBAL
+#define SHARED __shared__ __align__(16)
+#define IN_SHARED
+#define BARRIER() __syncthreads()
+#define UNROLL _Pragma("unroll")
+#define THREAD ((int)threadIdx.x)
+#define GROUP ((Index)blockIdx.x)
+#define GROUPS ((Index)gridDim.x)
+
+typedef long long Index;
+typedef unsigned char uchar;
+typedef REAL Real;
+typedef OUT Out;
+
+template <typename T> struct alignas(sizeof(T) * WIDTH) Packed {
+    T part[WIDTH];
+};
+typedef Packed<Real> Vector;
+
+// The body of a function that returns this expression of `i` in each part.
+#define EACH_PART(expression)                                                                      \
+    Vector result;                                                                                 \
+    UNROLL for (int i = 0; i < WIDTH; i++) result.part[i] = (expression);                          \
+    return result
+
+HELPER Vector splat(Real value) { EACH_PART(value); }
+HELPER Vector pack(const Real *parts) { EACH_PART(parts[i]); }
+HELPER void unpack(Vector value, Real *parts) {
+    UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = value.part[i];
+}
+HELPER Vector less(Vector a, Vector b) { EACH_PART(a.part[i] < b.part[i] ? 1 : 0); }
+
+HELPER Vector operator-(Vector a) { EACH_PART(-a.part[i]); }
+HELPER Vector operator+(Vector a, Vector b) { EACH_PART(a.part[i] + b.part[i]); }
+HELPER Vector operator*(Vector a, Vector b) { EACH_PART(a.part[i] * b.part[i]); }
+HELPER Vector operator/(Vector a, Vector b) { EACH_PART(a.part[i] / b.part[i]); }
+HELPER Vector exp(Vector a) { EACH_PART(exp(a.part[i])); }
+
+HELPER Vector load_shared(const Real *from) { return *(const Vector *)from; }
+HELPER void store_shared(Real *to, Vector value) { *(Vector *)to = value; }
+
+HELPER Vector load(const Real *from) { return *(const Vector *)from; }
+HELPER void store(Out *to, Vector value) {
+    Packed<Out> converted;
+    UNROLL for (int i = 0; i < WIDTH; i++) converted.part[i] = (Out)value.part[i];
+    *(Packed<Out> *)to = converted;
+}

@@ -1,0 +1,51 @@
+// The fold for outputs that follow one another in memory: `line` is an axis of the output, `outputs`
+// are its other axes, and `rows` are those of the sum. A group takes one span of one block, whose
+// rows its teams take in turn. A thread keeps up to HELD vectors of sums.
+
+KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
+                   Axes outputs, Axes rows, Axis line, Split split, Index part_step, Real alpha,
+                   Real beta) {
+    int teams = THREADS >> split.team_bits, team = THREAD >> split.team_bits;
+    Index member = THREAD - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
+    Index stripe = GROUP / split.spans, output = stripe / split.blocks;
+    Index block = stripe - output * split.blocks;
+    Index first = (GROUP - stripe * split.spans) * split.span;
+    Index count = least(split.span, line.size - first) - member * WIDTH;
+    Index last_row = least((block + 1) * split.rows, rows.count);
+    Places origin = moved(locate(start, &outputs, output), line.step, first + member * WIDTH);
+
+    Vector sums[HELD];
+    for (int v = 0; v < HELD; v++) sums[v] = splat(0);
+    for (Index row = block * split.rows + team; row < last_row; row += BATCH * teams) {
+        Places from[BATCH];
+        UNROLL for (int r = 0; r < BATCH; r++) from[r] = locate(origin, &rows, row + r * teams);
+        for (int v = 0; v < HELD && v * apart < count; v++) {
+            Terms terms[BATCH];
+            UNROLL for (int r = 0; r < BATCH; r++) {
+                Index left = row + r * teams < last_row ? count - v * apart : 0;
+                terms[r] = load_terms(x, y, moved(from[r], line.step, v * apart), line.step, left);
+            }
+            UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(sums[v], terms[r]);
+        }
+    }
+
+#if THREADS > 1
+    // Groups of several threads have HELD = 1.
+    SHARED Real tree[THREADS * WIDTH];
+    store_shared(tree + THREAD * WIDTH, sums[0]);
+    for (int reach = THREADS / 2; reach >= 1 << split.team_bits; reach /= 2) {
+        BARRIER();
+        if (THREAD < reach) {
+            sums[0] = sums[0] + load_shared(tree + (THREAD + reach) * WIDTH);
+            store_shared(tree + THREAD * WIDTH, sums[0]);
+        }
+    }
+#endif
+    for (int v = 0; team == 0 && v < HELD && v * apart < count; v++) {
+        GLOBAL Real *to = z + origin.z + block * part_step + v * apart * line.step.z;
+        Vector result = splat(alpha) * sums[v];
+        // Beta = 0 must not read z, which may hold NaN.
+        if (beta != 0) result = splat(beta) * load_some(to, line.step.z, count - v * apart) + result;
+        store_some(to, line.step.z, count - v * apart, result);
+    }
+}

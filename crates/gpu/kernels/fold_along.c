@@ -1,0 +1,48 @@
+// The fold for terms that follow one another in memory: `line` is an axis of the sum, and `rows`
+// are its other axes. Each team makes one part of one output.
+
+KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
+                  Axes outputs, Axes rows, Axis line, Split split, Index part_step, Real alpha,
+                  Real beta) {
+    SHARED Real tree[THREADS];
+    Index item = GROUP * THREADS + THREAD, team = item >> split.team_bits;
+    Index member = item - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
+    Index parts = split.blocks * split.spans, output = team / parts, part = team - output * parts;
+    Index block = part / split.spans, first = (part - block * split.spans) * split.span;
+    Index end = least(first + split.span, line.size);
+    // The last group may have teams to spare, which must still reach the barriers.
+    bool is_needed = output < outputs.count;
+    Index last_row = is_needed ? least((block + 1) * split.rows, rows.count) : 0;
+    Places origin = locate(start, &outputs, output);
+
+    Vector sums[BATCH];
+    UNROLL for (int v = 0; v < BATCH; v++) sums[v] = splat(0);
+    for (Index row = block * split.rows; row < last_row; row++) {
+        Places from = locate(origin, &rows, row);
+        for (Index i = first + member * WIDTH; i < end; i += BATCH * apart) {
+            Terms terms[BATCH];
+            UNROLL for (int v = 0; v < BATCH; v++) {
+                Index at = i + v * apart;
+                terms[v] = load_terms(x, y, moved(from, line.step, at), line.step, end - at);
+            }
+            UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(sums[v], terms[v]);
+        }
+    }
+
+    Real own[WIDTH];
+    UNROLL for (int v = 1; v < BATCH; v++) sums[0] = sums[0] + sums[v];
+    unpack(sums[0], own);
+    UNROLL for (int i = WIDTH - 1; i > 0; i--) own[(i - 1) / 2] += own[i];
+    tree[THREAD] = own[0];
+#if THREADS > 1
+    for (int reach = (1 << split.team_bits) / 2; reach > 0; reach /= 2) {
+        BARRIER();
+        if (member < reach) tree[THREAD] += tree[THREAD + reach];
+    }
+#endif
+    if (is_needed && member == 0) {
+        GLOBAL Real *to = z + origin.z + part * part_step;
+        // Beta = 0 must not read z, which may hold NaN.
+        *to = beta == 0 ? alpha * tree[THREAD] : alpha * tree[THREAD] + beta * *to;
+    }
+}

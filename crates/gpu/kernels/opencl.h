@@ -1,0 +1,53 @@
+// The words that kernels are written in, for OpenCL C 1.2. cuda.h defines the same ones.
+//
+// A plan sets REAL, OUT, WIDTH and THREADS, and ALIGNED if every whole vector that the kernel loads
+// or stores is at a multiple of its size.
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
+#define HELPER static inline
+#define GLOBAL __global
+#define SHARED __local __attribute__((aligned(16)))
+#define IN_SHARED __local
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define UNROLL _Pragma("unroll")
+#define THREAD ((int)get_local_id(0))
+#define GROUP ((Index)get_group_id(0))
+#define GROUPS ((Index)get_num_groups(0))
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#if WIDTH == 1
+#define WIDE(name) name
+#define VLOAD(from) (*(from))
+#define VSTORE(value, to) (*(to) = (value))
+#else
+#define WIDE(name) JOIN(name, WIDTH)
+#define VLOAD(from) WIDE(vload)(0, from)
+#define VSTORE(value, to) WIDE(vstore)(value, 0, to)
+#endif
+
+typedef long Index;
+typedef REAL Real;
+typedef OUT Out;
+typedef WIDE(REAL) Vector;
+
+HELPER Vector splat(Real value) { return (Vector)(value); }
+HELPER Vector pack(const Real *parts) { return VLOAD(parts); }
+HELPER void unpack(Vector value, Real *parts) { VSTORE(value, parts); }
+HELPER Vector less(Vector a, Vector b) { return a < b ? splat(1) : splat(0); }
+
+HELPER Vector load_shared(IN_SHARED const Real *from) { return *(IN_SHARED const Vector *)from; }
+HELPER void store_shared(IN_SHARED Real *to, Vector value) { *(IN_SHARED Vector *)to = value; }
+
+#define OUTS WIDE(OUT)
+#if ALIGNED
+HELPER Vector load(GLOBAL const Real *from) { return *(GLOBAL const Vector *)from; }
+HELPER void store(GLOBAL Out *to, Vector value) { *(GLOBAL OUTS *)to = JOIN(convert_, OUTS)(value); }
+#else
+HELPER Vector load(GLOBAL const Real *from) { return VLOAD(from); }
+HELPER void store(GLOBAL Out *to, Vector value) { VSTORE(JOIN(convert_, OUTS)(value), to); }
+#endif

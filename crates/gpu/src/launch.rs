@@ -1,0 +1,169 @@
+//! A plan: which kernels to launch, on how many groups, with which arguments.
+
+use std::fmt;
+
+use etalon_core::{BufferId, Dtype};
+
+use crate::Profile;
+
+/// A language that the kernels can be compiled as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// OpenCL C 1.2.
+    Opencl,
+    /// CUDA C++.
+    Cuda,
+}
+
+/// A file of `kernels/`, by its name and its text.
+pub(crate) type File = (&'static str, &'static str);
+
+macro_rules! kernel_file {
+    ($name:literal) => {
+        ($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name)))
+    };
+}
+pub(crate) use kernel_file;
+
+/// A kernel with its macros set. Each is compiled once.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// The name of its function, and of its last file.
+    pub name: &'static str,
+    /// The threads in a group.
+    pub threads: usize,
+    files: Vec<File>,
+    macros: Vec<(&'static str, String)>,
+}
+
+impl Kernel {
+    /// The kernel of the last file, on vectors of `width` elements. The dtypes are of its inputs and
+    /// its output.
+    pub(crate) fn new(
+        files: &[File],
+        profile: Profile,
+        dtypes: [Dtype; 2],
+        width: usize,
+    ) -> Kernel {
+        let [real, out] = dtypes.map(|dtype| match dtype {
+            Dtype::F32 => "float",
+            Dtype::F64 => "double",
+            Dtype::BOOL => "uchar",
+            _ => unreachable!("no plan takes {dtype}"),
+        });
+        let (name, threads) = (files[files.len() - 1].0.trim_end_matches(".c"), profile.threads());
+        Kernel { name, threads, files: files.to_vec(), macros: Vec::new() }
+            .with("REAL", real)
+            .with("OUT", out)
+            .with("WIDTH", width)
+            .with("THREADS", threads)
+            .with("ALIGNED", profile.either(1, 0))
+    }
+
+    pub(crate) fn with(mut self, name: &'static str, value: impl fmt::Display) -> Kernel {
+        self.macros.push((name, value.to_string()));
+        self
+    }
+
+    /// The whole text to compile. A compiler's messages will name the files that it is made from.
+    pub(crate) fn source(&self, dialect: Dialect) -> String {
+        let prelude = match dialect {
+            Dialect::Opencl => kernel_file!("opencl.h"),
+            Dialect::Cuda => kernel_file!("cuda.h"),
+        };
+        let macros = self.macros.iter().map(|(name, value)| format!("#define {name} {value}\n"));
+        let files =
+            [prelude, kernel_file!("common.h")].into_iter().chain(self.files.iter().copied());
+        macros.chain(files.map(|(name, text)| format!("#line 1 \"{name}\"\n{text}"))).collect()
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let macros: Vec<_> =
+            self.macros.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        write!(f, "{}<{}>", self.name, macros.join(" "))
+    }
+}
+
+/// An argument that is passed by value.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// An `Index`, or a structure of them.
+    Indices(Vec<i64>),
+    /// A `Real`.
+    F32(f32),
+    /// A `Real`.
+    F64(f64),
+}
+
+impl Value {
+    /// As the kernel takes it.
+    pub fn bytes(&self) -> Vec<u8> {
+        match self {
+            Value::Indices(all) => all.iter().flat_map(|index| index.to_ne_bytes()).collect(),
+            Value::F32(value) => value.to_ne_bytes().into(),
+            Value::F64(value) => value.to_ne_bytes().into(),
+        }
+    }
+}
+
+/// An argument of a kernel. `M` stands for device memory.
+#[derive(Clone, Debug)]
+pub enum Argument<M> {
+    /// A pointer to the start of some memory.
+    Memory(M),
+    /// Anything else.
+    Value(Value),
+}
+
+impl<M> Argument<M> {
+    pub(crate) fn indices(all: impl IntoIterator<Item = i64>) -> Self {
+        Argument::Value(Value::Indices(all.into_iter().collect()))
+    }
+
+    pub(crate) fn index(index: usize) -> Self {
+        Argument::indices([index as i64])
+    }
+
+    pub(crate) fn real(dtype: Dtype, value: f64) -> Self {
+        Argument::Value(if dtype == Dtype::F32 {
+            Value::F32(value as f32)
+        } else {
+            Value::F64(value)
+        })
+    }
+}
+
+/// One launch, on a grid of one dimension. It touches only its operands' elements, and scratch memory.
+#[derive(Clone, Debug)]
+pub struct Launch<M> {
+    /// What to launch.
+    pub kernel: Kernel,
+    /// The number of groups, at least one.
+    pub groups: usize,
+    /// In the order of the kernel's parameters.
+    pub arguments: Vec<Argument<M>>,
+}
+
+/// Device memory, as a plan names it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Storage {
+    Buffer(BufferId),
+    Scratch(usize),
+}
+
+/// How to run one step.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub(crate) launches: Vec<Launch<Storage>>,
+    /// The bytes of each piece of scratch memory.
+    pub(crate) scratch: Vec<usize>,
+}
+
+impl Plan {
+    pub(crate) fn scratch(&mut self, dtype: Dtype, elements: usize) -> Storage {
+        self.scratch.push(elements * dtype.size());
+        Storage::Scratch(self.scratch.len() - 1)
+    }
+}

@@ -87,7 +87,7 @@ pub struct RunArgs {
     /// Take exactly this many trials [default: 5 to 1000, as needed]
     #[arg(short, long, visible_alias = "nTrials", value_name = "N", value_parser = up_to(MAX_TRIALS))]
     pub n_trials: Option<usize>,
-    /// Seconds of timing for each case and backend, unless -n is given [default: 1, or down to 0.2
+    /// Seconds of timing for each case and backend, unless -n is given [default: 1, or down to 0.1
     /// in a run of many]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub max_time: Option<f64>,

@@ -31,6 +31,9 @@ impl<'a> Progress<'a> {
                 self.bar
                     .suspend(|| terminal::say("error", &format!("{backend} is missing: {reason}")));
             }
+            Event::Skipped { backend, reason } => {
+                self.bar.suspend(|| terminal::say("skipped", &format!("{backend}: {reason}")));
+            }
             Event::Case { index, done } => {
                 let left = match done {
                     0.0 => String::new(),

@@ -96,7 +96,8 @@ typedef struct EtalonReply {
   /**
    * In `open`: records a fact with the run. The host reads these: `threads` is the count in
    * effect; `device` names the device in use, `device_kind` is `cpu`, `gpu` or `other`, and
-   * `cache_bytes` is the size of that device's largest cache; `library` is a file to hash.
+   * `cache_bytes` is the size of that device's largest cache; `library` is a file to hash;
+   * and `on_request` is a reason to leave the backend out of a run that does not name it.
    */
   void (*fact)(const struct EtalonReply *reply, const char *key, const char *value);
   /**

@@ -204,7 +204,8 @@ pub struct Reply {
     ),
     /// In `open`: records a fact with the run. The host reads these: `threads` is the count in
     /// effect; `device` names the device in use, `device_kind` is `cpu`, `gpu` or `other`, and
-    /// `cache_bytes` is the size of that device's largest cache; `library` is a file to hash.
+    /// `cache_bytes` is the size of that device's largest cache; `library` is a file to hash;
+    /// and `on_request` is a reason to leave the backend out of a run that does not name it.
     pub fact: unsafe extern "C" fn(reply: *const Reply, key: *const c_char, value: *const c_char),
     /// In any call: gives the reason for a status other than OK, and returns that status.
     pub fail:

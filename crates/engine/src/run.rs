@@ -46,6 +46,13 @@ pub enum Event<'a> {
         /// Why not.
         reason: &'a str,
     },
+    /// A backend that nobody asked for is left out.
+    Skipped {
+        /// Its label.
+        backend: &'a str,
+        /// Why.
+        reason: &'a str,
+    },
     /// A case begins.
     Case {
         /// Its position in the plan.
@@ -92,7 +99,7 @@ impl Plan {
         let timeout = Duration::from_secs_f64(self.timing.timeout_s);
         let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout };
         let mut run = self.describe(machine::describe()?.0);
-        let mut contenders = match self.open(&workshop, store.folder(), &mut run) {
+        let mut contenders = match self.open(&workshop, store.folder(), &mut run, tell) {
             Ok(contenders) => contenders,
             Err(error) => {
                 store.abandon();
@@ -179,6 +186,7 @@ impl Plan {
         workshop: &Workshop,
         folder: &Path,
         run: &mut Run,
+        tell: &mut dyn FnMut(Event),
     ) -> Result<Vec<Contender>, Error> {
         let (mut opened, mut hashes) = (Vec::new(), HashMap::new());
         let mut hash =
@@ -198,6 +206,11 @@ impl Plan {
                 continue;
             }
             let info = &mut contender.info;
+            if let Some(why) = info.facts.get("on_request").filter(|_| !contender.choice.named) {
+                let reason = format!("{why}; add it with --require {}", info.label);
+                tell(Event::Skipped { backend: &info.label, reason: &reason });
+                continue;
+            }
             info.file_hash = hash(contender.choice.file().unwrap_or(&workshop.launcher.program));
             info.library_hash = info.facts.get("library").and_then(|file| hash(Path::new(file)));
             run.baseline.get_or_insert_with(|| info.label.clone());

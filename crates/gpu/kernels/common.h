@@ -12,6 +12,9 @@ typedef struct {
     Places step;
 } Axis;
 
+// A kernel that takes an axis `line` gets its steps as LINE_STEP, which is a constant if they are the
+// usual ones.
+
 // Some axes, whose `count` elements are numbered in row-major order.
 typedef struct {
     Index count;

@@ -5,6 +5,7 @@
 KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
                    Axes outputs, Axes rows, Axis line, Split split, Index part_step, Real alpha,
                    Real beta) {
+    Places step = LINE_STEP;
     int teams = THREADS >> split.team_bits, team = THREAD >> split.team_bits;
     Index member = THREAD - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
     Index stripe = GROUP / split.spans, output = stripe / split.blocks;
@@ -12,7 +13,7 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
     Index first = (GROUP - stripe * split.spans) * split.span;
     Index count = least(split.span, line.size - first) - member * WIDTH;
     Index last_row = least((block + 1) * split.rows, rows.count);
-    Places origin = moved(locate(start, &outputs, output), line.step, first + member * WIDTH);
+    Places origin = moved(locate(start, &outputs, output), step, first + member * WIDTH);
 
     Vector sums[HELD];
     for (int v = 0; v < HELD; v++) sums[v] = splat(0);
@@ -23,7 +24,7 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
             Terms terms[BATCH];
             UNROLL for (int r = 0; r < BATCH; r++) {
                 Index left = row + r * teams < last_row ? count - v * apart : 0;
-                terms[r] = load_terms(x, y, moved(from[r], line.step, v * apart), line.step, left);
+                terms[r] = load_terms(x, y, moved(from[r], step, v * apart), step, left);
             }
             UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(sums[v], terms[r]);
         }
@@ -42,10 +43,10 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
     }
 #endif
     for (int v = 0; team == 0 && v < HELD && v * apart < count; v++) {
-        GLOBAL Real *to = z + origin.z + block * part_step + v * apart * line.step.z;
+        GLOBAL Real *to = z + origin.z + block * part_step + v * apart * step.z;
         Vector result = splat(alpha) * sums[v];
         // Beta = 0 must not read z, which may hold NaN.
-        if (beta != 0) result = splat(beta) * load_some(to, line.step.z, count - v * apart) + result;
-        store_some(to, line.step.z, count - v * apart, result);
+        if (beta != 0) result = splat(beta) * load_some(to, step.z, count - v * apart) + result;
+        store_some(to, step.z, count - v * apart, result);
     }
 }

@@ -4,6 +4,7 @@
 KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
                   Axes outputs, Axes rows, Axis line, Split split, Index part_step, Real alpha,
                   Real beta) {
+    Places step = LINE_STEP;
     SHARED Real tree[THREADS];
     Index item = GROUP * THREADS + THREAD, team = item >> split.team_bits;
     Index member = item - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
@@ -23,7 +24,7 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
             Terms terms[BATCH];
             UNROLL for (int v = 0; v < BATCH; v++) {
                 Index at = i + v * apart;
-                terms[v] = load_terms(x, y, moved(from, line.step, at), line.step, end - at);
+                terms[v] = load_terms(x, y, moved(from, step, at), step, end - at);
             }
             UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(sums[v], terms[v]);
         }

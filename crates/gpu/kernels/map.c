@@ -4,6 +4,7 @@
 
 KERNEL map(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Out *z, Places start, Axes rows,
            Axis line, Split split, Index has_y, Real scalar) {
+    Places step = LINE_STEP;
     Index item = GROUP * THREADS + THREAD, team = item >> split.team_bits;
     Index member = item - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
     Index block = team / split.spans, first = (team - block * split.spans) * split.span;
@@ -16,14 +17,14 @@ KERNEL map(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Out *z, Places sta
             Vector xs[BATCH], ys[BATCH];
             UNROLL for (int v = 0; v < BATCH; v++) {
                 Index at = i + v * apart;
-                Places from = moved(origin, line.step, at);
-                xs[v] = load_some(x + from.x, line.step.x, end - at);
-                ys[v] = has_y ? load_some(y + from.y, line.step.y, end - at) : splat(scalar);
+                Places from = moved(origin, step, at);
+                xs[v] = load_some(x + from.x, step.x, end - at);
+                ys[v] = has_y ? load_some(y + from.y, step.y, end - at) : splat(scalar);
             }
             UNROLL for (int v = 0; v < BATCH; v++) {
                 Index at = i + v * apart;
                 Vector a = xs[v], b = ys[v];
-                store_some(z + origin.z + at * line.step.z, line.step.z, end - at, FUNCTION);
+                store_some(z + origin.z + at * step.z, step.z, end - at, FUNCTION);
             }
         }
     }

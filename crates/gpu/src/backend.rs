@@ -21,6 +21,10 @@ pub trait Queue: Sized + 'static {
     fn threads(&self) -> usize;
     /// Whatever identifies the device and its driver.
     fn facts(&self) -> Facts;
+    /// Facts that were measured, and so differ each time.
+    fn measurements(&self) -> Facts {
+        Facts::new()
+    }
     /// Allocates at least one byte.
     fn alloc(&self, bytes: usize) -> Result<Self::Memory>;
     /// Copies from the host, and returns when that is done.
@@ -50,10 +54,12 @@ pub trait Routines: Sized + 'static {
 
     /// Fails if something that the routines need, beyond a device, is not on this machine.
     fn probe() -> Result<()>;
+    /// Runs before the driver is loaded, while the worker has one thread.
+    fn before_driver() {}
     /// Starts the routines.
     fn open(queue: &Self::Queue, options: &Options) -> Result<Self>;
     /// Whatever else would explain their results.
-    fn facts(&self) -> Facts;
+    fn facts(&self, queue: &Self::Queue) -> Facts;
     /// As [`Backend::prepare`].
     fn prepare(
         &mut self,
@@ -103,6 +109,7 @@ impl<R: Routines> Backend for Gpu<R> {
     }
 
     fn open(options: &Options) -> Result<Self> {
+        R::before_driver();
         let queue = R::Queue::open(options)?;
         Ok(Gpu { routines: R::open(&queue, options)?, queue })
     }
@@ -115,7 +122,8 @@ impl<R: Routines> Backend for Gpu<R> {
         let Device { name, kind, .. } = self.queue.device();
         let device =
             vec![("device".into(), name.clone()), ("device_kind".into(), kind.to_string())];
-        [device, self.queue.facts(), self.routines.facts()].concat()
+        [device, self.queue.facts(), self.queue.measurements(), self.routines.facts(&self.queue)]
+            .concat()
     }
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<Self::Buffer>) -> Result<R::Prepared> {

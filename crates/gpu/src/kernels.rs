@@ -25,6 +25,8 @@ pub trait Compiler: Sized + 'static {
 
     /// Fails if the compiler is not on this machine.
     fn probe() -> Result<()>;
+    /// As [`Routines::before_driver`].
+    fn before_driver() {}
     /// Starts the compiler. `flags` are the user's own options for it.
     fn open(queue: &Self::Queue, options: &Options, flags: &str) -> Result<Self>;
     /// What plans need to know of the device.
@@ -73,6 +75,10 @@ impl<C: Compiler> Routines for Kernels<C> {
         C::probe()
     }
 
+    fn before_driver() {
+        C::before_driver();
+    }
+
     fn open(queue: &C::Queue, options: &Options) -> Result<Self> {
         let flags = options.get::<String>("flags")?.unwrap_or_default();
         let compiler = C::open(queue, options, &flags)?;
@@ -82,7 +88,7 @@ impl<C: Compiler> Routines for Kernels<C> {
         Ok(Kernels { programs: HashMap::new(), compiler, cache })
     }
 
-    fn facts(&self) -> Facts {
+    fn facts(&self, _: &C::Queue) -> Facts {
         self.compiler.facts()
     }
 

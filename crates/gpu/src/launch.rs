@@ -87,7 +87,7 @@ impl fmt::Debug for Kernel {
 }
 
 /// An argument that is passed by value.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Value {
     /// An `Index`, or a structure of them.
     Indices(Vec<i64>),
@@ -109,12 +109,27 @@ impl Value {
 }
 
 /// An argument of a kernel. `M` stands for device memory.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Argument<M> {
     /// A pointer to the start of some memory.
     Memory(M),
     /// Anything else.
     Value(Value),
+}
+
+impl<M: fmt::Debug> fmt::Debug for Argument<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Argument::Memory(memory) => memory.fmt(f),
+            Argument::Value(Value::F32(value)) => value.fmt(f),
+            Argument::Value(Value::F64(value)) => value.fmt(f),
+            // As in a C initialiser, what is left out is zero.
+            Argument::Value(Value::Indices(all)) => {
+                let last = all.iter().rposition(|&index| index != 0).unwrap_or(0);
+                f.debug_set().entries(&all[..=last]).finish()
+            }
+        }
+    }
 }
 
 impl<M> Argument<M> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::ptr;
 
 use etalon_core::library::{self, Library, file_of};
-use etalon_core::{Buffers, Dtype, Error, Facts, Options, Result, Step, arguments};
+use etalon_core::{Buffers, DeviceKind, Dtype, Error, Facts, Options, Result, Step, arguments};
 use etalon_gpu::{Memory, Queue as _, Routines};
 use etalon_ops::blas::Gemm;
 
@@ -17,6 +17,8 @@ use crate::queue::Queue;
 const FILES: [&str; 2] = ["libclblast.so.1", "libclblast.so"];
 const REMEDY: &str = "CLBlast was not found; install it (Debian's libclblast1), or add its folder \
                       to ETALON_LIBRARY_PATH";
+
+const ON_REQUEST: &str = "on a CPU device it can take longer than all other backends together";
 
 const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
@@ -63,9 +65,11 @@ impl Routines for Clblast {
         Ok(Clblast { library, built: Vec::new() })
     }
 
-    fn facts(&self) -> Facts {
+    fn facts(&self, queue: &Queue) -> Facts {
         let file = self.library.address("CLBlastSgemm").and_then(file_of);
-        file.iter().map(|file| ("library".into(), file.display().to_string())).collect()
+        let file = file.map(|file| ("library".into(), file.display().to_string()));
+        let is_cpu = queue.device().kind == DeviceKind::CPU;
+        file.into_iter().chain(is_cpu.then(|| ("on_request".into(), ON_REQUEST.into()))).collect()
     }
 
     fn prepare(

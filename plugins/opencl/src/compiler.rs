@@ -15,7 +15,7 @@ use opencl3::program::{
 
 use crate::api::{Owned, cl};
 use crate::devices::device_info;
-use crate::queue::Queue;
+use crate::queue::{Queue, set_by_default};
 
 pub struct Opencl {
     profile: Profile,
@@ -54,6 +54,12 @@ impl Compiler for Opencl {
 
     fn probe() -> Result<()> {
         Ok(())
+    }
+
+    fn before_driver() {
+        // Otherwise PoCL compiles each kernel again at its first launch, outside `prepare` and our
+        // cache, and to no gain on groups of one thread.
+        set_by_default("POCL_WORK_GROUP_SPECIALIZATION", "0");
     }
 
     fn open(queue: &Queue, options: &Options, flags: &str) -> Result<Opencl> {

@@ -28,6 +28,14 @@ use crate::devices::{self, device_info};
 /// What PoCL, before and since its version 4, takes as its number of threads.
 const THREAD_VARIABLES: [&str; 2] = ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"];
 
+/// Sets a variable that the user has not. Call it only before the driver is loaded.
+pub fn set_by_default(variable: &str, value: &str) {
+    if env::var_os(variable).is_none() {
+        // SAFETY: a worker has one thread until a driver starts more.
+        unsafe { env::set_var(variable, value) };
+    }
+}
+
 /// The fields are in the order in which they must be released.
 pub struct Queue {
     /// The timer's first and second mark.
@@ -63,10 +71,7 @@ impl etalon_gpu::Queue for Queue {
     fn open(options: &Options) -> Result<Queue> {
         let mut facts = steering(&["POCL_", "OCLGRIND_", "OPENCL_"]);
         let threads = options.threads()?.to_string();
-        for variable in THREAD_VARIABLES.into_iter().filter(|name| env::var_os(name).is_none()) {
-            // SAFETY: a worker has one thread until a driver, which is not loaded yet, starts more.
-            unsafe { env::set_var(variable, &threads) };
-        }
+        THREAD_VARIABLES.iter().for_each(|variable| set_by_default(variable, &threads));
         let platforms = devices::platforms()?;
         let devices::Found { id, device, index, platform } = devices::choose(&platforms, options)?;
         trace::on_device(index);

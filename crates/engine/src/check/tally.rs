@@ -73,6 +73,10 @@ impl Tally {
             fingerprint: fingerprint(actual),
             ..Tally::default()
         };
+        // With no early exit, so that it vectorises: exact ops spend their whole check here.
+        if actual.iter().zip(expected).fold(true, |all, (a, e)| all & (*a == e.value)) {
+            return tally;
+        }
         for (flat, (&actual, &expected)) in (start..).zip(actual.iter().zip(expected)) {
             if actual == expected.value {
                 continue;

@@ -50,11 +50,10 @@ impl Fold {
             let axes = self.kept.iter().chain(&self.summed);
             axes.filter(|axis| axis.step[which] != 0).map(|axis| axis.size).product()
         };
-        let lead = match terms {
-            0 | 1 => Z,
-            _ if elements(Y) > elements(X) => Y,
-            _ => X,
-        };
+        if elements(Y) > elements(X) {
+            self.swap_inputs();
+        }
+        let lead = if terms <= 1 { Z } else { X };
         (self.kept, self.summed) = (merged(self.kept, lead), merged(self.summed, lead));
         self.kept.sort_by_key(|axis| axis.step[lead] != 0);
 
@@ -69,6 +68,12 @@ impl Fold {
         if let Some(rest) = rest {
             rest.add_to(plan, profile);
         }
+    }
+
+    pub(super) fn swap_inputs(&mut self) {
+        self.operands.storage.swap(X, Y);
+        self.operands.start.swap(X, Y);
+        self.kept.iter_mut().chain(&mut self.summed).for_each(|axis| axis.step.swap(X, Y));
     }
 
     /// If there are several parts, sends them to scratch memory, each in row-major order and one
@@ -103,7 +108,9 @@ impl Fold {
         let split = Split::new(parts, count(&self.summed), line.size, team, width);
         let rest = self.divert(plan, split.pieces());
         plan.launches.push(Launch {
-            kernel: self.kernel(kernel_file!("fold_along.c"), profile, width),
+            kernel: self
+                .kernel(kernel_file!("fold_along.c"), profile, width)
+                .with("LINE_STEP", line.step_macro([1, self.is_product.into(), 0])),
             groups: (outputs * split.pieces() * team).div_ceil(profile.threads()),
             arguments: self.arguments(line, split, outputs),
         });
@@ -118,8 +125,9 @@ impl Fold {
         let held = profile.either(1, 64);
         let cut = |width: usize| {
             let team = team_for(profile, length, width).min(widest);
-            let share = length.div_ceil(profile.units).next_multiple_of(width);
-            let span = share.clamp(team * width * held.min(16), team * width * held);
+            let most = team * width * held;
+            let even = length.div_ceil(length.div_ceil(most).next_multiple_of(profile.units));
+            let span = even.next_multiple_of(width).max(team * width * held.min(16));
             (team, span, outputs / length * length.div_ceil(span))
         };
         // Parts come first, since the alignment of their scratch memory has a say in the width.
@@ -138,7 +146,10 @@ impl Fold {
         let (team, span, groups) = cut(width);
         let split = Split { team, blocks, rows, spans: length.div_ceil(span), span };
         plan.launches.push(Launch {
-            kernel: self.kernel(kernel_file!("fold_across.c"), profile, width).with("HELD", held),
+            kernel: self
+                .kernel(kernel_file!("fold_across.c"), profile, width)
+                .with("LINE_STEP", line.step_macro([1, 0, 1]))
+                .with("HELD", held),
             groups: groups * blocks,
             arguments: self.arguments(line, split, outputs),
         });

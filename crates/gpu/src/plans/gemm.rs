@@ -38,9 +38,7 @@ pub(super) fn plan(profile: Profile, gemm: &Gemm) -> Plan {
     // Vectors run along the rows of C, so a column-major C = A B is made as C' = B' A'.
     if c.strides[0].abs() < c.strides[1].abs() {
         fold.kept.reverse();
-        fold.operands.storage.swap(X, Y);
-        fold.operands.start.swap(X, Y);
-        fold.kept.iter_mut().chain(&mut fold.summed).for_each(|axis| axis.step.swap(X, Y));
+        fold.swap_inputs();
     }
     let rest = match profile.tiles {
         Tiles::Gpu => through_shared_memory(&mut plan, profile, fold),
@@ -101,7 +99,9 @@ fn through_shared_memory(plan: &mut Plan, profile: Profile, mut product: Fold) -
 
     let ([m, n, k], start) = (axes(&product), product.operands.start);
     let is_whole = |which: usize, line: Axis, other: Axis| {
-        line.step[which] == 1 && line.size.is_multiple_of(width) && is_aligned(start, &[other], which, width)
+        line.step[which] == 1
+            && line.size.is_multiple_of(width)
+            && is_aligned(start, &[other], which, width)
     };
     // Whether A and B are read along k, if both can be read in whole vectors.
     let along_k = |which, own| {

@@ -40,6 +40,7 @@ pub(super) fn plan(profile: Profile, function: &str, step: Pairwise) -> Plan {
     let launch = Launch {
         kernel: Kernel::new(&[kernel_file!("map.c")], profile, [x.dtype, z.dtype], width)
             .with("BATCH", profile.either(BATCH, 1))
+            .with("LINE_STEP", line.step_macro([1, 1, 1]))
             .with("FUNCTION", function),
         groups: (split.pieces() * team).div_ceil(profile.threads()),
         arguments: operands.and([

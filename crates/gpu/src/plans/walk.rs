@@ -55,6 +55,12 @@ impl Axis {
     /// Stands in where there is no axis.
     pub(super) const ONE: Axis = Axis { size: 1, step: [0; 3] };
 
+    /// `LINE_STEP` for this line. Only the usual steps are worth a kernel of their own.
+    pub(super) fn step_macro(self, usual: Places) -> String {
+        let [x, y, z] = usual;
+        if self.step == usual { format!("{{{x},{y},{z}}}") } else { "line.step".to_owned() }
+    }
+
     pub(super) fn indices(self) -> [i64; 4] {
         [self.size as i64, self.step[X], self.step[Y], self.step[Z]]
     }

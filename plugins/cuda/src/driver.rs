@@ -1,0 +1,82 @@
+//! The driver and its devices, and why there are none.
+
+use std::ffi::c_int;
+use std::fmt;
+
+use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
+use etalon_core::{Device, DeviceKind, Error, Result};
+
+use crate::api::{Failed, cu, text};
+
+const NO_DRIVER: &str = "no NVIDIA driver: libcuda.so.1 was not found; it needs an NVIDIA GPU, and a driver for CUDA 12 or later";
+const NO_DEVICE: &str =
+    "the NVIDIA driver finds no device; check nvidia-smi and CUDA_VISIBLE_DEVICES";
+
+/// A release of CUDA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    pub major: c_int,
+    pub minor: c_int,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// Starts the driver, and gives the newest CUDA that it supports. Call it before any other of its functions.
+pub fn start() -> Result<Version> {
+    // SAFETY: this runs the driver's code, in a worker. The calls take nothing but room for a number.
+    unsafe {
+        if !sys::is_culib_present() {
+            return Err(Error::unavailable(NO_DRIVER));
+        }
+        cu!(cuInit(0), []).map_err(|failed| match failed.code {
+            CUresult::CUDA_ERROR_NO_DEVICE => Error::unavailable(NO_DEVICE),
+            CUresult::CUDA_ERROR_STUB_LIBRARY => Error::unavailable(
+                "libcuda is the toolkit's stub, not a driver; take its `stubs` folder out of LD_LIBRARY_PATH",
+            ),
+            _ => Error::unavailable(format!("the NVIDIA driver does not start: {failed}")),
+        })?;
+        let mut number = 0;
+        cu!(cuDriverGetVersion(&mut number), [])?;
+        let version = Version { major: number / 1000, minor: number % 1000 / 10 };
+        if version.major < 12 {
+            let why = format!(
+                "the NVIDIA driver is for CUDA {version}; update it to one for 12 or later"
+            );
+            return Err(Error::unavailable(why));
+        }
+        Ok(version)
+    }
+}
+
+/// Every device of a driver that has been started; at least one.
+pub fn devices() -> Result<Vec<(CUdevice, Device)>> {
+    let describe = |index| {
+        let (mut device, mut name, mut bytes) = (0, [0; 256], 0);
+        // SAFETY: each call gets room for what it returns, and the name's last byte stays NUL.
+        let name = unsafe {
+            cu!(cuDeviceGet(&mut device, index), [index])?;
+            cu!(cuDeviceGetName(name.as_mut_ptr(), 255, device), [device])?;
+            cu!(cuDeviceTotalMem_v2(&mut bytes, device), [device])?;
+            text(name.as_ptr()).unwrap_or_default()
+        };
+        Ok((device, Device { name, kind: DeviceKind::GPU, memory_bytes: bytes as u64 }))
+    };
+    let mut count = 0;
+    // SAFETY: as above.
+    unsafe { cu!(cuDeviceGetCount(&mut count), []) }?;
+    if count == 0 { Err(Error::unavailable(NO_DEVICE)) } else { (0..count).map(describe).collect() }
+}
+
+pub fn attribute(
+    device: CUdevice,
+    attribute: CUdevice_attribute,
+) -> Result<c_int, Failed<CUresult>> {
+    let mut value = 0;
+    // SAFETY: the call gets room for what it returns.
+    unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, device), [attribute, device]) }
+        .map(|()| value)
+}

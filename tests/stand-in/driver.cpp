@@ -119,6 +119,9 @@ Result cuInit(unsigned flags) {
     return is_started ? SUCCESS : ERROR_NO_DEVICE;
 }
 
+// The real NVRTC asks the driver for its private tables, and does without them.
+Result cuGetExportTable(const void **table, const void *) { return *table = nullptr, ERROR_NOT_FOUND; }
+
 Result cuDriverGetVersion(int *version) { return *version = VERSION, SUCCESS; }
 
 Result cuDeviceGetCount(int *count) {

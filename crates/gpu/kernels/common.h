@@ -7,13 +7,12 @@ typedef struct {
     Index x, y, z;
 } Places;
 
+// A kernel that takes an axis `line` also gets its steps as LINE_STEP: a constant, if they are the
+// usual ones.
 typedef struct {
     Index size;
     Places step;
 } Axis;
-
-// A kernel that takes an axis `line` gets its steps as LINE_STEP, which is a constant if they are the
-// usual ones.
 
 // Some axes, whose `count` elements are numbered in row-major order.
 typedef struct {
@@ -40,7 +39,7 @@ HELPER Places moved(Places at, Places step, Index times) {
 }
 
 HELPER Places locate(Places at, const Axes *axes, Index index) {
-    for (int i = 0; i < axes->others; i++) {
+    NO_UNROLL for (int i = 0; i < axes->others; i++) {
         Index outer = index / axes->other[i].size;
         at = moved(at, axes->other[i].step, index - outer * axes->other[i].size);
         index = outer;

@@ -2,6 +2,9 @@
 //
 // A whole vector that is loaded or stored must be at a multiple of its size.
 
+// No kernel uses every helper, and warnings of that would bury an error.
+#pragma nv_diag_suppress 177
+
 // Two groups must fit a multiprocessor, so that one computes while the other waits at a barrier.
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 2)
 #define HELPER static __device__ __forceinline__
@@ -10,6 +13,7 @@
 #define IN_SHARED
 #define BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((Index)blockIdx.x)
 #define GROUPS ((Index)gridDim.x)
@@ -50,5 +54,11 @@ HELPER Vector load(const Real *from) { return *(const Vector *)from; }
 HELPER void store(Out *to, Vector value) {
     Packed<Out> converted;
     UNROLL for (int i = 0; i < WIDTH; i++) converted.part[i] = (Out)value.part[i];
+#ifdef __CUDACC__
+    // Hides where the pointer came from. In a loop with a variable step, NVRTC 13.0 would otherwise
+    // store the parts one by one.
+    asm("" : "+l"(to));
+    __builtin_assume(__isGlobal(to));
+#endif
     *(Packed<Out> *)to = converted;
 }

@@ -17,16 +17,23 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
 
     Vector sums[HELD];
     for (int v = 0; v < HELD; v++) sums[v] = splat(0);
-    for (Index row = block * split.rows + team; row < last_row; row += BATCH * teams) {
-        Places from[BATCH];
-        UNROLL for (int r = 0; r < BATCH; r++) from[r] = locate(origin, &rows, row + r * teams);
-        for (int v = 0; v < HELD && v * apart < count; v++) {
+    // Whole vectors go in batches of rows, if those are evenly spaced.
+    Index first_row = block * split.rows + team, row = first_row;
+    int whole = count < WIDTH || rows.others > 0 ? 0 : (int)least((count - WIDTH) / apart + 1, HELD);
+    NO_UNROLL for (; whole > 0 && row + (BATCH - 1) * teams < last_row; row += BATCH * teams) {
+        for (int v = 0; v < HELD && v < whole; v++) {
+            Places at = moved(moved(origin, rows.step, row), step, v * apart);
             Terms terms[BATCH];
             UNROLL for (int r = 0; r < BATCH; r++) {
-                Index left = row + r * teams < last_row ? count - v * apart : 0;
-                terms[r] = load_terms(x, y, moved(from[r], step, v * apart), step, left);
+                terms[r] = load_terms(x, y, moved(at, rows.step, r * teams), step, WIDTH);
             }
             UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(sums[v], terms[r]);
+        }
+    }
+    for (int v = 0; v < HELD && v * apart < count; v++) {
+        NO_UNROLL for (Index r = v < whole ? row : first_row; r < last_row; r += teams) {
+            Places at = moved(locate(origin, &rows, r), step, v * apart);
+            sums[v] = add_terms(sums[v], load_terms(x, y, at, step, count - v * apart));
         }
     }
 

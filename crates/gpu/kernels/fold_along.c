@@ -10,7 +10,7 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
     Index member = item - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
     Index parts = split.blocks * split.spans, output = team / parts, part = team - output * parts;
     Index block = part / split.spans, first = (part - block * split.spans) * split.span;
-    Index end = least(first + split.span, line.size);
+    Index count = least(split.span, line.size - first) - member * WIDTH;
     // The last group may have teams to spare, which must still reach the barriers.
     bool is_needed = output < outputs.count;
     Index last_row = is_needed ? least((block + 1) * split.rows, rows.count) : 0;
@@ -18,15 +18,19 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
 
     Vector sums[BATCH];
     UNROLL for (int v = 0; v < BATCH; v++) sums[v] = splat(0);
-    for (Index row = block * split.rows; row < last_row; row++) {
-        Places from = locate(origin, &rows, row);
-        for (Index i = first + member * WIDTH; i < end; i += BATCH * apart) {
+    NO_UNROLL for (Index row = block * split.rows; row < last_row; row++) {
+        Places at = moved(locate(origin, &rows, row), step, first + member * WIDTH);
+        Index left = count;
+        NO_UNROLL for (; left >= (BATCH - 1) * apart + WIDTH; left -= BATCH * apart) {
             Terms terms[BATCH];
             UNROLL for (int v = 0; v < BATCH; v++) {
-                Index at = i + v * apart;
-                terms[v] = load_terms(x, y, moved(from, step, at), step, end - at);
+                terms[v] = load_terms(x, y, moved(at, step, v * apart), step, WIDTH);
             }
             UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(sums[v], terms[v]);
+            at = moved(at, step, BATCH * apart);
+        }
+        NO_UNROLL for (; left > 0; left -= apart, at = moved(at, step, apart)) {
+            sums[0] = add_terms(sums[0], load_terms(x, y, at, step, left));
         }
     }
 

@@ -78,9 +78,10 @@ KERNEL gemm_shared(GLOBAL const Real *a, GLOBAL const Real *b, GLOBAL Real *c, P
         // Slower threads may still be reading the other slab, but not this one.
         stash(a_slabs + slab + a_feed.place, a_along_k, a_next);
         stash(b_slabs + slab + b_feed.place, b_along_k, b_next);
-        BARRIER();
+        // Ahead of the barrier, or a compiler would put them off to save registers.
         a_next = fetch(&a_feed, a_along_k, terms - DEPTH);
         b_next = fetch(&b_feed, b_along_k, terms - DEPTH);
+        BARRIER();
         UNROLL for (int term = 0; term < DEPTH; term++) {
             Real as[EACH], bs[EACH];
             UNROLL for (int v = 0; v < HELD; v++) {

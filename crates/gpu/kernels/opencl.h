@@ -14,6 +14,7 @@
 #define IN_SHARED __local
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #define THREAD ((int)get_local_id(0))
 #define GROUP ((Index)get_group_id(0))
 #define GROUPS ((Index)get_num_groups(0))

@@ -1,7 +1,7 @@
 //! Shared memory that carries operands between the parent and all its workers.
 
 use std::fs::File;
-use std::io;
+use std::{io, thread};
 
 use memmap2::{MmapMut, MmapOptions};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -37,6 +37,11 @@ impl Exchange {
             // memory while one runs. Any bytes are valid in it.
             unsafe { MmapOptions::new().len(bytes).populate().map_mut(file) }
         };
-        Ok(Mapped { staged: map(&self.staged)?, returned: map(&self.returned)? })
+        // Side by side, since clearing the pages of large operands takes seconds.
+        thread::scope(|scope| {
+            let returned = scope.spawn(|| map(&self.returned));
+            let staged = map(&self.staged)?;
+            Ok(Mapped { staged, returned: returned.join().expect("mapping does not panic")? })
+        })
     }
 }

@@ -67,7 +67,7 @@ fn plan(launcher: &Launcher, args: &RunArgs) -> Result<Plan, Error> {
     let lineup = Lineup::find(launcher, &wanted)?;
     // A small run can afford to be precise, and a large one should not take all day.
     let results = cases.len() * lineup.choices.len() * threads.len();
-    let max_time_s = args.max_time.unwrap_or((15.0 / results as f64).clamp(0.1, 1.0));
+    let max_time_s = args.max_time.unwrap_or((10.0 / results as f64).clamp(0.1, 1.0));
     let plan = Plan {
         command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
         plugins: args.backends.plugins.plugins.clone(),

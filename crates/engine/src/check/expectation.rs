@@ -1,7 +1,8 @@
 //! Covers one output with its reference, at a cost that stays near a second for a whole case.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use etalon_reference::{Array, Expected, Reference};
 use etalon_results::Method;
@@ -30,6 +31,8 @@ pub(super) struct Expectation<'a> {
     reference: Box<dyn Reference + 'a>,
     count: usize,
     cover: Cover,
+    /// Earlier comparisons, by the hash of the buffer. Right answers often agree to the bit.
+    seen: Mutex<HashMap<Vec<[u8; 32]>, Tally>>,
 }
 
 enum Cover {
@@ -60,7 +63,7 @@ impl<'a> Expectation<'a> {
                 .for_each(|(chunk, expected)| reference.elements(chunk * together, expected));
             Cover::Kept(all)
         };
-        Expectation { reference, count, cover }
+        Expectation { reference, count, cover, seen: Mutex::default() }
     }
 
     pub(super) fn method(&self) -> Method {
@@ -68,6 +71,13 @@ impl<'a> Expectation<'a> {
     }
 
     pub(super) fn compare(&self, actual: &Array) -> Tally {
+        let hash =
+            actual.buffer.par_chunks(1 << 20).map(|part| blake3::hash(part).into()).collect();
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        *seen.entry(hash).or_insert_with(|| self.compare_anew(actual))
+    }
+
+    fn compare_anew(&self, actual: &Array) -> Tally {
         // Collected before they are merged, so that the sums come out the same on any machine.
         let parts: Vec<Tally> = match &self.cover {
             Cover::Recomputed | Cover::Kept(_) => (0..self.count.div_ceil(TASK))

@@ -25,6 +25,8 @@ pub struct Look {
 
 struct Row {
     title: String,
+    /// Whether the cells are the backends' labels.
+    is_header: bool,
     /// One for each backend.
     cells: Vec<Cell>,
 }
@@ -104,7 +106,11 @@ impl Table<'_> {
         for page in sizes.pages(look.width) {
             let labels = self.labels.iter().map(|label| Cell::text(printable(label)).bold());
             writeln!(out)?;
-            page.write(&Row { title: title.to_owned(), cells: labels.collect() }, look, out)?;
+            page.write(
+                &Row { title: title.to_owned(), is_header: true, cells: labels.collect() },
+                look,
+                out,
+            )?;
             writeln!(out, "{}", "-".repeat(page.width()))?;
             self.for_each_row(|_| (), |row| page.write(&row, look, out))?;
         }
@@ -136,6 +142,7 @@ impl Table<'_> {
                 let threads = by_threads.then_some(record.threads_requested);
                 let row = rows.entry(threads).or_insert_with(|| Row {
                     title: title(&record) + &suffix(threads),
+                    is_header: false,
                     cells: vec![Cell::default(); self.labels.len()],
                 });
                 row.cells[column] = cell;
@@ -160,6 +167,7 @@ impl Table<'_> {
             };
             each_row(Row {
                 title: format!("geometric mean{}", suffix(threads)),
+                is_header: false,
                 cells: means.iter().map(cell).collect(),
             })
         })

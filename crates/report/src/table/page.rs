@@ -64,16 +64,26 @@ impl Sizes {
                 let more = label.saturating_sub(*column).min(room);
                 (*column, room) = (*column + more, room - more);
             }
-            (title >= least).then_some(Page { backends, height, title, columns })
+            (title >= least).then_some(Page { backends, height, title: Some(title), columns })
+        };
+        let below_titles = |backends: Range<usize>| {
+            let columns =
+                self.columns[backends.clone()].iter().map(|widths| widths[Height::Three as usize]);
+            let page =
+                Page { backends, height: Height::Three, title: None, columns: columns.collect() };
+            (page.width() <= width).then_some(page)
         };
         let (mut pages, mut first) = (Vec::new(), 0);
         while first < self.columns.len() && self.title > 0 {
-            let fits = |end| Height::ALL.into_iter().find_map(|height| page(first..end, height));
+            let fits = |end| {
+                let beside = Height::ALL.into_iter().find_map(|height| page(first..end, height));
+                beside.or_else(|| below_titles(first..end))
+            };
             let widest =
                 (first + 1..=self.columns.len()).rev().find_map(fits).unwrap_or_else(|| Page {
                     backends: first..first + 1,
                     height: Height::Three,
-                    title: NARROW,
+                    title: None,
                     columns: vec![self.columns[first][Height::Three as usize]],
                 });
             first = widest.backends.end;
@@ -87,17 +97,23 @@ impl Sizes {
 pub(super) struct Page {
     backends: Range<usize>,
     height: Height,
-    title: usize,
+    /// The width of the titles, unless each has a line to itself.
+    title: Option<usize>,
     columns: Vec<usize>,
 }
 
 impl Page {
     pub(super) fn width(&self) -> usize {
-        self.title + self.columns.iter().map(|column| column + GAP).sum::<usize>()
+        self.title.iter().chain(&self.columns).map(|column| column + GAP).sum::<usize>() - GAP
     }
 
     pub(super) fn write(&self, row: &Row, look: Look, out: &mut impl Write) -> io::Result<()> {
-        let mut columns = vec![(wrap(&row.title, self.title), self.title, Style::new())];
+        let mut columns =
+            Vec::from_iter(self.title.map(|width| (wrap(&row.title, width), width, Style::new())));
+        if self.title.is_none() && !row.is_header {
+            let bold = Style::new().bold().force_styling(look.colour);
+            writeln!(out, "\n{}", bold.apply_to(wrap(&row.title, look.width).join("\n")))?;
+        }
         for (cell, &width) in row.cells[self.backends.clone()].iter().zip(&self.columns) {
             let lines = cell.lines(self.height).iter().flat_map(|line| wrap(line, width)).collect();
             columns.push((lines, width, cell.style.clone()));

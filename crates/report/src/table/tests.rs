@@ -72,7 +72,7 @@ note: a noisy median is uncertain by over 5%; quieten the machine, or raise --ma
 }
 
 #[test]
-fn any_number_of_backends_fits_the_width_and_five_share_one_table() {
+fn any_number_of_backends_fits_the_width_and_six_share_one_table() {
     let long_id = "gemm/dtype=f32/order=col/m=5124/n=700/k=2048/trans_a=t/alpha=0.5";
     for count in 1..12 {
         let labels: Vec<String> =
@@ -81,6 +81,6 @@ fn any_number_of_backends_fits_the_width_and_five_share_one_table() {
         let found = rendered(&labels.iter().map(String::as_str).collect::<Vec<_>>(), &records);
         assert!(found.lines().all(|line| measure_text_width(line) <= 100), "{found}");
         assert_eq!(found.matches("83.3 GFLOP/s").count(), count, "{found}");
-        assert_eq!(found.matches("\ncase ").count(), count.div_ceil(5), "{found}");
+        assert_eq!(found.matches("\n---").count(), count.div_ceil(6), "{found}");
     }
 }

@@ -19,13 +19,14 @@ pub fn built(name: &str) -> PathBuf {
     let build = || {
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(root()).args([
-            "build",
-            "--release",
-            "--workspace",
-            "--exclude",
-            "etalon-xtask",
-        ]);
+        cargo.current_dir(root()).args(["build", "--release"]);
+        // A leg of the matrix names its own plugins.
+        match env::var("ETALON_TEST_PLUGINS") {
+            Ok(names) => cargo
+                .arg("--package=etalon")
+                .args(names.split(',').map(|name| format!("--package=etalon-{name}"))),
+            Err(_) => cargo.args(["--workspace", "--exclude", "etalon-xtask"]),
+        };
         assert!(cargo.arg("--target-dir").arg(target).status().unwrap().success());
         target.join("release")
     };
@@ -37,6 +38,11 @@ pub fn faulty(options: &str) -> String {
     format!("{}:backend=faulty,{options}", built("libetalon_faulty.so").display())
         .trim_end_matches(',')
         .to_owned()
+}
+
+/// Where `cargo xtask setup` has put its libraries.
+pub fn vendor_folder() -> PathBuf {
+    dirs::data_dir().unwrap().join("etalon/vendor")
 }
 
 /// Says that a test cannot run here, or fails it where no skip is allowed.
@@ -66,6 +72,26 @@ impl Sandbox {
         }
         fs::hard_link(built("etalon"), sandbox.path("bin/etalon")).unwrap();
         sandbox
+    }
+
+    pub fn with_plugin(package: &str) -> Sandbox {
+        let sandbox = Sandbox::new();
+        sandbox.install(package);
+        sandbox
+    }
+
+    /// Lets it see the libraries of `cargo xtask setup`, but not the user's plugins beside them.
+    pub fn share_vendor_folder(&self) {
+        fs::create_dir_all(self.path("data/etalon")).unwrap();
+        std::os::unix::fs::symlink(vendor_folder(), self.path("data/etalon/vendor")).unwrap();
+    }
+
+    /// The flag that selects these files of `tests/cases`.
+    pub fn cases(&self, names: &[&str]) -> &'static str {
+        let read =
+            |name| fs::read_to_string(root().join(format!("tests/cases/{name}.toml"))).unwrap();
+        self.write("work/cases.toml", names.iter().map(read).collect::<String>());
+        "--cases cases.toml"
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -118,6 +144,7 @@ impl Sandbox {
         command.args(shlex::split(words).unwrap()).current_dir(self.path("work"));
         command
             .env("XDG_DATA_HOME", self.path("data"))
+            .env("XDG_CACHE_HOME", self.path("cache"))
             .env_remove("ETALON_PLUGINS")
             .env_remove("RUST_BACKTRACE");
         command
@@ -157,6 +184,30 @@ impl Ran {
             failures.take(30).collect::<Vec<_>>().join("\n")
         );
         self
+    }
+
+    /// Asserts that there are at least this many results, and that all are `ok`.
+    #[track_caller]
+    pub fn all_ok(self, least: usize) -> Ran {
+        let ran = self.exits(0);
+        let statuses = ran.column("status");
+        assert!(
+            statuses.len() >= least && statuses.iter().all(|status| status == "ok"),
+            "{statuses:?}"
+        );
+        ran
+    }
+
+    /// A row of `etalon backends`.
+    #[track_caller]
+    pub fn backend(&self, name: &str) -> Value {
+        self.json()["backends"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["name"] == name)
+            .unwrap()
+            .clone()
     }
 
     #[track_caller]
@@ -199,27 +250,3 @@ pub fn text(value: &Value) -> &str {
 pub fn assert_has(whole: &str, part: &str) {
     assert!(whole.contains(part), "{part:?} is not in {whole:?}");
 }
-
-/// A TOML suite of GEMMs in every layout, at awkward sizes, tight and padded.
-pub const AWKWARD_GEMMS: &str = r#"
-[[case]]
-op = "gemm"
-dtype = ["f32", "f64"]
-order = ["row", "col"]
-trans_a = ["n", "t"]
-trans_b = ["n", "c"]
-m = [1, 67]
-n = [3, 33]
-k = [0, 130]
-beta = [0, -0.7]
-
-[[case]]
-id = "gemm/m=17/n=19/k=3/lda=20/ldb=21/ldc=22/beta=2"
-dtype = ["f32", "f64"]
-order = ["row", "col"]
-trans_a = ["n", "t"]
-alpha = [0, 0.3]
-
-[[case]]
-id = "gemm/m=0/n=5/k=5"
-"#;

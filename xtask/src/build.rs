@@ -7,14 +7,28 @@ use anyhow::Context;
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-/// Returns the binary's path.
-pub fn release(shell: &Shell) -> anyhow::Result<PathBuf> {
-    // Found by their folders, so that a new plugin needs no line here.
-    let plugins =
+/// The names of the plugins. They are found by their folders, so that a new one needs no line here.
+pub fn plugins(shell: &Shell) -> anyhow::Result<Vec<String>> {
+    let folders =
         shell.read_dir("plugins")?.into_iter().filter(|folder| folder.join("Cargo.toml").exists());
-    let names = plugins
-        .filter_map(|folder| Some(format!("--package=etalon-{}", folder.file_name()?.display())));
-    let packages: Vec<String> = names.collect();
+    Ok(folders.filter_map(|folder| Some(folder.file_name()?.display().to_string())).collect())
+}
+
+/// Refuses a name that is no plugin's.
+pub fn check_names(shell: &Shell, names: &[String]) -> anyhow::Result<()> {
+    let known = plugins(shell)?;
+    match names.iter().find(|name| !known.contains(name)) {
+        Some(unknown) => {
+            anyhow::bail!("there is no plugin `{unknown}`; give one of {}", known.join(", "))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Builds the binary and these plugins, and returns the binary's path.
+pub fn release(shell: &Shell, plugins: &[String]) -> anyhow::Result<PathBuf> {
+    let packages: Vec<String> =
+        plugins.iter().map(|name| format!("--package=etalon-{name}")).collect();
     let build = cmd!(
         shell,
         "cargo build --release --message-format=json-render-diagnostics --package=etalon {packages...}"

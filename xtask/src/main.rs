@@ -4,7 +4,9 @@
 mod bench;
 mod build;
 mod header;
+mod kit;
 mod setup;
+mod test;
 
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -25,16 +27,27 @@ enum Chore {
     },
     /// Measure the harness itself: its overhead, its agreement with a bare C loop, its memory
     BenchHarness,
-    /// Run all tests; arguments go to `cargo test`
+    /// Run all tests; arguments after `--` go to the test programs
     Test {
         /// Fail a test whose optional library is absent, in place of skipping it
         #[arg(long)]
         no_skips: bool,
-        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        /// Build and prove only this plugin, with no skip allowed; it may be repeated
+        #[arg(long, value_name = "NAME")]
+        backend: Vec<String>,
+        #[arg(last = true)]
         arguments: Vec<String>,
     },
     /// Install the optional libraries; the only chore that needs root
-    Setup,
+    Setup {
+        /// Install only what this plugin's tests need; it may be repeated
+        #[arg(long, value_name = "NAME")]
+        backend: Vec<String>,
+    },
+    /// Check the workflows with actionlint and the scripts with ShellCheck, which `setup` installs
+    Lint,
+    /// Make a folder that checks and benchmarks CUDA on a machine with a GPU and no Rust
+    GpuKit,
     /// Write crates/core/include/etalon.h from the Rust tables
     Header,
 }
@@ -46,20 +59,34 @@ fn root() -> &'static Path {
 fn main() -> anyhow::Result<ExitCode> {
     let shell = Shell::new()?;
     shell.change_dir(root());
+    let build_all = || build::release(&shell, &build::plugins(&shell)?);
     match Chore::parse() {
-        Chore::Build => println!("{}", build::release(&shell)?.display()),
+        Chore::Build => println!("{}", build_all()?.display()),
         Chore::BenchAll { arguments } => {
-            let mut etalon = Command::new(build::release(&shell)?);
+            let mut etalon = Command::new(build_all()?);
             etalon.arg("run").args(arguments).arg("--plugins").arg(root().join("plugins"));
             // In place of this process, so that Ctrl-C and the exit code are etalon's own.
             return Err(std::os::unix::process::CommandExt::exec(&mut etalon).into());
         }
-        Chore::BenchHarness => return bench::harness(&shell, &build::release(&shell)?),
-        Chore::Test { no_skips, arguments } => {
-            let strict = no_skips.then_some(("ETALON_NO_SKIPS", "1"));
-            cmd!(shell, "cargo test --workspace {arguments...}").envs(strict).run()?;
+        Chore::BenchHarness => return bench::harness(&shell, &build_all()?),
+        Chore::Test { backend, arguments, .. } if !backend.is_empty() => {
+            test::legs(&shell, &backend, &arguments)?
         }
-        Chore::Setup => setup::install(&shell)?,
+        Chore::Test { no_skips, arguments, .. } => {
+            let strict = no_skips.then_some(("ETALON_NO_SKIPS", "1"));
+            cmd!(shell, "cargo test --workspace -- {arguments...}").envs(strict).run()?;
+        }
+        Chore::Setup { backend } => {
+            build::check_names(&shell, &backend)?;
+            setup::install(&shell, &backend)?;
+        }
+        Chore::Lint => {
+            let tools = setup::vendor_folder()?.join("bin");
+            let workflows = shell.read_dir(".github/workflows")?;
+            cmd!(shell, "{tools}/actionlint -config-file .github/actionlint.yaml -shellcheck {tools}/shellcheck {workflows...}").run()?;
+            cmd!(shell, "{tools}/shellcheck .ci/run xtask/kit/run").run()?;
+        }
+        Chore::GpuKit => println!("{}", kit::make(&shell)?.display()),
         Chore::Header => drop(header::refresh()?),
     }
     Ok(ExitCode::SUCCESS)

@@ -1,35 +1,106 @@
-//! Installs the libraries that Etalon can use and does not need.
+//! Installs the libraries that Etalon can use and does not need, and the tools that test it.
+
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use xshell::{Shell, cmd};
 
-/// netlib's reference BLAS, and builds of the others for machines with no conda.
-const DEBIAN: [&str; 3] = ["libblas3", "libopenblas0-pthread", "libblis4-pthread"];
-/// Current builds, to benchmark against.
-const CONDA_FORGE: [&str; 2] = ["libopenblas", "blis"];
+/// What one leg of the tests needs, from each source.
+struct Needs {
+    plugin: &'static str,
+    debian: &'static [&'static str],
+    conda_forge: &'static [&'static str],
+    pypi: &'static [&'static str],
+}
 
-pub fn install(shell: &Shell) -> anyhow::Result<()> {
-    let has = |program: &str| cmd!(shell, "{program} --version").quiet().output().is_ok();
-    if has("apt-get") {
-        let sudo: &[&str] = if cmd!(shell, "id -u").read()? == "0" { &[] } else { &["sudo"] };
-        cmd!(shell, "env {sudo...} apt-get update -qq").run()?;
-        cmd!(shell, "env {sudo...} apt-get install -qq --yes --no-install-recommends {DEBIAN...}")
-            .run()?;
-    } else {
-        eprintln!("no apt-get: install netlib's BLAS with your own package manager");
+const NOTHING: Needs = Needs { plugin: "", debian: &[], conda_forge: &[], pypi: &[] };
+const NEEDS: [Needs; 4] = [
+    Needs {
+        plugin: "cblas",
+        // netlib's reference BLAS, and builds of the others for machines with no conda.
+        debian: &["libblas3", "libopenblas0-pthread", "libblis4-pthread"],
+        // Current builds, to benchmark against.
+        conda_forge: if cfg!(target_arch = "x86_64") {
+            &["libopenblas", "blis", "mkl"]
+        } else {
+            &["libopenblas", "blis"]
+        },
+        ..NOTHING
+    },
+    Needs {
+        plugin: "opencl",
+        debian: &["ocl-icd-libopencl1", "pocl-opencl-icd", "libclblast1", "oclgrind"],
+        ..NOTHING
+    },
+    Needs {
+        plugin: "cuda",
+        debian: &["g++", "python3-pip"],
+        pypi: &["nvidia-cuda-nvrtc==13.0.88"],
+        ..NOTHING
+    },
+    // For no leg, but for `cargo xtask lint`.
+    Needs { conda_forge: &["actionlint", "shellcheck"], ..NOTHING },
+];
+
+/// Where the plugins look for libraries.
+pub fn vendor_folder() -> anyhow::Result<PathBuf> {
+    Ok(dirs::data_dir().context("no home folder")?.join("etalon/vendor"))
+}
+
+/// Installs what these plugins need, or everything if there are none.
+pub fn install(shell: &Shell, plugins: &[String]) -> anyhow::Result<()> {
+    let wanted = NEEDS
+        .iter()
+        .filter(|needs| plugins.is_empty() || plugins.iter().any(|name| name == needs.plugin));
+    let all = |source: fn(&Needs) -> &'static [&'static str]| -> Vec<&str> {
+        wanted.clone().flat_map(source).copied().collect()
+    };
+    let prefix = vendor_folder()?;
+    from_debian(shell, &all(|needs| needs.debian))?;
+    from_conda_forge(shell, &prefix, &all(|needs| needs.conda_forge))?;
+    from_pypi(shell, &prefix.join("wheels"), &all(|needs| needs.pypi))
+}
+
+fn has(shell: &Shell, program: &str) -> bool {
+    cmd!(shell, "{program} --version").quiet().output().is_ok()
+}
+
+/// The first of these programs that is installed, if there are packages for it to install.
+fn installer<'a>(shell: &Shell, programs: &[&'a str], packages: &[&str]) -> Option<&'a str> {
+    if packages.is_empty() {
+        return None;
     }
-
-    let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find(|program| has(program))
-    else {
+    let found = programs.iter().copied().find(|program| has(shell, program));
+    if found.is_none() {
         eprintln!(
-            "no micromamba, mamba or conda: install one, and run this again, for oneMKL and a current OpenBLAS"
+            "no {}, so these are not installed: {}",
+            programs.join(" or "),
+            packages.join(", ")
         );
+    }
+    found
+}
+
+fn from_debian(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
+    let Some(apt) = installer(shell, &["apt-get"], packages) else { return Ok(()) };
+    let sudo: &[&str] = if cmd!(shell, "id -u").read()? == "0" { &[] } else { &["sudo"] };
+    cmd!(shell, "env {sudo...} {apt} update -qq").run()?;
+    Ok(cmd!(shell, "env {sudo...} {apt} install -qq --yes --no-install-recommends {packages...}")
+        .run()?)
+}
+
+fn from_conda_forge(shell: &Shell, prefix: &Path, packages: &[&str]) -> anyhow::Result<()> {
+    let Some(conda) = installer(shell, &["micromamba", "mamba", "conda"], packages) else {
         return Ok(());
     };
-    // The cblas plugin looks here.
-    let prefix = dirs::data_dir().context("no home folder")?.join("etalon/vendor");
-    let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
-    let mkl = cfg!(target_arch = "x86_64").then_some("mkl");
-    cmd!(shell, "{conda} {verb} --yes --quiet --prefix {prefix} --override-channels -c conda-forge {CONDA_FORGE...} {mkl...}").run()?;
-    Ok(())
+    // With this file, the folder is an environment, whatever else is in it already.
+    if !shell.path_exists(prefix.join("conda-meta/history")) {
+        shell.write_file(prefix.join("conda-meta/history"), "")?;
+    }
+    Ok(cmd!(shell, "{conda} install --yes --quiet --prefix {prefix} --override-channels -c conda-forge {packages...}").run()?)
+}
+
+fn from_pypi(shell: &Shell, target: &Path, packages: &[&str]) -> anyhow::Result<()> {
+    let Some(python) = installer(shell, &["python3"], packages) else { return Ok(()) };
+    Ok(cmd!(shell, "{python} -m pip install --quiet --upgrade --only-binary :all: --target {target} {packages...}").run()?)
 }

@@ -153,7 +153,7 @@ pub fn list() -> Result<Vec<Device>> {
     Ok(usable(&platforms)?.into_iter().map(named).collect())
 }
 
-/// The device that the options `platform` and `device` name; by default the first GPU, if any.
+/// The device that the options `platform` and `device` name; by default the first GPU, or else CPU.
 pub fn choose(platforms: &[Platform], options: &Options) -> Result<Found> {
     let among = match options.get::<String>("platform")? {
         None => usable(platforms)?,
@@ -163,7 +163,10 @@ pub fn choose(platforms: &[Platform], options: &Options) -> Result<Found> {
         }
     };
     let index = match options.get::<String>("device")? {
-        None => among.iter().position(|found| found.device.kind == DeviceKind::GPU).unwrap_or(0),
+        None => {
+            let first = |kind| among.iter().position(|found| found.device.kind == kind);
+            first(DeviceKind::GPU).or(first(DeviceKind::CPU)).unwrap_or(0)
+        }
         Some(wanted) => {
             let names: Vec<_> = among.iter().map(|found| found.device.name.as_str()).collect();
             pick("device", &wanted, &names)?

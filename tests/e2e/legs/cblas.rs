@@ -3,29 +3,17 @@
 use std::path::Path;
 use std::{env, thread};
 
-use crate::harness::{AWKWARD_GEMMS, Ran, Sandbox, assert_has, skip, text};
+use crate::api_log::ApiLog;
+use crate::harness::{Ran, Sandbox, assert_has, skip, text};
 
 fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.install("cblas");
-    sandbox.write("work/awkward.toml", AWKWARD_GEMMS);
-    // The libraries of `cargo xtask setup`, but not the user's plugins beside them.
-    let data = env::var("XDG_DATA_HOME")
-        .or(env::var("HOME").map(|home| home + "/.local/share"))
-        .unwrap_or_default();
-    sandbox.write("data/etalon/placeholder", "");
-    std::os::unix::fs::symlink(data + "/etalon/vendor", sandbox.path("data/etalon/vendor"))
-        .unwrap();
+    let sandbox = Sandbox::with_plugin("cblas");
+    sandbox.share_vendor_folder();
     sandbox
 }
 
 fn has(sandbox: &Sandbox, name: &str) -> bool {
-    let found = sandbox.etalon("backends --format json").json();
-    let usable = found["backends"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .any(|row| row["name"] == name && row["available"] == true);
+    let usable = sandbox.etalon("backends --format json").backend(name)["available"] == true;
     if !usable {
         skip(name);
     }
@@ -43,11 +31,9 @@ fn debian(folder: &str) -> Option<String> {
 }
 
 fn passes_every_layout(sandbox: &Sandbox, spec: &str) {
-    let statuses = sandbox
-        .etalon(&format!("run -b {spec} --cases awkward.toml -n 1 --format json"))
-        .exits(0)
-        .column("status");
-    assert!(statuses.len() > 250 && statuses.iter().all(|status| status == "ok"));
+    sandbox
+        .etalon(&format!("run -b {spec} {} -n 1 --format json", sandbox.cases(&["gemms"])))
+        .all_ok(250);
     let long = "-r gemm/m=2/n=3/k=500000,gemm/m=2/n=3/k=500000/alpha=0.7/beta=0.3,gemm/m=600/n=700/k=800 -a dtype=f32,f64";
     assert_eq!(
         sandbox
@@ -126,9 +112,10 @@ fn a_library_of_one_fortran_routine_supports_just_that_with_either_width_of_inte
     let sandbox = sandbox();
     sandbox.compile("fortran_sgemm.c", "work/narrow.so", &[]);
     sandbox.compile("fortran_sgemm.c", "work/wide.so", &["-DINTEGER=long", "-Dsgemm_=sgemm_64_"]);
-    let ran = sandbox.etalon(
-        "run -b cblas:lib=narrow.so -b cblas:lib=wide.so --cases awkward.toml -n 1 --format json",
-    );
+    let ran = sandbox.etalon(&format!(
+        "run -b cblas:lib=narrow.so -b cblas:lib=wide.so {} -n 1 --format json",
+        sandbox.cases(&["gemms"])
+    ));
     for result in ran.exits(0).results() {
         match text(&result["case"]).contains("f32") {
             true => assert_eq!(result["status"], "ok"),
@@ -153,4 +140,13 @@ fn a_missing_library_is_named() {
         .exits(4)
         .says("cannot load /no/such/libblas.so");
     sandbox().run("-b cblas").exits(4).says("name one, as in -b cblas:lib=");
+}
+
+#[test]
+fn the_api_log_shows_the_routine_and_its_arguments() {
+    let (sandbox, Some(netlib)) = (sandbox(), debian("blas")) else { return };
+    let ran =
+        sandbox.run(&format!("-b {netlib} -r gemm/m=4/n=5/k=6 --api-log --out run")).all_ok(1);
+    let calls = ApiLog::of(&sandbox, &ran.results()[0]).arguments_of("cblas_sgemm");
+    assert_has(&calls[0], "m=4, n=5, k=6, alpha=1.0");
 }

@@ -1,0 +1,257 @@
+//! The OpenCL plugin, on PoCL and under Oclgrind.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use super::launched_all_kernels;
+use crate::api_log::ApiLog;
+use crate::harness::{Ran, Sandbox, assert_has, skip, text};
+
+const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
+const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt.so";
+const LAUNCH: &str = "clEnqueueNDRangeKernel";
+const TINY: &str = "-r add/shape=5";
+
+/// A sandbox whose only platform is PoCL.
+struct Pocl(Sandbox);
+
+impl Pocl {
+    fn new() -> Option<Pocl> {
+        let Ok(driver) = fs::read(POCL) else {
+            skip("PoCL");
+            return None;
+        };
+        let sandbox = Sandbox::with_plugin("opencl");
+        sandbox.write("vendors/pocl.icd", driver);
+        Some(Pocl(sandbox))
+    }
+
+    fn command(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
+        let mut command: Command = self.0.command(words);
+        command.env("OCL_ICD_VENDORS", self.0.path("vendors")).env_remove("OPENCL_DYLIB_PATH");
+        Ran::of(command.envs(variables.iter().copied()))
+    }
+
+    fn run(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
+        self.command(&format!("run --format json -n 1 {words}"), variables)
+    }
+
+    /// Why `opencl` is unusable, which a run that names it must also say.
+    #[track_caller]
+    fn reason(&self, variables: &[(&str, &str)]) -> String {
+        let row = self.command("backends --format json", variables).exits(0).backend("opencl");
+        self.run(&format!("-b opencl {TINY}"), variables).exits(4).says(text(&row["reason"]));
+        text(&row["reason"]).to_owned()
+    }
+
+    /// PoCL behind `opencl_faults.c`.
+    fn with_fault(&self, fault: &str, words: &str) -> Ran {
+        let flags = ["-Wl,--no-as-needed", "-l:libOpenCL.so.1"];
+        let library = self.0.compile("opencl_faults.c", "faults.so", &flags);
+        self.run(words, &[("OPENCL_DYLIB_PATH", &library), ("FAULT", fault)])
+    }
+
+    /// Oclgrind exits with 0 whatever it finds, and prints that, which puts it in the worker's log.
+    fn under_oclgrind(&self, words: &str) -> Option<(Ran, String)> {
+        if !Path::new(OCLGRIND).exists() {
+            skip("Oclgrind");
+            return None;
+        }
+        let variables = [
+            ("OPENCL_DYLIB_PATH", OCLGRIND),
+            ("OCLGRIND_DATA_RACES", "1"),
+            ("OCLGRIND_UNIFORM_WRITES", "1"),
+            ("OCLGRIND_CHECK_API", "1"),
+            ("OCLGRIND_COMPUTE_UNITS", "2"),
+            ("OCLGRIND_MAX_ERRORS", "5"),
+        ];
+        let ran =
+            self.run(&format!("{words} --threads 1 --timeout 600 --api-log --out run"), &variables);
+        assert_eq!(ran.json()["run"]["backends"][0]["facts"]["device"], "Oclgrind Simulator");
+        let log = fs::read_to_string(self.0.path("work/run/logs/1-opencl.log")).unwrap_or_default();
+        Some((ran, log))
+    }
+}
+
+#[test]
+fn cpu_tiles_pass_on_pocl() {
+    let Some(pocl) = Pocl::new() else { return };
+    let cases = pocl.0.cases(&["kernels", "gemms", "arrays", "large"]);
+    let ran =
+        pocl.run(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(400);
+    launched_all_kernels(&pocl.0, &ran, LAUNCH, "gemm_shared");
+    assert_eq!(ran.results()[0]["threads"], 3);
+}
+
+#[test]
+fn gpu_tiles_pass_on_pocl() {
+    let Some(pocl) = Pocl::new() else { return };
+    let cases = pocl.0.cases(&["kernels"]);
+    let ran =
+        pocl.run(&format!("-b opencl:tiles=gpu {cases} --threads 2 --api-log --out run"), &[]);
+    launched_all_kernels(&pocl.0, &ran.all_ok(30), LAUNCH, "gemm_registers");
+}
+
+fn oclgrind_finds_nothing(tiles: &str, unused: &str) {
+    let Some(pocl) = Pocl::new() else { return };
+    let words = format!("-b opencl:tiles={tiles} {}", pocl.0.cases(&["kernels"]));
+    let Some((ran, log)) = pocl.under_oclgrind(&words) else { return };
+    assert_eq!(log, "");
+    launched_all_kernels(&pocl.0, &ran.all_ok(30), LAUNCH, unused);
+}
+
+#[test]
+fn gpu_tiles_have_no_race_or_stray_access_under_oclgrind() {
+    oclgrind_finds_nothing("gpu", "gemm_registers");
+}
+
+#[test]
+fn cpu_tiles_have_no_race_or_stray_access_under_oclgrind() {
+    oclgrind_finds_nothing("cpu", "gemm_shared");
+}
+
+#[test]
+fn oclgrind_does_report_a_barrier_that_leaves_shared_memory_out() {
+    let Some(pocl) = Pocl::new() else { return };
+    let words = "-b opencl:flags=-Dbarrier=mem_fence -r sum/shape=500";
+    let Some((_, log)) = pocl.under_oclgrind(words) else { return };
+    assert_has(&log, "data race at local memory");
+}
+
+#[test]
+fn each_way_of_having_no_device_has_its_own_message() {
+    let Some(pocl) = Pocl::new() else { return };
+    let broken = pocl.0.write("broken/libOpenCL.so.1", "");
+    let folder = broken.parent().unwrap().to_str().unwrap();
+    assert_has(&pocl.reason(&[("LD_LIBRARY_PATH", folder)]), "no OpenCL library (-2000)");
+    assert_has(&pocl.reason(&[("OCL_ICD_VENDORS", folder)]), "no OpenCL platform (-1001)");
+    assert_has(
+        &pocl.reason(&[("POCL_DEVICES", "none")]),
+        "Portable Computing Language has no devices",
+    );
+    assert_has(
+        &pocl.reason(&[("OPENCL_DYLIB_PATH", "/no/such.so")]),
+        "OPENCL_DYLIB_PATH: cannot load /no/such.so",
+    );
+}
+
+#[test]
+fn a_device_is_picked_by_index_or_name_and_a_cpu_is_labelled() {
+    let Some(pocl) = Pocl::new() else { return };
+    let two = [("POCL_DEVICES", "basic pthread")];
+    let listed = pocl.command("backends --format json", &two).backend("opencl")["devices"].clone();
+    assert_has(text(&listed[1]["name"]), "on platform 0: Portable Computing Language");
+    assert_eq!(listed[1]["kind"], "cpu");
+    let second = text(&listed[1]["name"]).split('-').next().unwrap().to_uppercase();
+    let specs =
+        format!("-b opencl -b opencl:device=1 -b opencl:platform=portable,device={second}-");
+    let run = pocl.run(&format!("{specs} -r put_scalar --out run"), &two).exits(0).json();
+    for (backend, index) in run["run"]["backends"].as_array().unwrap().iter().zip([0, 1, 1]) {
+        assert!(
+            text(&listed[index]["name"]).starts_with(text(&backend["facts"]["device"])),
+            "{backend}"
+        );
+    }
+    assert_has(
+        &fs::read_to_string(pocl.0.path("work/run/report.txt")).unwrap(),
+        "opencl is on the CPU device",
+    );
+    pocl.run(&format!("-b opencl:device=2 {TINY}"), &two)
+        .exits(2)
+        .says("there is no such device; 0 is ");
+    pocl.run(&format!("-b opencl:platform=amd {TINY}"), &two)
+        .exits(2)
+        .says("no such platform; 0 is Portable");
+}
+
+#[test]
+fn a_build_failure_shows_the_compilers_log() {
+    let Some(pocl) = Pocl::new() else { return };
+    let ran = pocl.command(&format!("run -b opencl:flags=-Dhas_y=@ {TINY}"), &[]).exits(4);
+    assert_has(&ran.stdout, "map does not compile: clBuildProgram gave CL_BUILD_PROGRAM_FAILURE");
+    assert_has(&ran.stdout, "| error: map.c:");
+}
+
+#[test]
+fn a_program_is_cached_by_its_source_and_options_and_survives_damage() {
+    let Some(pocl) = Pocl::new() else { return };
+    let compiles = |words: &str| {
+        let _ = fs::remove_dir_all(pocl.0.path("work/run"));
+        let ran = pocl.run(&format!("{words} --api-log --out run"), &[]).all_ok(1);
+        ApiLog::of(&pocl.0, &ran.results()[0]).arguments_of("clCreateProgramWithSource").len()
+    };
+    assert_eq!(compiles("-b opencl -r less/shape=9"), 1);
+    // Without PoCL's own cache, so that ours must be whole.
+    fs::remove_dir_all(pocl.0.path("cache/pocl")).unwrap();
+    assert_eq!(compiles("-b opencl -r less/shape=70"), 0);
+    assert_eq!(compiles("-b opencl:cache=false -r less/shape=9"), 1);
+    assert_eq!(compiles("-b opencl:flags=-cl-mad-enable -r less/shape=9"), 1);
+    for file in fs::read_dir(pocl.0.path("cache/etalon/kernels")).unwrap() {
+        fs::write(file.unwrap().path(), [7; 100]).unwrap();
+    }
+    assert_eq!(compiles("-b opencl -r less/shape=9"), 1);
+}
+
+#[test]
+fn a_round_trip_and_a_cold_call_have_a_device_time_and_set_up_times() {
+    let Some(pocl) = Pocl::new() else { return };
+    for mode in ["--roundtrip", "--cold"] {
+        let result = &pocl
+            .run(&format!("-b opencl -r add/shape=999/in_place=true {mode}"), &[])
+            .all_ok(1)
+            .results()[0];
+        assert!(result["device_time_ns"]["median"].as_f64() > Some(1.0), "{result}");
+        assert!(
+            ["prepare", "upload", "download"]
+                .iter()
+                .all(|part| result["setup_ns"][part].as_f64() > Some(0.0))
+        );
+    }
+}
+
+#[test]
+fn a_device_with_no_fp64_leaves_only_f64_unsupported() {
+    let Some(pocl) = Pocl::new() else { return };
+    let ran = pocl.with_fault("no fp64", &format!("-b opencl {TINY} -a dtype=f64,f32")).exits(0);
+    assert_eq!(ran.column("status"), ["unsupported", "ok"]);
+    assert_has(text(&ran.results()[0]["reason"]), "the device has no fp64");
+}
+
+#[test]
+fn lack_of_memory_and_a_lost_device_each_cost_one_result() {
+    let Some(pocl) = Pocl::new() else { return };
+    for (fault, reason) in
+        [("small", "out of memory: clCreateBuffer"), ("lost", "the device is lost")]
+    {
+        let ran = pocl.with_fault(fault, "-b opencl -r add/shape=1000000,add/shape=5").exits(4);
+        assert_eq!(ran.column("status"), ["error", "ok"]);
+        assert_has(text(&ran.results()[0]["reason"]), reason);
+    }
+}
+
+#[test]
+fn clblast_passes_and_on_a_cpu_runs_only_on_request() {
+    let Some(pocl) = Pocl::new() else { return };
+    if pocl.command("backends --format json", &[]).backend("clblast")["available"] != true {
+        return skip("CLBlast");
+    }
+    let ran = pocl.run("-r put_scalar", &[]).exits(0).says("add it with --require clblast");
+    assert_eq!(ran.column("backend"), ["cpu", "ndarray", "opencl"]);
+    assert!(
+        pocl.run("-r put_scalar --require clblast", &[])
+            .exits(0)
+            .column("backend")
+            .contains(&"clblast".to_owned())
+    );
+
+    let cases = "-r gemm/m=17/n=19/k=33/lda=40/ldb=41/ldc=42/alpha=2 -a order=row,col -a trans_a=n,t -a trans_b=n,t -a beta=0,-1";
+    // Otherwise PoCL would compile each of its kernels twice.
+    let quick = [("POCL_WORK_GROUP_SPECIALIZATION", "0")];
+    pocl.run(&format!("-b clblast {cases} --timeout 600"), &quick).all_ok(16);
+    if Path::new(OCLGRIND).exists() {
+        pocl.run("-b clblast -r gemm/size=4", &[("OPENCL_DYLIB_PATH", OCLGRIND)])
+            .exits(4)
+            .says("linked to another OpenCL library");
+    }
+}

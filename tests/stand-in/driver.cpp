@@ -5,6 +5,7 @@
 //
 //   STAND_IN_DEVICES   how many there are (2)
 //   STAND_IN_ARCH      their compute capability (90)
+//   STAND_IN_UNITS     their multiprocessors (2)
 //   STAND_IN_BYTES     their memory (1 GiB)
 //   STAND_IN_LOSE      a kernel whose launch loses the device
 //   STAND_IN_ABORT     a kernel whose launch ends the process
@@ -146,7 +147,7 @@ Result cuDeviceTotalMem_v2(size_t *bytes, int) {
 Result cuDeviceGetAttribute(int *value, int attribute, int device) {
     REQUIRE(device >= 'A', ERROR_INVALID_DEVICE);
     switch (attribute) {
-    case 16 /* MULTIPROCESSOR_COUNT */: return *value = 2, SUCCESS;
+    case 16 /* MULTIPROCESSOR_COUNT */: return *value = setting("STAND_IN_UNITS", 2), SUCCESS;
     case 38 /* L2_CACHE_SIZE */: return *value = 1 << 20, SUCCESS;
     case 75 /* COMPUTE_CAPABILITY_MAJOR */: return *value = setting("STAND_IN_ARCH", 90) / 10, SUCCESS;
     case 76 /* COMPUTE_CAPABILITY_MINOR */: return *value = setting("STAND_IN_ARCH", 90) % 10, SUCCESS;

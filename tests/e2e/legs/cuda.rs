@@ -127,6 +127,9 @@ fn cuda_passes_on_the_stand_in() {
     let cases = machine.0.cases(&["kernels", "gemms", "arrays"]);
     let ran = machine.run(&format!("-b cuda {cases} --api-log --out run"), &[]).all_ok(400);
     launched_all_kernels(&machine.0, &ran, LAUNCH, "gemm_registers");
+    // As many as an H100 has, so that work is cut as it would be there.
+    let cases = "-r gemm/m=70/n=40/k=1300/beta=2,gemm/m=1/n=260/k=2100,sum/shape=3x400001/axis=1,sum/shape=9001x40/axis=0";
+    machine.run(&format!("-b cuda {cases}"), &[("STAND_IN_UNITS", "132")]).all_ok(4);
 }
 
 #[test]

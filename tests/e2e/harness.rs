@@ -154,6 +154,11 @@ impl Sandbox {
         Ran::of(&mut self.command(words))
     }
 
+    /// `etalon check`, with JSON on stdout.
+    pub fn check(&self, words: &str) -> Ran {
+        self.etalon(&format!("check --format json {words}"))
+    }
+
     /// A short run, with JSON on stdout.
     pub fn run(&self, words: &str) -> Ran {
         self.etalon(&format!("run --format json -n 3 {words}"))

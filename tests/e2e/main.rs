@@ -1,11 +1,13 @@
 //! Runs the release binary as a user would, on real plugins.
 
 mod api_log;
+mod check;
 mod cold;
 mod command_line;
 mod discovery;
 mod harness;
 mod legs;
+mod recorder;
 mod timing;
 mod workers;
 mod wrong;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use xshell::Shell;
 
-use crate::{build, test};
+use crate::build;
 
 const MOST_BYTES: u64 = 50_000_000;
 
@@ -16,11 +16,15 @@ pub fn make(shell: &Shell) -> anyhow::Result<PathBuf> {
     shell.remove_path(&kit)?;
     let plugins = shell.create_dir(kit.join("plugins"))?;
     shell.copy_file(binary.with_file_name("plugins/libetalon_cuda.so"), &plugins)?;
-    for file in [binary, "xtask/kit/run".into(), "xtask/kit/benchmark.toml".into()] {
+    shell.copy_file(binary, &kit)?;
+    for file in [
+        "xtask/kit/run",
+        "xtask/kit/benchmark.toml",
+        "tests/cases/kernels.toml",
+        "tests/cases/large.toml",
+    ] {
         shell.copy_file(file, &kit)?;
     }
-    shell.write_file(kit.join("check.toml"), test::conformance_cases(shell)?)?;
-    shell.copy_file("tests/cases/kernels.toml", kit.join("sanitize.toml"))?;
 
     let files = [shell.read_dir(&kit)?, shell.read_dir(&plugins)?].concat();
     let bytes =

@@ -4,12 +4,6 @@ use xshell::{Shell, cmd};
 
 use crate::build;
 
-/// All the files of `tests/cases`, as one suite.
-pub fn conformance_cases(shell: &Shell) -> anyhow::Result<String> {
-    let files = shell.read_dir("tests/cases")?.into_iter().map(|file| shell.read_file(file));
-    Ok(files.collect::<Result<Vec<_>, _>>()?.join("\n"))
-}
-
 /// Builds these plugins and no other, and runs the leg of each. Nothing may be skipped in a leg.
 pub fn legs(shell: &Shell, names: &[String], arguments: &[String]) -> anyhow::Result<()> {
     build::check_names(shell, names)?;
@@ -24,17 +18,12 @@ pub fn legs(shell: &Shell, names: &[String], arguments: &[String]) -> anyhow::Re
             )
             .run()?;
         } else {
-            conform(shell, name, &build::release(shell, names)?)?;
+            // With no tests of its own, it must pass the conformance cases on some backend.
+            let binary = build::release(shell, names)?;
+            let plugin =
+                binary.with_file_name(format!("plugins/libetalon_{}.so", name.replace('-', "_")));
+            cmd!(shell, "{binary} check -b {plugin}").run()?;
         }
     }
     Ok(())
-}
-
-/// The leg of a plugin with no tests of its own. It fails if no backend of the plugin can run.
-fn conform(shell: &Shell, name: &str, binary: &std::path::Path) -> anyhow::Result<()> {
-    let plugin = binary.with_file_name(format!("plugins/libetalon_{}.so", name.replace('-', "_")));
-    let folder = shell.create_temp_dir()?;
-    let cases = folder.path().join("cases.toml");
-    shell.write_file(&cases, conformance_cases(shell)?)?;
-    Ok(cmd!(shell, "{binary} run -b {plugin} --cases {cases} -n 1").run()?)
 }

@@ -40,6 +40,12 @@ pub enum Command {
         etalon run -b cpu -b cblas:lib=/opt/libblas.so --cases sizes.csv --format json"
     )]
     Run(RunArgs),
+    /// Check backends on hundreds of awkward cases of each op, and shrink what fails
+    #[command(
+        after_help = "Examples:\n  etalon check -b ./my.so\n  etalon check -b cpu -r sgemm,add --threads 1,2\n  \
+        etalon check -b ./my.so -r gemm/order=col --junit check.xml"
+    )]
+    Check(CheckArgs),
 }
 
 #[derive(Debug, Args)]
@@ -72,18 +78,10 @@ pub struct ListArgs {
 #[derive(Debug, Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    pub cases: Cases,
-    #[command(flatten)]
-    pub backends: Backends,
-    /// Thread counts to run on [default: the CPUs that this process may use]
-    #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = up_to(Spec::MAX_THREADS as u64))]
-    pub threads: Vec<usize>,
-    /// The backend that speed-ups are against [default: the first]
+    pub common: Common,
+    /// The backend that speed-ups are against; naming one adds a table by routine [default: the first]
     #[arg(long, value_name = "NAME")]
     pub baseline: Option<String>,
-    /// Backends whose absence is a failure
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub require: Vec<String>,
     /// Take exactly this many trials [default: 5 to 1000, as needed]
     #[arg(short, long, visible_alias = "nTrials", value_name = "N", value_parser = up_to(MAX_TRIALS))]
     pub n_trials: Option<usize>,
@@ -91,19 +89,53 @@ pub struct RunArgs {
     /// in a run of many]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub max_time: Option<f64>,
-    /// Seconds after which a call counts as hung
-    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
-    pub timeout: f64,
+    /// The trial that rates and speed-ups are taken from
+    #[arg(long, value_enum, default_value_t = Statistic::Median, ignore_case = true)]
+    pub statistic: Statistic,
     /// Time allocation and transfers too
     #[arg(long)]
     pub roundtrip: bool,
     /// Push the operands out of all caches before each trial
     #[arg(long)]
     pub cold: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Statistic {
+    Median,
+    Min,
+}
+
+#[derive(Debug, Args)]
+#[command(mut_arg("suite", |suite| suite.help("A built-in suite, in place of the conformance cases")))]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub common: Common,
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE", value_parser = new_file)]
+    pub junit: Option<PathBuf>,
+}
+
+/// What `run` and `check` share.
+#[derive(Debug, Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub cases: Cases,
+    #[command(flatten)]
+    pub backends: Backends,
+    /// Thread counts to run on [default: the CPUs that this process may use]
+    #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = up_to(Spec::MAX_THREADS as u64))]
+    pub threads: Vec<usize>,
+    /// Backends whose absence is a failure
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub require: Vec<String>,
+    /// Seconds after which a call counts as hung
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    pub timeout: f64,
     /// Log each backend's driver and library calls, in a file for each result under logs/
     #[arg(long)]
     pub api_log: bool,
-    /// The seed of all inputs
+    /// The seed of all inputs, and of the conformance cases
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
     /// The run's folder [default: a new one under etalon-runs/]
@@ -115,7 +147,7 @@ pub struct RunArgs {
 
 #[derive(Debug, Args)]
 pub struct Cases {
-    /// Case names, globs, case ids or op names
+    /// Case names, globs, case ids, op names, or routines such as sgemm
     #[arg(short, long, value_name = "A,B", value_delimiter = ',')]
     run: Vec<String>,
     /// A built-in suite [default: quick]
@@ -136,6 +168,7 @@ impl Cases {
             file: self.cases.clone(),
             patterns: self.run.clone(),
             axes: self.axis.clone(),
+            conformance: None,
         }
     }
 }
@@ -191,5 +224,15 @@ fn folder(text: &str) -> Result<PathBuf, String> {
         Ok(folder)
     } else {
         Err("it is not a folder; for one file, use -b PATH".to_owned())
+    }
+}
+
+/// Refused now, and not after the run.
+fn new_file(text: &str) -> Result<PathBuf, String> {
+    let file = std::path::absolute(text).map_err(|why| why.to_string())?;
+    match file.parent() {
+        _ if file.is_dir() => Err("it is a folder".to_owned()),
+        Some(folder) if folder.is_dir() => Ok(file),
+        _ => Err("its folder does not exist".to_owned()),
     }
 }

@@ -40,16 +40,14 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Backends(args) => commands::backends(&launcher, &args),
         Command::Ops(args) => commands::ops(&launcher, &args),
         Command::List(args) => commands::list(&args),
-        Command::Run(args) => {
-            stop_gently_on_signals(&launcher)?;
-            return commands::run(&launcher, args);
-        }
+        Command::Run(args) => return commands::run(stopping_gently(&launcher)?, &args),
+        Command::Check(args) => return commands::check(stopping_gently(&launcher)?, &args),
     };
     exit.map(|()| Exit::Good)
 }
 
 /// The first signal lets the run store what it has; a second ends it at once.
-fn stop_gently_on_signals(launcher: &Launcher) -> io::Result<()> {
+fn stopping_gently(launcher: &Launcher) -> io::Result<&Launcher> {
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(
             signal,
@@ -58,5 +56,5 @@ fn stop_gently_on_signals(launcher: &Launcher) -> io::Result<()> {
         )?;
         signal_hook::flag::register(signal, Arc::clone(&launcher.interrupt))?;
     }
-    Ok(())
+    Ok(launcher)
 }

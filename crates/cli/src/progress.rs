@@ -8,6 +8,7 @@ use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
 use crate::terminal;
 
+const FAILURES_SHOWN: usize = 20;
 const STEPS: u64 = 1000;
 /// Where there is no terminal, a line is logged this often, so that a long run does not look hung.
 const LOG_EVERY: Duration = Duration::from_secs(30);
@@ -16,13 +17,20 @@ pub struct Progress<'a> {
     cases: &'a [Selected],
     bar: ProgressBar,
     logged: Instant,
+    /// How many have been shown.
+    failures: usize,
 }
 
 impl<'a> Progress<'a> {
     pub fn new(cases: &'a [Selected]) -> Progress<'a> {
         let style = ProgressStyle::with_template("{bar:24} {prefix}  {wide_msg}")
             .expect("a valid template");
-        Progress { cases, bar: ProgressBar::new(STEPS).with_style(style), logged: Instant::now() }
+        Progress {
+            cases,
+            bar: ProgressBar::new(STEPS).with_style(style),
+            logged: Instant::now(),
+            failures: 0,
+        }
     }
 
     pub fn show(&mut self, event: Event) {
@@ -56,7 +64,9 @@ impl<'a> Progress<'a> {
             }
             // At once, so that the user can stop a long run; the table gives the details.
             Event::Results(records) => {
-                for record in records.iter().filter(|record| record.status.is_failure()) {
+                let failures = records.iter().filter(|record| record.status.is_failure());
+                for record in failures.take(FAILURES_SHOWN - self.failures) {
+                    self.failures += 1;
                     let word = record.status.word().to_uppercase();
                     self.bar.println(printable(&format!(
                         "{word}  {}  {}",

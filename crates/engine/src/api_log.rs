@@ -7,14 +7,38 @@ use std::path::Path;
 
 use etalon_core::Device;
 use etalon_host::{Call, Traced};
-use etalon_results::{BackendInfo, Record, stats};
+use etalon_results::{BackendInfo, Record, Store, Summary, stats};
+
+use crate::Error;
+use crate::contender::Contender;
+
+/// Gives each result of the case at `index` its log, if the run keeps them.
+pub(crate) fn save_api_logs(
+    folder: &Path,
+    index: usize,
+    contenders: &[Contender],
+    records: &mut [Record],
+) -> Result<(), Error> {
+    for (number, contender @ Contender { trace, info, devices, .. }) in (1..).zip(contenders) {
+        if let (Some(trace), Some(record)) =
+            (trace, records.iter_mut().find(|record| contender.owns(record)))
+        {
+            let title = record.name.as_ref().unwrap_or(&record.case);
+            let name = Store::api_log_name((index + 1, title), (number, &info.label));
+            ApiLog { record, backend: info, devices, traced: &trace.take()? }
+                .save(&folder.join(&name))?;
+            record.api_log = Some(name);
+        }
+    }
+    Ok(())
+}
 
 /// What a log is made from.
-pub(crate) struct ApiLog<'a> {
-    pub(crate) record: &'a Record,
-    pub(crate) backend: &'a BackendInfo,
-    pub(crate) devices: &'a [Device],
-    pub(crate) traced: &'a [Traced],
+struct ApiLog<'a> {
+    record: &'a Record,
+    backend: &'a BackendInfo,
+    devices: &'a [Device],
+    traced: &'a [Traced],
 }
 
 /// Text that can neither end its line or its column, nor steer a terminal.
@@ -25,7 +49,7 @@ fn plain(text: &str) -> String {
 }
 
 impl ApiLog<'_> {
-    pub(crate) fn save(&self, file: &Path) -> io::Result<()> {
+    fn save(&self, file: &Path) -> io::Result<()> {
         let write = |file| {
             let mut out = BufWriter::new(file);
             self.header(&mut out)?;
@@ -91,8 +115,7 @@ impl ApiLog<'_> {
         rows.sort_by(|a, b| b.0.total_cmp(&a.0));
         writeln!(out, "\nfunction\tcount\tmean_ns\tsd_ns\tsum_ns\tmax_ns")?;
         rows.into_iter().try_for_each(|(sum, function, all)| {
-            let etalon_results::Summary { mean, sd, max, .. } =
-                stats::summary(all).expect("a call");
+            let Summary { mean, sd, max, .. } = stats::summary(all).expect("a call");
             writeln!(
                 out,
                 "{}\t{}\t{mean:.0}\t{sd:.0}\t{sum:.0}\t{max:.0}",

@@ -73,7 +73,6 @@ impl<'a> Attempt<'a> {
         workshop: &Workshop,
         layout: &Layout,
     ) -> Result<Self, Interrupted> {
-        let opened = contender.open(workshop);
         let mut attempt = Attempt {
             contender,
             ending: None,
@@ -85,6 +84,14 @@ impl<'a> Attempt<'a> {
             blocks: Vec::new(),
             warnings: Vec::new(),
         };
+        let op = layout.case.op().name;
+        if attempt.contender.abandoned.iter().any(|name| name == op) {
+            let reason = format!("not tried, since earlier cases of {op} hung");
+            attempt.ending =
+                Some(Ending { status: Status::Timeout, reason, output: String::new() });
+            return Ok(attempt);
+        }
+        let opened = attempt.contender.open(workshop);
         attempt.survive(opened)?;
         match attempt.turn(|worker| set_up(worker, layout))? {
             Some(Ok(setup)) => attempt.setup = setup,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use etalon_core::{Device, DeviceKind, Status as PluginStatus};
 use etalon_host::{Caches, Exchange, Failure, Launch, Launcher, Source, Trace, Worker};
-use etalon_results::{BackendInfo, Status};
+use etalon_results::{BackendInfo, Record, Status};
 
 use crate::error::Interrupted;
 use crate::{Choice, Error};
@@ -67,6 +67,8 @@ pub(crate) struct Contender {
     pub(crate) devices: Vec<Device>,
     /// By the id of the accumulating case.
     pub(crate) repeats: HashMap<String, Repeats>,
+    /// Ops that it has hung on too often to be given another case of.
+    pub(crate) abandoned: Vec<String>,
     worker: Option<Worker>,
     /// A failure to open that no result has paid for yet, or that is not worth trying again.
     unopened: Option<Mishap>,
@@ -93,10 +95,16 @@ impl Contender {
             trace: None,
             devices: Vec::new(),
             repeats: HashMap::new(),
+            abandoned: Vec::new(),
             worker: None,
             unopened: None,
             open_hangs: 0,
         }
+    }
+
+    /// Whether a result is this backend's.
+    pub(crate) fn owns(&self, record: &Record) -> bool {
+        record.backend == self.info.label && record.threads_requested == self.info.threads_requested
     }
 
     /// The threads in effect. A backend that does not say can use no more than its CPUs.

@@ -7,7 +7,7 @@ use etalon_host::{Region, Work};
 use etalon_ops::{Case, Timed};
 use etalon_reference::stored;
 
-/// Before and after each operand. A multiple of 64, so that operands start on a cache line.
+/// Before and after each operand. A multiple of 64, so that an operand with no offset starts a cache line.
 const GUARD_BYTES: usize = 1024;
 
 pub(crate) struct Layout {
@@ -32,8 +32,8 @@ impl Layout {
                 offset: usize::MAX / 2,
             };
             // With negative strides, element (0, 0, ...) is not the lowest.
-            operand.offset -= operand.span().start - GUARD_BYTES / size;
-            let data = GUARD_BYTES..operand.span().end * size;
+            operand.offset -= operand.span().start - (GUARD_BYTES / size + tensor.offset);
+            let data = operand.span().start * size..operand.span().end * size;
             let end = start + (data.end + GUARD_BYTES).next_multiple_of(64);
             let [read, written] =
                 [Flags::READ, Flags::WRITE].map(|flag| operand.flags.contains(flag));

@@ -7,12 +7,14 @@
 mod api_log;
 mod attempt;
 mod check;
+mod conform;
 mod contender;
 mod error;
 mod layout;
 mod lineup;
 mod machine;
 mod measure;
+mod one_case;
 mod random;
 mod record;
 mod repeats;

@@ -25,28 +25,40 @@ pub(crate) struct Measurement<'a> {
 }
 
 impl Measurement<'_> {
+    /// `is_timed` is false where the case is only checked.
     pub(crate) fn take(
         &self,
         attempts: &mut [Attempt],
         memory: &mut Mapped,
+        is_timed: bool,
     ) -> Result<(), Interrupted> {
         let battery = Inputs::battery(&self.layout.case.signature().numerics);
         for &inputs in battery {
             self.check_on(inputs, Moment::BeforeTiming, attempts, memory)?;
         }
         for attempt in attempts.iter_mut() {
-            self.pace(attempt, memory)?;
+            let proven = self.prove_repeats(attempt, memory)?;
+            if is_timed {
+                self.pace(attempt, proven)?;
+            } else {
+                // They are about how calls would be timed.
+                attempt.warnings.clear();
+            }
         }
-        self.time(attempts)?;
-        let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
-        self.check_staged(
-            Inputs::Dense,
-            &moments[..2 + usize::from(self.is_roundtrip())],
-            attempts,
-            memory,
-        )?;
-        for &inputs in battery {
-            self.check_on(inputs, Moment::Fresh, attempts, memory)?;
+        if is_timed {
+            self.time(attempts)?;
+            let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
+            self.check_staged(
+                Inputs::Dense,
+                &moments[..2 + usize::from(self.is_roundtrip())],
+                attempts,
+                memory,
+            )?;
+            for &inputs in battery {
+                self.check_on(inputs, Moment::Fresh, attempts, memory)?;
+            }
+        } else {
+            self.check_on(Inputs::Dense, Moment::Again, attempts, memory)?;
         }
         self.check_exact_twin(attempts, memory)?;
         attempts.iter_mut().try_for_each(|attempt| attempt.turn(Worker::free).map(drop))
@@ -76,7 +88,9 @@ impl Measurement<'_> {
     }
 
     fn stream_of(&self, inputs: Inputs, moment: Moment) -> Stream {
-        self.stream.branch(u64::from(moment == Moment::Fresh)).branch(inputs as u64)
+        self.stream
+            .branch(u64::from(matches!(moment, Moment::Fresh | Moment::Again)))
+            .branch(inputs as u64)
     }
 
     fn check_on(
@@ -171,8 +185,12 @@ impl Measurement<'_> {
         }
     }
 
-    /// Settles how the attempt's calls are batched. A repeat count is used only once it is proven.
-    fn pace(&self, attempt: &mut Attempt, memory: &mut Mapped) -> Result<(), Interrupted> {
+    /// Whether the backend is known to honour a repeat count on this op.
+    fn prove_repeats(
+        &self,
+        attempt: &mut Attempt,
+        memory: &mut Mapped,
+    ) -> Result<bool, Interrupted> {
         let mut proven = false;
         if let Some(twin) = self.twin.filter(|_| attempt.is_live()) {
             let id = twin.case.id();
@@ -193,6 +211,11 @@ impl Measurement<'_> {
                 }
             }
         }
+        Ok(proven)
+    }
+
+    /// Settles how the attempt's calls are batched. A repeat count is used only once it is `proven`.
+    fn pace(&self, attempt: &mut Attempt, proven: bool) -> Result<(), Interrupted> {
         let cold = self.timing.cold.then(|| attempt.contender.caches());
         let block = Block { cold, ..self.block(proven && !self.is_roundtrip()) };
         let call = attempt.quickest_call;

@@ -3,7 +3,7 @@
 use etalon_ops::{Case, Rate, Timed};
 use etalon_reference::Math;
 use etalon_results::stats::{self, Estimate};
-use etalon_results::{self as results, Record, Run, Status};
+use etalon_results::{self as results, Record, Run, Statistic, Status};
 
 use crate::attempt::{Attempt, nanoseconds};
 use crate::contender::Contender;
@@ -27,7 +27,11 @@ pub(crate) fn records(
                 record.reason = Some(ending.reason.clone());
                 record.output = Some(ending.output.clone()).filter(|output| !output.is_empty());
             }
-            None => add_times(&mut record, case, attempt, baseline(run, attempt, attempts)),
+            None if run.check_only => record.status = Status::Ok,
+            None => {
+                let baseline = baseline(run, attempt, attempts);
+                add_times(&mut record, run.timing.statistic, case, attempt, baseline);
+            }
         }
         record
     };
@@ -51,10 +55,14 @@ fn baseline<'a, 'b>(
 fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> Record {
     let contender = &attempt.contender;
     let log = contender.log.as_ref().filter(|(folder, log)| folder.join(log).exists());
+    let is_wrong = attempt.ending.as_ref().is_some_and(|ending| ending.status == Status::Wrong);
+    let failed_untimed = is_wrong && attempt.pace.is_none();
     Record {
         case: selected.id.clone(),
         name: selected.name.clone(),
         op: case.op().name.to_owned(),
+        routine: case.op().routine(case.dtype()),
+        family: case.op().family(),
         backend: contender.info.label.clone(),
         threads: contender.threads(),
         threads_requested: contender.info.threads_requested,
@@ -71,17 +79,28 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
         check: attempt.check.clone(),
         warnings: attempt.warnings.clone(),
         log: log.map(|(_, log)| log.clone()),
-        command: command(run, selected, contender),
+        // What was wrong before it was timed fails a check too, which is quicker.
+        command: command(run, selected, contender, run.check_only || failed_untimed),
         ..Record::default()
     }
 }
 
-fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Option<&Attempt>) {
+fn trials(attempt: &Attempt) -> Vec<f64> {
+    attempt.blocks.iter().flat_map(|block| &block.ns).copied().collect()
+}
+
+fn add_times(
+    record: &mut Record,
+    statistic: Statistic,
+    case: &Case,
+    attempt: &Attempt,
+    baseline: Option<&Attempt>,
+) {
     let blocks = &attempt.blocks;
-    let host: Vec<f64> = blocks.iter().flat_map(|block| &block.ns).copied().collect();
+    let host = trials(attempt);
     let device: Vec<f64> = blocks.iter().flat_map(|block| &block.device_ns).copied().collect();
     let (time, cost) = (stats::summary(&host).expect("at least one trial"), case.signature().cost);
-    let rate = |amount: f64| (cost.rate != Rate::None).then_some(amount / time.median);
+    let rate = |amount: f64| (cost.rate != Rate::None).then_some(amount / statistic.of(time));
     // No check can see a backend keep its answer until an operand is written, since that answer is
     // right. Cold caches and sleeping threads explain far less than this margin.
     if nanoseconds(attempt.quickest_call) > 20.0 * time.median + 500e3 {
@@ -90,7 +109,11 @@ fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Opti
         record.warnings.push(format!("{}: {warning}", case.id()));
     }
     let median = Estimate::time(blocks);
-    let speedup = baseline.and_then(|baseline| Estimate::speedup(&baseline.blocks, blocks));
+    let speedup = baseline.and_then(|baseline| match statistic {
+        Statistic::Median => Estimate::speedup(&baseline.blocks, blocks),
+        Statistic::Min => stats::summary(&trials(baseline))
+            .map(|theirs| Estimate { value: theirs.min / time.min, interval: None }),
+    });
     *record = Record {
         status: Status::Ok,
         trials: host.len(),
@@ -107,7 +130,8 @@ fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Opti
         speedup_interval: speedup.and_then(|speedup| speedup.interval),
         median_interval_ns: median.and_then(|median| median.interval),
         spread: Some(stats::spread(&host)),
-        noisy: median.and_then(Estimate::uncertainty) > Some(NOISY_BEYOND),
+        noisy: statistic == Statistic::Median
+            && median.and_then(Estimate::uncertainty) > Some(NOISY_BEYOND),
         batch: attempt.pace.map(|pace| pace.block.batch),
         setup_ns: Some(attempt.setup),
         blocks: blocks.clone(),
@@ -116,12 +140,12 @@ fn add_times(record: &mut Record, case: &Case, attempt: &Attempt, baseline: Opti
 }
 
 /// The command that repeats one result.
-fn command(run: &Run, selected: &Selected, contender: &Contender) -> String {
+fn command(run: &Run, selected: &Selected, contender: &Contender, check_only: bool) -> String {
     let spec = Spec { threads: None, ..contender.choice.spec.clone() }.to_string();
     let (threads, seed) = (contender.info.threads_requested.to_string(), run.seed.to_string());
     let mut words = vec![
         "etalon",
-        "run",
+        if check_only { "check" } else { "run" },
         "-b",
         &spec,
         "-r",
@@ -131,8 +155,11 @@ fn command(run: &Run, selected: &Selected, contender: &Contender) -> String {
         "--seed",
         &seed,
     ];
-    words.extend(run.timing.roundtrip.then_some("--roundtrip"));
-    words.extend(run.timing.cold.then_some("--cold"));
+    if !check_only {
+        words.extend(run.timing.roundtrip.then_some("--roundtrip"));
+        words.extend(run.timing.cold.then_some("--cold"));
+        words.extend((run.timing.statistic == Statistic::Min).then_some("--statistic=min"));
+    }
     words.extend(run.plugins.iter().flat_map(|folder| ["--plugins", folder]));
     // Shells need no quotes around the `=` and `,` that fill specs and ids, though shlex adds them.
     let is_plain =

@@ -9,13 +9,11 @@ use etalon_host::{Exchange, Launcher, Trace, allowed_cpus};
 use etalon_ops::{Case, Timed};
 use etalon_results::{self as results, FORMAT, Machine, Record, Run, State, Status, Store, Timing};
 
-use crate::api_log::ApiLog;
-use crate::attempt::Attempt;
+use crate::api_log::save_api_logs;
+use crate::conform::Failures;
 use crate::contender::{Contender, Workshop};
-use crate::layout::Layout;
-use crate::measure::Measurement;
-use crate::random::Stream;
-use crate::{Error, Lineup, Selected, machine, record};
+use crate::one_case::run_case;
+use crate::{Error, Lineup, Selected, machine};
 
 /// Everything that a run is made from.
 #[derive(Clone, Debug)]
@@ -34,6 +32,8 @@ pub struct Plan {
     pub seed: u64,
     /// How calls are timed.
     pub timing: Timing,
+    /// Whether cases are only checked, and failures shrunk.
+    pub check_only: bool,
 }
 
 /// What a run tells the user as it goes.
@@ -118,7 +118,7 @@ impl Plan {
                 matches!(record.timed, results::Timed::Allocation | results::Timed::Write);
             record.status != Status::Unsupported && !(computes && is_memory)
         };
-        let mut tested = BTreeSet::new();
+        let (mut tested, mut failures) = (BTreeSet::new(), Failures::default());
         let (total, mut done) =
             (self.cases.iter().map(|s| self.effort(&s.case())).sum::<f64>(), 0.0);
         for (index, selected) in
@@ -126,9 +126,16 @@ impl Plan {
         {
             tell(Event::Case { index, done: done / total });
             let is_last = index + 1 == self.cases.len();
-            let mut records = self.run_case(&workshop, &run, selected, &mut contenders, is_last)?;
+            let mut records = run_case(&workshop, &run, selected, &mut contenders, is_last)?;
             save_api_logs(store.folder(), index, &contenders, &mut records)?;
+            if self.check_only {
+                failures.note(&workshop, &run, &mut contenders, &mut records)?;
+            }
             store.append(&records)?;
+            // A case that is only checked takes less time than the disk would.
+            if !self.check_only {
+                store.sync()?;
+            }
             tell(Event::Results(&records));
             outcome.statuses.extend(records.iter().map(|record| record.status));
             tested.extend(records.iter().filter(counts).map(|record| record.backend.clone()));
@@ -138,6 +145,7 @@ impl Plan {
             }
         }
 
+        store.sync()?;
         outcome.interrupted = launcher.interrupt.load(Ordering::Relaxed);
         outcome.any_missing = !run.missing.is_empty();
         outcome.shortfalls = shortfalls(&contenders, &tested);
@@ -163,6 +171,8 @@ impl Plan {
             seed: self.seed,
             threads: self.threads.clone(),
             baseline: self.lineup.baseline.clone(),
+            recorder: self.lineup.baseline.is_some(),
+            check_only: self.check_only,
             timing: self.timing,
             machine,
             missing: self.lineup.missing.clone(),
@@ -220,69 +230,17 @@ impl Plan {
         Ok(opened)
     }
 
-    /// The results of one case. If it is interrupted, only those that were already known.
-    fn run_case(
-        &self,
-        workshop: &Workshop,
-        run: &Run,
-        selected: &Selected,
-        contenders: &mut [Contender],
-        is_last: bool,
-    ) -> Result<Vec<Record>, Error> {
-        let layout = Layout::new(selected.case(), 0);
-        let twin =
-            layout.case.accumulating_twin().map(|twin| Layout::new(twin, layout.extent().end));
-        let mut memory = workshop.exchange.map(twin.as_ref().unwrap_or(&layout).extent().end)?;
-        let stream = Stream(self.seed).branch(etalon_ops::hash(&selected.id).cast_unsigned());
-        let measurement =
-            Measurement { layout: &layout, twin: twin.as_ref(), timing: self.timing, stream };
-        let mut attempts = Vec::new();
-        let finished = (contenders.iter_mut())
-            .try_for_each(|contender| {
-                Attempt::begin(contender, workshop, &layout).map(|a| attempts.push(a))
-            })
-            .and_then(|()| measurement.take(&mut attempts, &mut memory));
-        match finished {
-            // An interrupt here comes too late to take anything from these results.
-            Ok(()) if is_last => drop(attempts.iter_mut().try_for_each(Attempt::close)),
-            Ok(()) => {}
-            Err(_) => attempts.retain(|attempt| !attempt.is_live()),
-        }
-        Ok(record::records(run, selected, &layout.case, &attempts))
-    }
-
     /// Roughly the seconds that a case takes on one backend. Only its share of the whole is used.
     fn effort(&self, case: &Case) -> f64 {
         let cost = case.signature().cost;
         let call = cost.flops / 5e10 + cost.bytes / 1e10 + 1e-4;
         let timing = match self.timing.trials {
+            _ if self.check_only => 0.0,
             Some(trials) => 2.0 * trials as f64 * call,
             None => f64::max(10.0 * call, self.timing.max_time_s.min(2000.0 * call)),
         };
         timing + 7.0 * call + cost.bytes / 2e8
     }
-}
-
-/// Gives each result of the case at `index` its log, if the run keeps them.
-fn save_api_logs(
-    folder: &Path,
-    index: usize,
-    contenders: &[Contender],
-    records: &mut [Record],
-) -> Result<(), Error> {
-    for (number, Contender { trace, info, devices, .. }) in (1..).zip(contenders) {
-        let is_its = |record: &&mut Record| {
-            record.backend == info.label && record.threads_requested == info.threads_requested
-        };
-        if let (Some(trace), Some(record)) = (trace, records.iter_mut().find(is_its)) {
-            let title = record.name.as_ref().unwrap_or(&record.case);
-            let name = Store::api_log_name((index + 1, title), (number, &info.label));
-            ApiLog { record, backend: info, devices, traced: &trace.take()? }
-                .save(&folder.join(&name))?;
-            record.api_log = Some(name);
-        }
-    }
-    Ok(())
 }
 
 /// `tested` are the backends that supported a case that counts.

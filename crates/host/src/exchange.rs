@@ -37,6 +37,9 @@ impl Exchange {
             // memory while one runs. Any bytes are valid in it.
             unsafe { MmapOptions::new().len(bytes).populate().map_mut(file) }
         };
+        if bytes < 1 << 24 {
+            return Ok(Mapped { staged: map(&self.staged)?, returned: map(&self.returned)? });
+        }
         // Side by side, since clearing the pages of large operands takes seconds.
         thread::scope(|scope| {
             let returned = scope.spawn(|| map(&self.returned));

@@ -15,8 +15,8 @@ const MAX_BYTES: f64 = (1u64 << 56) as f64;
 /// An op with some of its parameters set.
 #[derive(Clone, Debug)]
 pub struct Draft {
-    op: &'static Op,
-    args: Args,
+    pub(crate) op: &'static Op,
+    pub(crate) args: Args,
 }
 
 impl Draft {
@@ -56,6 +56,11 @@ impl Draft {
         Ok(self)
     }
 
+    pub(crate) fn with(mut self, name: &'static str, value: Arg) -> Draft {
+        self.args.0.insert(name, value);
+        self
+    }
+
     /// Sets parameters from `key=value/key=value`.
     pub fn assign(self, text: &str) -> Result<Draft, Error> {
         let parts = text.split('/').filter(|part| !part.trim().is_empty());
@@ -88,7 +93,20 @@ impl Draft {
                 args.0.entry(param.name).or_insert(default);
             }
         }
-        let signature = (op.shape_rule)(&mut args)?;
+        let mut signature = (op.shape_rule)(&mut args)?;
+        for (param, operand) in op.params.iter().filter_map(|p| Some((p.name, p.offset_of()?))) {
+            match (
+                signature.tensors.iter_mut().find(|tensor| tensor.name == operand),
+                args.size(param),
+            ) {
+                (Some(tensor), offset) => tensor.offset = offset,
+                (None, 0) => {}
+                (None, _) => {
+                    let why = format!("{param} is given, but this case has no operand {operand}");
+                    return Err(Error::Inconsistent(why));
+                }
+            }
+        }
         let mut id = op.name.to_owned();
         for param in op.params {
             let is_dtype = matches!(param.kind, Kind::Dtype(_));
@@ -101,7 +119,7 @@ impl Draft {
         if bytes > MAX_BYTES {
             return Err(Error::TooLarge { id, bytes });
         }
-        Ok(Case { op, args, id, signature })
+        Ok(Case { draft: Draft { op, args }, id, signature })
     }
 }
 
@@ -116,18 +134,23 @@ impl fmt::Display for Draft {
 impl FromStr for Draft {
     type Err = Error;
 
-    /// Reads `op` or `op/key=value/...`.
+    /// Reads `op` or `op/key=value/...`. A name such as `sgemm` sets the dtype too.
     fn from_str(text: &str) -> Result<Draft, Error> {
         let (name, rest) = text.split_once('/').unwrap_or((text, ""));
-        Draft::new(crate::find(name)?).assign(rest)
+        let draft = Draft::new(crate::find(name)?).assign(rest)?;
+        let Some(dtype) = draft.op.dtype_of(name) else { return Ok(draft) };
+        if draft.args.has("dtype") && draft.args.dtype() != dtype {
+            let why = format!("{} is in {dtype}, but dtype is {}", name.trim(), draft.args.dtype());
+            return Err(Error::Inconsistent(why));
+        }
+        Ok(draft.with("dtype", Arg::Dtype(dtype)))
     }
 }
 
 /// An op with every parameter set, and consistent.
 #[derive(Clone, Debug)]
 pub struct Case {
-    op: &'static Op,
-    args: Args,
+    pub(crate) draft: Draft,
     id: String,
     signature: Signature,
 }
@@ -135,7 +158,7 @@ pub struct Case {
 impl Case {
     /// The op.
     pub fn op(&self) -> &'static Op {
-        self.op
+        self.draft.op
     }
 
     /// The op's name, then dtype, sizes and whatever differs from the defaults.
@@ -145,7 +168,7 @@ impl Case {
 
     /// The dtype that it computes in.
     pub fn dtype(&self) -> Dtype {
-        self.args.dtype()
+        self.draft.args.dtype()
     }
 
     /// Its operands, attributes and cost.
@@ -156,18 +179,22 @@ impl Case {
     /// A tiny case like this one in which each call adds to the output, so that calls can be
     /// counted; none if the op cannot accumulate.
     pub fn accumulating_twin(&self) -> Option<Case> {
-        let mut args = self.args.clone();
-        let has_default =
-            |name| self.op.params.iter().any(|p| p.name == name && p.default().is_some());
+        let mut args = self.draft.args.clone();
+        let has_default = |name| {
+            self.op()
+                .params
+                .iter()
+                .any(|p| p.name == name && p.default().is_some() && p.offset_of().is_none())
+        };
         args.0.retain(|name, _| has_default(*name));
-        let twin = Draft { op: self.op, args }.assign(self.op.accumulating?);
+        let twin = Draft { op: self.op(), args }.assign(self.op().accumulating?);
         Some(twin.and_then(Draft::finish).expect("a valid accumulating case"))
     }
 
     /// This case with each scalar that would round a sum of integers replaced by a power of two;
     /// none if it has no such scalar. Its operands are laid out as this one's are.
     pub fn exact_twin(&self) -> Option<Case> {
-        let mut args = self.args.clone();
+        let mut args = self.draft.args.clone();
         for value in args.0.values_mut() {
             match value {
                 Arg::Scalar(scalar) if ![0.0, 1.0].contains(&scalar.abs()) => {
@@ -176,8 +203,8 @@ impl Case {
                 _ => {}
             }
         }
-        (matches!(self.signature.numerics, Numerics::Sums { .. }) && args != self.args)
-            .then(|| Draft { op: self.op, args }.finish().expect("only scalars have changed"))
+        (matches!(self.signature.numerics, Numerics::Sums { .. }) && args != self.draft.args)
+            .then(|| Draft { op: self.op(), args }.finish().expect("only scalars have changed"))
     }
 }
 
@@ -218,6 +245,19 @@ mod tests {
     }
 
     #[test]
+    fn a_routines_name_gives_its_dtype() {
+        assert_eq!(id("DGEMM/size=2"), "gemm/dtype=f64/m=2/n=2/k=2");
+        assert_eq!(id("sgemm/size=2/dtype=double"), "sgemm is in f32, but dtype is f64");
+    }
+
+    #[test]
+    fn an_offset_needs_its_operand_and_counts_as_memory() {
+        let expected = "offset_z is given, but this case has no operand z";
+        assert_eq!(id("add/shape=2/in_place=true/offset_z=1"), expected);
+        assert!(id("sum/shape=2/offset_x=18446744073709551615").contains("bytes"));
+    }
+
+    #[test]
     fn sizes_that_overflow_are_refused_with_the_bytes() {
         assert!(id("gemm/size=4294967296").contains("need 2.214e20 bytes"));
         assert!(id("gemm/size=18446744073709551615").contains("bytes"));
@@ -226,7 +266,7 @@ mod tests {
 
     #[test]
     fn a_twin_keeps_the_layout_but_not_the_sizes() {
-        let case: Case = "gemm/size=99/order=col/lda=128/alpha=0.3".parse().unwrap();
+        let case: Case = "gemm/size=99/order=col/lda=128/alpha=0.3/offset_a=1".parse().unwrap();
         let twin = case.accumulating_twin().unwrap();
         assert_eq!(twin.id(), "gemm/dtype=f32/order=col/m=2/n=3/k=3/beta=1");
     }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod awkward;
 mod case;
 mod error;
 mod families;
@@ -10,6 +11,7 @@ mod hash;
 mod number;
 mod op;
 mod param;
+mod shrink;
 mod signature;
 
 pub use case::{Case, Draft};

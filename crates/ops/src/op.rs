@@ -1,7 +1,13 @@
 use std::fmt;
 
+use etalon_core::Dtype;
+
 use crate::args::Args;
+use crate::awkward::Dealer;
 use crate::{Case, Draft, Error, Param, Signature};
+
+const BLAS_LETTERS: [(Dtype, char); 4] =
+    [(Dtype::F32, 's'), (Dtype::F64, 'd'), (Dtype::C32, 'c'), (Dtype::C64, 'z')];
 
 /// A named computation with typed parameters, a shape rule and a cost.
 #[derive(Debug)]
@@ -12,6 +18,8 @@ pub struct Op {
     pub synonyms: &'static [&'static str],
     /// The groups that list it, the main one first.
     pub groups: &'static [Group],
+    /// Its level, if it is a routine of BLAS.
+    pub level: Option<u8>,
     /// What it computes, from which operands.
     pub about: &'static str,
     /// Its parameters, in the order of an id.
@@ -24,6 +32,8 @@ pub struct Op {
     pub(crate) example: &'static str,
     /// The parameters that make a case tiny and add each call's result to its output.
     pub(crate) accumulating: Option<&'static str>,
+    /// The other parameters of a conformance case that has this dtype and these words and flags.
+    pub(crate) awkward: fn(&mut Dealer, &Args) -> String,
     pub(crate) shape_rule: fn(&mut Args) -> Result<Signature, Error>,
 }
 
@@ -51,12 +61,38 @@ impl Op {
             .map(move |text| Draft::new(self).assign(text).expect("a valid usual case"))
     }
 
+    /// The dtypes that it has.
+    pub fn dtypes(&self) -> &'static [Dtype] {
+        match self.params[0].kind {
+            crate::Kind::Dtype(dtypes) => dtypes,
+            _ => panic!("the first parameter of {} is its dtype", self.name),
+        }
+    }
+
+    /// What people call it in one dtype: `sgemm`, or `add f32`.
+    pub fn routine(&self, dtype: Dtype) -> String {
+        match BLAS_LETTERS.iter().find(|(of, _)| *of == dtype).filter(|_| self.level.is_some()) {
+            Some((_, letter)) => format!("{letter}{}", self.name),
+            None => format!("{} {dtype}", self.name),
+        }
+    }
+
+    /// The dtype in which this is its name.
+    pub(crate) fn dtype_of(&self, routine: &str) -> Option<Dtype> {
+        self.dtypes()
+            .iter()
+            .copied()
+            .find(|&dtype| self.routine(dtype).eq_ignore_ascii_case(routine.trim()))
+    }
+
+    /// Its level of BLAS, or else its main group.
+    pub fn family(&self) -> String {
+        self.level.map_or_else(|| self.groups[0].to_string(), |level| format!("level {level}"))
+    }
+
     /// A tiny case for each dtype of the op.
     pub fn examples(&'static self) -> impl Iterator<Item = Case> {
-        let crate::Kind::Dtype(dtypes) = self.params[0].kind else {
-            panic!("the first parameter of {} is its dtype", self.name)
-        };
-        dtypes.iter().map(move |dtype| {
+        self.dtypes().iter().map(move |dtype| {
             let draft = Draft::new(self).assign(&format!("dtype={dtype}/{}", self.example));
             draft.and_then(Draft::finish).expect("a valid example")
         })

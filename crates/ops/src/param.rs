@@ -85,6 +85,21 @@ impl Param {
         Param { name, kind, fallback, about }
     }
 
+    /// The parameter `offset_NAME`, for the operand of that name.
+    pub(crate) const fn offset(name: &'static str) -> Param {
+        Param::new(
+            name,
+            Kind::Size,
+            Fallback::Is("0"),
+            "moves the operand off its cache line, in elements",
+        )
+    }
+
+    /// The operand that this is the offset of.
+    pub(crate) fn offset_of(&self) -> Option<&'static str> {
+        self.name.strip_prefix("offset_")
+    }
+
     pub(crate) fn parse(&self, text: &str) -> Result<Arg, Error> {
         self.kind.parse(&text.trim().to_lowercase()).map_err(|why| Error::BadValue {
             name: self.name,

@@ -115,6 +115,8 @@ pub struct Tensor {
     pub shape: Vec<usize>,
     /// The distance between neighbours along each axis, in elements. Zero broadcasts.
     pub strides: Vec<isize>,
+    /// How many elements past the start of a cache line its lowest one is.
+    pub offset: usize,
 }
 
 impl Tensor {
@@ -124,7 +126,7 @@ impl Tensor {
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = stride(shape[axis].max(1)).saturating_mul(strides[axis]);
         }
-        Tensor { name, dtype, flags, shape: shape.to_vec(), strides }
+        Tensor { name, dtype, flags, shape: shape.to_vec(), strides, offset: 0 }
     }
 
     /// The bytes of its distinct elements.
@@ -141,7 +143,7 @@ impl Tensor {
             span += size.saturating_sub(1) as f64 * stride.unsigned_abs() as f64;
             count *= if stride == 0 { 1.0 } else { size.max(1) as f64 };
         }
-        f64::max(span, count) * self.dtype.size() as f64
+        (f64::max(span, count) + self.offset as f64) * self.dtype.size() as f64
     }
 }
 

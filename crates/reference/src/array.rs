@@ -157,7 +157,7 @@ impl<'a> Array<'a> {
         match (&shape[..], &strides[..]) {
             // A column-major matrix is read in squares, which stay in cache.
             (&[rows, cols], &[down, across])
-                if down.abs() < across.abs() && rows > 1 && cols > 1 =>
+                if down.abs() < across.abs() && rows > 1 && cols > 1 && values.len() > CHUNK =>
             {
                 values.par_chunks_mut(SQUARE * cols).enumerate().for_each(|(band, values)| {
                     for first in (0..cols).step_by(SQUARE) {

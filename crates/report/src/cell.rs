@@ -1,7 +1,7 @@
 //! What the table says of one result.
 
 use console::Style;
-use etalon_results::{Rate, Record, Status};
+use etalon_results::{Rate, Record, Statistic, Status};
 
 use crate::text::{duration, printable, three_digits};
 
@@ -36,8 +36,12 @@ pub(crate) fn ratio(value: f64) -> String {
     }
 }
 
+pub(crate) fn rate(value: f64, unit: Rate) -> String {
+    format!("{} {}", three_digits(value), if unit == Rate::Gflops { "GFLOP/s" } else { "GB/s" })
+}
+
 impl Cell {
-    pub(crate) fn of(record: &Record) -> Cell {
+    pub(crate) fn of(record: &Record, statistic: Statistic) -> Cell {
         let Some(time) = record.time_ns else {
             return match record.status {
                 Status::Unsupported => {
@@ -51,11 +55,11 @@ impl Cell {
         };
         let spread = 100.0 * record.spread.unwrap_or_default();
         let spread = if spread < 9.95 { format!("{spread:.1}") } else { format!("{spread:.0}") };
-        let rate = match (record.rate, record.gflops, record.gbps) {
-            (Some(Rate::Gflops), Some(rate), _) => format!("{} GFLOP/s", three_digits(rate)),
-            (Some(Rate::Gbps), _, Some(rate)) => format!("{} GB/s", three_digits(rate)),
-            _ => String::new(),
-        };
+        let rate = record
+            .shown_rate()
+            .zip(record.rate)
+            .map(|(value, unit)| rate(value, unit))
+            .unwrap_or_default();
         let words =
             [Some(record.status.word()), record.math.as_deref(), record.noisy.then_some("noisy")];
         let verdict = printable(&words.into_iter().flatten().collect::<Vec<_>>().join(" "));
@@ -63,8 +67,10 @@ impl Cell {
             .speedup
             .map_or(verdict.clone(), |speedup| format!("{} {verdict}", ratio(speedup)));
         Cell {
-            parts: [format!("{} ±{spread}%", duration(time.median)), rate, verdict],
-            device: record.device_time_ns.map(|time| format!("device {}", duration(time.median))),
+            parts: [format!("{} ±{spread}%", duration(statistic.of(time))), rate, verdict],
+            device: record
+                .device_time_ns
+                .map(|time| format!("device {}", duration(statistic.of(time)))),
             style: if record.noisy { Style::new().yellow() } else { Style::new() },
         }
     }

@@ -5,7 +5,10 @@ use std::path::Path;
 
 use etalon_results::{read_records, read_run};
 
-/// Writes `{"format": ..., "run": ..., "results": [...]}`, with a line for each result.
+use crate::recorder::Recorder;
+
+/// Writes `{"format": ..., "run": ..., "results": [...]}`, with a line for each result, and
+/// `"recorder"` if the user named a baseline.
 pub fn write_json(folder: &Path, out: &mut impl Write) -> io::Result<()> {
     let run = read_run(folder).map_err(io::Error::other)?;
     write!(
@@ -18,5 +21,9 @@ pub fn write_json(folder: &Path, out: &mut impl Write) -> io::Result<()> {
         let separator = if index == 0 { "" } else { "," };
         write!(out, "{separator}\n{}", serde_json::to_string(&record.map_err(io::Error::other)?)?)?;
     }
-    writeln!(out, "\n]}}")
+    write!(out, "\n]")?;
+    if let Some(recorder) = Recorder::of(folder, &run)? {
+        write!(out, ",\"recorder\":{}", recorder.json())?;
+    }
+    writeln!(out, "}}")
 }

@@ -4,11 +4,15 @@
 #![forbid(unsafe_code)]
 
 mod cell;
+mod counts;
 mod json;
+mod junit;
 mod notes;
+mod recorder;
 mod table;
 mod text;
 
 pub use json::write_json;
+pub use junit::write_junit;
 pub use table::{Look, write_table};
 pub use text::printable;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use etalon_results::{BackendInfo, Record, Run, State, Status};
+use etalon_results::{BackendInfo, Record, Run, Shrunk, State, Status};
 
 use crate::text::{counted, printable};
 
@@ -14,22 +14,28 @@ const OUTPUT_LINES: usize = 5;
 const INDENT: &str = "       ";
 
 /// A failed result: what happened, what the worker last printed, and the command that repeats it.
-fn failure(record: &Record, width: usize) -> String {
+/// One that has been shrunk is shown as what it was shrunk to.
+pub(crate) fn failure(record: &Record, width: usize) -> String {
+    let (case, why, command) = match &record.shrunk {
+        Some(Shrunk { case, reason, command }) => (case, reason.as_str(), command),
+        None => (&record.case, record.reason.as_deref().unwrap_or_default(), &record.command),
+    };
     let word = record.status.word().to_uppercase();
-    let mut lines = vec![format!("{word}  {}  {}", printable(&record.backend), record.case)];
+    let mut lines = vec![format!("{word}  {}  {case}", printable(&record.backend))];
     let reason = textwrap::Options::new(width)
         .initial_indent(INDENT)
         .subsequent_indent(INDENT)
         .break_words(false);
     // A reason of several lines ends with a compiler's log.
-    let mut reasons = record.reason.as_deref().unwrap_or_default().lines();
+    let mut reasons = why.lines();
     lines.push(textwrap::fill(&printable(reasons.next().unwrap_or_default()), reason));
     lines.extend(reasons.take(REASON_LINES).map(|line| format!("{INDENT}| {}", printable(line))));
     let output: Vec<&str> = record.output.iter().flat_map(|output| output.lines()).collect();
     let last = &output[output.len().saturating_sub(OUTPUT_LINES)..];
     lines.extend(last.iter().map(|line| format!("{INDENT}| {}", printable(line))));
     lines.extend(record.api_log.iter().map(|log| format!("{INDENT}API log: {}", printable(log))));
-    lines.push(format!("{INDENT}{}", printable(&record.command)));
+    lines.extend(record.shrunk.iter().map(|_| format!("{INDENT}shrunk from {}", record.case)));
+    lines.push(format!("{INDENT}{}", printable(command)));
     lines.join("\n")
 }
 
@@ -46,7 +52,13 @@ impl Notes {
     pub(crate) fn add(&mut self, run: &Run, record: &Record) {
         *self.statuses.entry(record.status).or_default() += 1;
         self.noisy += usize::from(record.noisy);
-        if record.status.is_failure() && self.failures.len() < FAILURES_SHOWN {
+        // In a check, one bug fails many cases, and it is the first of them that has been shrunk.
+        let is_alike = |shown: &Record| {
+            (&shown.backend, &shown.routine, shown.status)
+                == (&record.backend, &record.routine, record.status)
+        };
+        let is_new = !(run.check_only && self.failures.iter().any(is_alike));
+        if record.status.is_failure() && is_new && self.failures.len() < FAILURES_SHOWN {
             self.failures.push(record.clone());
         }
         self.warnings
@@ -67,7 +79,13 @@ impl Notes {
         }
     }
 
-    pub(crate) fn write(&self, run: &Run, width: usize, out: &mut impl Write) -> io::Result<()> {
+    /// The failures, and then the notes.
+    pub(crate) fn write_details(
+        &self,
+        run: &Run,
+        width: usize,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         for record in &self.failures {
             writeln!(out, "\n{}", failure(record, width))?;
         }
@@ -86,12 +104,18 @@ impl Notes {
         if run.timing.api_log {
             notes.push("each result has an API log under logs/ in the run's folder".into());
         }
-        writeln!(out)?;
+        if !notes.is_empty() {
+            writeln!(out)?;
+        }
         for note in notes {
             let options =
                 textwrap::Options::new(width).initial_indent("note: ").subsequent_indent("      ");
             writeln!(out, "{}", textwrap::fill(&printable(&note), options.break_words(false)))?;
         }
+        Ok(())
+    }
+
+    pub(crate) fn write_totals(&self, run: &Run, out: &mut impl Write) -> io::Result<()> {
         let totals: Vec<_> = self
             .statuses
             .iter()
@@ -100,7 +124,7 @@ impl Notes {
         let totals = if totals.is_empty() { "no results".to_owned() } else { totals.join(", ") };
         writeln!(
             out,
-            "{totals}{}",
+            "\n{totals}{}",
             if run.state == State::Complete { "" } else { "; the run was cut short" }
         )
     }

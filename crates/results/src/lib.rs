@@ -8,6 +8,8 @@ mod run;
 pub mod stats;
 mod store;
 
-pub use record::{Block, Check, ErrorStats, Method, Rate, Record, Setup, Status, Summary, Timed};
-pub use run::{BackendInfo, FORMAT, Machine, Run, State, Timing};
+pub use record::{
+    Block, Check, ErrorStats, Method, Rate, Record, Setup, Shrunk, Status, Summary, Timed,
+};
+pub use run::{BackendInfo, FORMAT, Machine, Run, State, Statistic, Timing};
 pub use store::{Error, Store, read_records, read_run};

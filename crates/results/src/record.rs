@@ -12,6 +12,10 @@ pub struct Record {
     pub name: Option<String>,
     /// Its op.
     pub op: String,
+    /// The op in the case's dtype, such as `sgemm` or `add f32`.
+    pub routine: String,
+    /// The op's level of BLAS, such as `level 3`, or else its main group.
+    pub family: String,
     /// The backend's label.
     pub backend: String,
     /// The thread count that was in effect.
@@ -30,13 +34,13 @@ pub struct Record {
     /// By the device's clock, where there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device_time_ns: Option<Summary>,
-    /// The case's floating-point operations over the median time.
+    /// The case's floating-point operations over its time, by the run's statistic.
     pub gflops: Option<f64>,
-    /// Its bytes over the median time.
+    /// Its bytes over that time.
     pub gbps: Option<f64>,
     /// Which of the two says more about the case.
     pub rate: Option<Rate>,
-    /// The baseline's time over this one's, from paired blocks.
+    /// The baseline's time over this one's: from paired blocks, or of the best trials.
     pub speedup: Option<f64>,
     /// A 95% interval for the speed-up.
     pub speedup_interval: Option<[f64; 2]>,
@@ -68,15 +72,38 @@ pub struct Record {
     pub api_log: Option<String>,
     /// The command that repeats this result.
     pub command: String,
+    /// A simpler case that fails with the same status, where `etalon check` found one.
+    pub shrunk: Option<Shrunk>,
     /// Every trial.
     pub blocks: Vec<Block>,
+}
+
+impl Record {
+    /// The one of its two rates that says more about the case.
+    pub fn shown_rate(&self) -> Option<f64> {
+        match self.rate? {
+            Rate::Gflops => self.gflops,
+            Rate::Gbps => self.gbps,
+        }
+    }
+}
+
+/// What a failure was shrunk to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shrunk {
+    /// The case's id.
+    pub case: String,
+    /// How it fails.
+    pub reason: String,
+    /// The command that repeats that.
+    pub command: String,
 }
 
 /// The verdict on a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// Checked, right, and timed.
+    /// Checked and right; timed too, unless the run only checks.
     Ok,
     /// Timed, with nothing to check it against.
     Unchecked,

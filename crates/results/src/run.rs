@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Summary;
+
 /// The version of the stored format.
 pub const FORMAT: u32 = 1;
 
@@ -32,6 +34,10 @@ pub struct Run {
     pub threads: Vec<usize>,
     /// The label of the backend that speed-ups are against.
     pub baseline: Option<String>,
+    /// Whether the user named it, so that reports end with the recorder.
+    pub recorder: bool,
+    /// Whether cases were only checked, so that no result has a time.
+    pub check_only: bool,
     /// How calls were timed.
     pub timing: Timing,
     /// The machine.
@@ -71,6 +77,29 @@ pub struct Timing {
     pub cold: bool,
     /// Whether the calls around the timed ones are logged.
     pub api_log: bool,
+    /// What rates and speed-ups are taken from.
+    pub statistic: Statistic,
+}
+
+/// The one time that stands for a result's trials.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Statistic {
+    /// Their median.
+    #[default]
+    Median,
+    /// The best of them.
+    Min,
+}
+
+impl Statistic {
+    /// That time.
+    pub fn of(self, trials: Summary) -> f64 {
+        match self {
+            Statistic::Median => trials.median,
+            Statistic::Min => trials.min,
+        }
+    }
 }
 
 /// The machine that a run was made on.

@@ -93,14 +93,19 @@ impl Store {
             .map_err(at(&whole))
     }
 
-    /// Adds results, and returns once they are on disk.
+    /// Adds results, which then outlive this process.
     pub fn append(&mut self, records: &[Record]) -> Result<(), Error> {
         let path = self.folder.join(RESULTS);
         for record in records {
             let line = serde_json::to_string(record).map_err(at(&path))? + "\n";
             self.results.write_all(line.as_bytes()).map_err(at(&path))?;
         }
-        self.results.sync_data().map_err(at(&path))
+        Ok(())
+    }
+
+    /// Returns once the results are on disk.
+    pub fn sync(&self) -> Result<(), Error> {
+        self.results.sync_data().map_err(at(&self.folder.join(RESULTS)))
     }
 
     /// Gives the folder up before any result is in it, so that the corrected command can use it.

@@ -31,9 +31,7 @@ fn debian(folder: &str) -> Option<String> {
 }
 
 fn passes_every_layout(sandbox: &Sandbox, spec: &str) {
-    sandbox
-        .etalon(&format!("run -b {spec} {} -n 1 --format json", sandbox.cases(&["gemms"])))
-        .all_ok(250);
+    sandbox.check(&format!("-b {spec} -r gemm")).all_ok(400);
     let long = "-r gemm/m=2/n=3/k=500000,gemm/m=2/n=3/k=500000/alpha=0.7/beta=0.3,gemm/m=600/n=700/k=800 -a dtype=f32,f64";
     assert_eq!(
         sandbox
@@ -112,10 +110,7 @@ fn a_library_of_one_fortran_routine_supports_just_that_with_either_width_of_inte
     let sandbox = sandbox();
     sandbox.compile("fortran_sgemm.c", "work/narrow.so", &[]);
     sandbox.compile("fortran_sgemm.c", "work/wide.so", &["-DINTEGER=long", "-Dsgemm_=sgemm_64_"]);
-    let ran = sandbox.etalon(&format!(
-        "run -b cblas:lib=narrow.so -b cblas:lib=wide.so {} -n 1 --format json",
-        sandbox.cases(&["gemms"])
-    ));
+    let ran = sandbox.check("-b cblas:lib=narrow.so -b cblas:lib=wide.so -r gemm");
     for result in ran.exits(0).results() {
         match text(&result["case"]).contains("f32") {
             true => assert_eq!(result["status"], "ok"),

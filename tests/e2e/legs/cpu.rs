@@ -4,13 +4,13 @@ use crate::harness::{Sandbox, announce_skip};
 
 fn all_ok(spec: &str) {
     let sandbox = Sandbox::with_plugin("cpu");
-    let cases = sandbox.cases(&["gemms", "arrays", "large"]);
-    let ran = sandbox.etalon(&format!("run {cases} -n 1 --format json -b {spec}"));
+    let ran = sandbox.check(&format!("-b {spec}"));
     if ran.stderr.contains("this processor has no") {
         // No installation can mend this, so it is allowed even where other skips are not.
         return announce_skip(&format!("the instruction set of {spec}"));
     }
-    ran.all_ok(350);
+    ran.all_ok(1500);
+    sandbox.run(&format!("-b {spec} {}", sandbox.cases(&["large"]))).all_ok(5);
 }
 
 #[test]

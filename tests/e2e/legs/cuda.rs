@@ -105,6 +105,10 @@ impl Machine {
         self.prepared(self.0.command(&format!("run --format json -n 1 {words}")), variables)
     }
 
+    fn check(&self, words: &str) -> Ran {
+        self.prepared(self.0.command(&format!("check --format json {words}")), &[])
+    }
+
     /// Why a backend is unusable, which a run that names it must also say.
     #[track_caller]
     fn reason(&self, backend: &str, variables: &[(&str, &str)]) -> String {
@@ -124,9 +128,10 @@ fn fact(ran: &Ran, backend: usize, key: &str) -> String {
 #[test]
 fn cuda_passes_on_the_stand_in() {
     let Some(machine) = Machine::whole() else { return };
-    let cases = machine.0.cases(&["kernels", "gemms", "arrays"]);
-    let ran = machine.run(&format!("-b cuda {cases} --api-log --out run"), &[]).all_ok(400);
+    let cases = machine.0.cases(&["kernels"]);
+    let ran = machine.run(&format!("-b cuda {cases} --api-log --out run"), &[]).all_ok(30);
     launched_all_kernels(&machine.0, &ran, LAUNCH, "gemm_registers");
+    machine.check("-b cuda").all_ok(1500);
     // As many as an H100 has, so that work is cut as it would be there.
     let cases = "-r gemm/m=70/n=40/k=1300/beta=2,gemm/m=1/n=260/k=2100,sum/shape=3x400001/axis=1,sum/shape=9001x40/axis=0";
     machine.run(&format!("-b cuda {cases}"), &[("STAND_IN_UNITS", "132")]).all_ok(4);
@@ -135,7 +140,7 @@ fn cuda_passes_on_the_stand_in() {
 #[test]
 fn cublas_passes_on_the_stand_in_and_is_strict_unless_told() {
     let Some(machine) = Machine::whole() else { return };
-    machine.run(&format!("-b cublas {}", machine.0.cases(&["gemms"])), &[]).all_ok(250);
+    machine.check("-b cublas -r gemm").all_ok(400);
     let ran = machine.run("-b cublas -b cublas:math=tf32 -r gemm/size=40", &[]).all_ok(2);
     let errors: Vec<_> = ran
         .results()
@@ -304,7 +309,7 @@ fn the_kits_script_leaves_one_archive_and_fails_if_a_stage_does() {
     let Some(machine) = Machine::whole() else { return };
     let script = machine.0.path("bin/run");
     fs::copy(root().join("xtask/kit/run"), &script).unwrap();
-    for name in ["check", "sanitize", "benchmark"] {
+    for name in ["large", "kernels", "benchmark"] {
         machine.0.write(
             &format!("bin/{name}.toml"),
             "[[case]]\nid = 'gemm/size=4'\n[[case]]\nid = 'add/shape=9'",
@@ -318,7 +323,7 @@ fn the_kits_script_leaves_one_archive_and_fails_if_a_stage_does() {
     let toolkit = machine.0.path("toolkit");
     let kit = |folder: &str, lose: &str| {
         let mut command = Command::new("bash");
-        command.arg(&script).arg(machine.0.path(folder));
+        command.arg(&script).arg(machine.0.path(folder)).arg("add/shape=7,gemm/size=3");
         machine
             .prepared(command, &[("CUDA_HOME", toolkit.to_str().unwrap()), ("STAND_IN_LOSE", lose)])
     };

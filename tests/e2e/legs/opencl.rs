@@ -37,6 +37,10 @@ impl Pocl {
         self.command(&format!("run --format json -n 1 {words}"), variables)
     }
 
+    fn check(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
+        self.command(&format!("check --format json {words}"), variables)
+    }
+
     /// Why `opencl` is unusable, which a run that names it must also say.
     #[track_caller]
     fn reason(&self, variables: &[(&str, &str)]) -> String {
@@ -66,8 +70,8 @@ impl Pocl {
             ("OCLGRIND_COMPUTE_UNITS", "2"),
             ("OCLGRIND_MAX_ERRORS", "5"),
         ];
-        let ran =
-            self.run(&format!("{words} --threads 1 --timeout 600 --api-log --out run"), &variables);
+        let ran = self
+            .check(&format!("{words} --threads 1 --timeout 600 --api-log --out run"), &variables);
         assert_eq!(ran.json()["run"]["backends"][0]["facts"]["device"], "Oclgrind Simulator");
         let log = fs::read_to_string(self.0.path("work/run/logs/1-opencl.log")).unwrap_or_default();
         Some((ran, log))
@@ -77,11 +81,12 @@ impl Pocl {
 #[test]
 fn cpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
-    let cases = pocl.0.cases(&["kernels", "gemms", "arrays", "large"]);
+    let cases = pocl.0.cases(&["kernels", "large"]);
     let ran =
-        pocl.run(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(400);
+        pocl.run(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(30);
     launched_all_kernels(&pocl.0, &ran, LAUNCH, "gemm_shared");
     assert_eq!(ran.results()[0]["threads"], 3);
+    pocl.check("-b opencl", &[]).all_ok(1500);
 }
 
 #[test]
@@ -89,7 +94,7 @@ fn gpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
     let cases = pocl.0.cases(&["kernels"]);
     let ran =
-        pocl.run(&format!("-b opencl:tiles=gpu {cases} --threads 2 --api-log --out run"), &[]);
+        pocl.check(&format!("-b opencl:tiles=gpu {cases} --threads 2 --api-log --out run"), &[]);
     launched_all_kernels(&pocl.0, &ran.all_ok(30), LAUNCH, "gemm_registers");
 }
 

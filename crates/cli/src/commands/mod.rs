@@ -1,4 +1,4 @@
-//! One file a command.
+//! One file a command; `check` is a `run` that times nothing.
 
 mod backends;
 mod list;
@@ -8,4 +8,4 @@ mod run;
 pub use backends::backends;
 pub use list::list;
 pub use ops::ops;
-pub use run::run;
+pub use run::{check, run};

@@ -14,6 +14,8 @@ pub(crate) enum Moment {
     Roundtrip,
     /// On new inputs, in the same buffers and prepared steps.
     Fresh,
+    /// The same, where nothing is timed.
+    Again,
     /// In the same buffers, with the scalars of the case's exact twin.
     SimplerScalars,
 }
@@ -31,6 +33,7 @@ impl Moment {
             Moment::Fresh => {
                 format!("right at first, but wrong on fresh {inputs} inputs after timing")
             }
+            Moment::Again => format!("right at first, but wrong on fresh {inputs} inputs"),
             Moment::SimplerScalars => format!("{inputs} inputs, as {}", case.id()),
         }
     }

@@ -6,11 +6,13 @@ use wildmatch::WildMatch;
 use super::{Axis, Entry, Suite};
 use crate::Error;
 
-/// The cases that the patterns name among those `given` or, if none were, anywhere.
+/// The cases that the patterns name among those `given` or, if none were, anywhere. Unless
+/// `wants_usual`, an op's name is then left as it is, with no sizes.
 pub(super) fn apply(
     patterns: &[String],
     given: &[Entry],
     axes: &[Axis],
+    wants_usual: bool,
 ) -> Result<Vec<Entry>, Error> {
     let built_in: Vec<Entry> = Suite::ALL.iter().flat_map(Suite::entries).collect();
     let pool = if given.is_empty() { &built_in } else { given };
@@ -30,7 +32,12 @@ pub(super) fn apply(
         let op = etalon_ops::find(pattern.split('/').next().unwrap_or(pattern));
         if found.is_empty() && !is_glob && (op.is_ok() || pattern.contains('/')) {
             let draft = pattern.parse().map_err(|error| Error::at(pattern, error))?;
-            found = by_parameters(pattern, &draft, given, axes);
+            let stays_open = given.is_empty() && !wants_usual;
+            found = if stays_open {
+                vec![Entry::new(None, &draft, pattern)]
+            } else {
+                by_parameters(pattern, &draft, given, axes)
+            };
         }
         if found.is_empty() {
             let names = pool.iter().filter_map(|entry| entry.name.as_deref());

@@ -10,11 +10,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use etalon_ops::{Case, Draft};
+use etalon_ops::{Case, Draft, OPS};
 
 pub use self::axis::Axis;
 pub use self::suite::Suite;
 use crate::Error;
+use crate::random::Stream;
 
 /// The most cases in a file, in a sweep, or in a run.
 const MAX_CASES: usize = 100_000;
@@ -31,6 +32,9 @@ pub struct Selection {
     pub patterns: Vec<String>,
     /// Parameters to sweep.
     pub axes: Vec<Axis>,
+    /// If given, an op's name stands for its conformance cases of this seed, and no selection at all
+    /// for those of every op.
+    pub conformance: Option<u64>,
 }
 
 /// A valid case, kept as text so that a long list stays small.
@@ -89,27 +93,54 @@ impl Selection {
         if let Some(file) = &self.file {
             given.extend(read_file(file, warn)?);
         }
+        // A case of a file or a suite must be whole.
+        let seed = self.conformance.filter(|_| given.is_empty());
         let entries = match (self.patterns.is_empty(), given.is_empty()) {
+            (true, true) if seed.is_some() => {
+                OPS.iter().map(|op| Entry::new(None, &Draft::new(op), op.name)).collect()
+            }
             (true, true) => Suite::named("quick")?.entries(),
             (true, false) => given,
-            (false, _) => filter::apply(&self.patterns, &given, &self.axes)?,
+            (false, _) => filter::apply(&self.patterns, &given, &self.axes, seed.is_none())?,
         };
         axis::check(&self.axes, &entries)?;
         let (mut cases, mut seen) = (Vec::new(), HashSet::new());
         for entry in entries {
             let own_id = entry.name.as_ref().and_then(|_| entry.id());
             for draft in axis::sweep(&self.axes, entry.draft()) {
-                let case = draft
-                    .and_then(Draft::finish)
-                    .map_err(|error| Error::at(&entry.place, error))?;
-                if seen.insert(case.id().to_owned()) {
-                    // A name stands for one case, and not for what a sweep makes of it.
-                    let name = entry.name.clone().filter(|_| own_id.as_deref() == Some(case.id()));
-                    cases.push(Selected { name, id: case.id().to_owned() });
+                let made = draft.and_then(|draft| complete(draft, seed));
+                for case in made.map_err(|error| Error::at(&entry.place, error))? {
+                    if seen.insert(case.id().to_owned()) {
+                        // A name stands for one case, and not for what a sweep makes of it.
+                        let name =
+                            entry.name.clone().filter(|_| own_id.as_deref() == Some(case.id()));
+                        cases.push(Selected { name, id: case.id().to_owned() });
+                    }
+                }
+                if cases.len() > MAX_CASES {
+                    return Err(too_many("the selection", format!("over {MAX_CASES}")));
                 }
             }
         }
         Ok(cases)
+    }
+}
+
+/// The case of a draft or, with a seed, the conformance cases of one that lacks a size.
+fn complete(draft: Draft, seed: Option<u64>) -> Result<Vec<Case>, etalon_ops::Error> {
+    match (draft.clone().finish(), seed) {
+        (Err(etalon_ops::Error::Missing { op, .. }), Some(seed)) => {
+            let (stream, mut drawn) = (Stream(seed).branch(draft.op().hash().cast_unsigned()), 0..);
+            let cases =
+                draft.conformance(&mut |limit| stream.below(drawn.next().expect("endless"), limit));
+            let none = || {
+                etalon_ops::Error::Inconsistent(format!(
+                    "no conformance case of {op} can take these parameters"
+                ))
+            };
+            if cases.is_empty() { Err(none()) } else { Ok(cases) }
+        }
+        (finished, _) => Ok(vec![finished?]),
     }
 }
 

@@ -16,7 +16,7 @@ fn select(
     });
     let patterns = patterns.iter().map(|pattern| pattern.to_string()).collect();
     let axes = axes.iter().map(|axis| axis.parse()).collect::<Result<_, _>>()?;
-    let cases = Selection { suite: None, file, patterns, axes }.cases(&mut drop);
+    let cases = Selection { file, patterns, axes, ..Selection::default() }.cases(&mut drop);
     let cases = cases
         .map_err(|error| error.to_string().replace(&format!("{}/", folder.path().display()), ""))?;
     Ok(cases.iter().map(|case| case.title().replace("/dtype=f32", "")).collect())

@@ -118,6 +118,7 @@ mod tests {
         roundtrip: false,
         cold: false,
         api_log: false,
+        statistic: etalon_results::Statistic::Median,
     };
 
     /// Plays on a fake clock. `slowdown(now, turn)` scales every trial. Also returns who played when.

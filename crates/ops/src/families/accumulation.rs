@@ -2,9 +2,9 @@
 
 use etalon_core::{Flags, Operand, Step, Value};
 
-use super::{REAL_DTYPE, SHAPE};
+use super::{OFFSET_X, OFFSET_Z, REAL_DTYPE, SHAPE};
 use crate::args::Args;
-use crate::param::Arg;
+use crate::param::{Arg, join};
 use crate::signature::count;
 use crate::{Error, Fallback, Group, Kind, Numerics, Op, Param, Signature, Tensor};
 
@@ -12,16 +12,26 @@ pub(super) static SUM: Op = Op {
     name: "sum",
     synonyms: &["reduce_sum"],
     groups: &[Group::Accumulation],
+    level: None,
     about: "z = the sum of x along `axes`; z keeps those axes, with size 1",
     params: &[
         REAL_DTYPE,
         SHAPE,
         Param::new("axis", Kind::Axes, Fallback::Derived("all"), "the axes to reduce"),
+        OFFSET_X,
+        OFFSET_Z,
     ],
     shorthands: &[],
     usual: &["shape=1000000", "shape=1000x1000/axis=0", "shape=1000x1000/axis=1"],
     example: "shape=4",
     accumulating: None,
+    awkward: |dealer, _| {
+        let shape = dealer.shape();
+        let some =
+            dealer.deal(&format!("axes of {}", shape.len()), &Vec::from_iter(1..1 << shape.len()));
+        let axes = (0..shape.len()).filter(|axis| some >> axis & 1 == 1);
+        format!("{}/axis={}", dealer.array(&shape, &["x", "z"]), join(axes, "x"))
+    },
     shape_rule: reduction,
 };
 

@@ -5,6 +5,7 @@ use etalon_core::{Dtype, Flags, Operand, Step, Value};
 use super::REAL_DTYPE;
 use crate::Fallback::{Derived, Is, Required};
 use crate::args::Args;
+use crate::awkward::Dealer;
 use crate::param::Arg;
 use crate::signature::stride;
 use crate::{Error, Group, Kind, Numerics, Op, Param, Rate, Signature, Tensor};
@@ -15,6 +16,7 @@ pub(super) static GEMM: Op = Op {
     name: "gemm",
     synonyms: &["matmul", "mmul"],
     groups: &[Group::Blas],
+    level: Some(3),
     about: "c = alpha * op(a) * op(b) + beta * c; c is not read if beta is 0",
     params: &[
         REAL_DTYPE,
@@ -29,25 +31,60 @@ pub(super) static GEMM: Op = Op {
         Param::new("lda", Kind::Size, Derived("tight"), "the leading dimension of a"),
         Param::new("ldb", Kind::Size, Derived("tight"), "the leading dimension of b"),
         Param::new("ldc", Kind::Size, Derived("tight"), "the leading dimension of c"),
+        Param::offset("offset_a"),
+        Param::offset("offset_b"),
+        Param::offset("offset_c"),
     ],
     shorthands: &[("size", &["m", "n", "k"])],
     usual: &["size=64", "size=256", "size=1024"],
     example: "size=4",
     accumulating: Some("m=2/n=3/k=3/alpha=1/beta=1"),
+    awkward: awkward_gemm,
     shape_rule: gemm,
 };
+
+fn awkward_gemm(dealer: &mut Dealer, choices: &Args) -> String {
+    let [m, n, k] = dealer.sizes(3, &[511, 513, 1021, 2053], 1 << 22)[..] else {
+        unreachable!("three sizes")
+    };
+    let alpha = dealer.deal("alpha", &[1.0, 1.0, 1.0, 0.0, -1.0, 2.0, 0.7]);
+    let beta = dealer.deal("beta", &[0.0, 0.0, 1.0, -2.0, 0.3]);
+    let mut text = format!("m={m}/n={n}/k={k}/alpha={alpha}/beta={beta}");
+    if !dealer.is_plain() {
+        for (name, shape) in
+            ["lda", "ldb", "ldc"].into_iter().zip(stored_shapes(choices, [m, n, k]))
+        {
+            text += &format!(
+                "/{name}={}",
+                tight(choices, shape) + dealer.deal("padding", &[0, 1, 3, 4, 16])
+            );
+        }
+        text += &dealer.offsets(&["a", "b", "c"]);
+    }
+    text
+}
+
+/// The shapes of A, B and C.
+fn stored_shapes(args: &Args, [m, n, k]: [usize; 3]) -> [[usize; 2]; 3] {
+    let stored =
+        |trans, rows, cols| if args.word(trans) == "n" { [rows, cols] } else { [cols, rows] };
+    [stored("trans_a", m, k), stored("trans_b", k, n), [m, n]]
+}
+
+/// The least leading dimension of a matrix.
+fn tight(args: &Args, [rows, cols]: [usize; 2]) -> usize {
+    if args.word("order") == "row" { cols } else { rows }.max(1)
+}
 
 fn gemm(args: &mut Args) -> Result<Signature, Error> {
     let [m, n, k] = ["m", "n", "k"].map(|name| args.size(name));
     let (alpha, beta) = (args.scalar("alpha"), args.scalar("beta"));
-    let stored =
-        |trans, rows, cols| if args.word(trans) == "n" { [rows, cols] } else { [cols, rows] };
-    let (a, b) = (stored("trans_a", m, k), stored("trans_b", k, n));
+    let [a, b, c] = stored_shapes(args, [m, n, k]);
     let c_flags = if beta == 0.0 { Flags::WRITE } else { Flags::READ | Flags::WRITE };
     let tensors = vec![
         matrix(args, "a", Flags::READ, a)?,
         matrix(args, "b", Flags::READ, b)?,
-        matrix(args, "c", c_flags, [m, n])?,
+        matrix(args, "c", c_flags, c)?,
     ];
     let k_axis = usize::from(args.word("trans_a") == "n");
     let flops = 2.0 * m as f64 * n as f64 * k as f64;
@@ -74,7 +111,7 @@ fn matrix(
     [rows, cols]: [usize; 2],
 ) -> Result<Tensor, Error> {
     let row_major = args.word("order") == "row";
-    let tight = if row_major { cols } else { rows }.max(1);
+    let tight = tight(args, [rows, cols]);
     let ld_name = format!("ld{name}");
     let ld = if args.differs(&ld_name, &Arg::Size(tight)) { args.size(&ld_name) } else { tight };
     if ld < tight {
@@ -85,7 +122,7 @@ fn matrix(
         )));
     }
     let strides = if row_major { vec![stride(ld), 1] } else { vec![1, stride(ld)] };
-    Ok(Tensor { name, dtype: args.dtype(), flags, shape: vec![rows, cols], strides })
+    Ok(Tensor { name, dtype: args.dtype(), flags, shape: vec![rows, cols], strides, offset: 0 })
 }
 
 /// A `gemm` step.

@@ -7,16 +7,21 @@ use crate::args::Args;
 use crate::signature::count;
 use crate::{Error, Fallback, Group, Kind, Numerics, Op, Param, Rate, Signature, Tensor, Timed};
 
+/// For conformance: less than a page, and more.
+const SIZES: [usize; 3] = [1, 17, 100_003];
+
 pub(super) static LINEAR_VIEW: Op = Op {
     name: "linear_view",
     synonyms: &[],
     groups: &[Group::Memory],
+    level: None,
     about: "allocates x, writes its last element by its flat index, and frees it",
     params: &[REAL_DTYPE, SHAPE],
     shorthands: &[],
     usual: &["shape=2x500000"],
     example: "shape=2x2",
     accumulating: None,
+    awkward: |dealer, _| format!("shape={}", dealer.deal("size", &SIZES)),
     shape_rule: |args| Ok(signature(vec![array(args, 0)?], Timed::Allocation)),
 };
 
@@ -29,6 +34,10 @@ pub(super) static PUT_SCALAR: Op = Op {
         Param::new("index", Kind::Size, Fallback::Is("0"), "the element's flat index"),
     ],
     usual: &["shape=10000"],
+    awkward: |dealer, _| {
+        let size = dealer.deal("size", &SIZES);
+        format!("shape={size}/index={}", dealer.deal("index", &[0, size / 2, size - 1]))
+    },
     shape_rule: |args| {
         let index = args.size("index");
         let value = Tensor::dense("value", args.dtype(), Flags::READ, &[1]);

@@ -24,12 +24,16 @@ pub static OPS: &[&Op] = &[
     &memory::PUT_SCALAR,
 ];
 
-/// The op with this name, synonym or hash, in any letter case.
+/// The op with this name, synonym, routine's name or hash, in any letter case.
 pub fn find(text: &str) -> Result<&'static Op, Error> {
     let name = text.trim().to_lowercase();
     let hash = name.parse().or_else(|_| name.parse().map(u64::cast_signed)).ok();
     let names = |op: &'static Op| op.synonyms.iter().copied().chain([op.name]);
-    let is_it = |op: &&'static Op| names(op).any(|known| known == name) || hash == Some(op.hash());
+    let is_it = |op: &&'static Op| {
+        names(op).any(|known| known == name)
+            || hash == Some(op.hash())
+            || op.dtype_of(&name).is_some()
+    };
     OPS.iter().copied().find(is_it).ok_or_else(|| Error::UnknownOp {
         name: text.trim().to_owned(),
         hint: suggestion(&name, OPS.iter().flat_map(|op| names(op))),
@@ -43,6 +47,9 @@ const REAL_DTYPE: Param = Param::new(
     "the type of the elements",
 );
 const SHAPE: Param = Param::new("shape", Kind::Shape, Fallback::Required, "the shape of x");
+const OFFSET_X: Param = Param::offset("offset_x");
+const OFFSET_Y: Param = Param::offset("offset_y");
+const OFFSET_Z: Param = Param::offset("offset_z");
 const IN_PLACE: Param =
     Param::new("in_place", Kind::Flag, Fallback::Is("false"), "write to x; there is no z");
 

@@ -3,9 +3,10 @@
 use etalon_core::{Dtype, Flags, Operand, Step, Value};
 
 use super::transform::with_output;
-use super::{IN_PLACE, REAL_DTYPE, SHAPE};
+use super::{IN_PLACE, OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE, SHAPE};
 use crate::Fallback::Derived;
 use crate::args::Args;
+use crate::awkward::Dealer;
 use crate::param::{Arg, join};
 use crate::signature::count;
 use crate::{Error, Group, Kind, Numerics, Op, Param, Signature, Tensor};
@@ -20,12 +21,14 @@ pub(super) static ADD: Op = Op {
     name: "add",
     synonyms: &["plus"],
     groups: FORMS,
+    level: None,
     about: "z = x + y",
-    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR, IN_PLACE],
+    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR, IN_PLACE, OFFSET_X, OFFSET_Y, OFFSET_Z],
     shorthands: &[],
     usual: &["shape=1000000", "shape=1000x1000/with=1000", "shape=1000000/scalar=1"],
     example: "shape=4",
     accumulating: Some("shape=5/in_place=true"),
+    awkward: |dealer, choices| awkward(dealer, choices.flag("in_place")),
     shape_rule: |args| pairwise(args, args.flag("in_place"), args.dtype(), Numerics::Elementwise),
 };
 
@@ -33,14 +36,42 @@ pub(super) static LESS: Op = Op {
     name: "less",
     synonyms: &["lt", "less_than"],
     groups: FORMS,
+    level: None,
     about: "z = x < y, as bool",
-    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR],
+    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR, OFFSET_X, OFFSET_Y, OFFSET_Z],
     shorthands: &[],
     usual: &["shape=1000000", "shape=1000000/scalar=0"],
     example: "shape=4",
     accumulating: None,
+    awkward: |dealer, _| awkward(dealer, false),
     shape_rule: |args| pairwise(args, false, Dtype::BOOL, Numerics::Comparison),
 };
+
+fn awkward(dealer: &mut Dealer, in_place: bool) -> String {
+    let shape = dealer.shape();
+    let form =
+        dealer.deal("form", &[Group::Pairwise, Group::Scalar, Group::Broadcast, Group::Broadcast]);
+    let mut operands = if in_place { vec!["x"] } else { vec!["x", "z"] };
+    if form == Group::Scalar {
+        return format!(
+            "{}/scalar={}",
+            dealer.array(&shape, &operands),
+            dealer.deal("scalar", &[0.0, 1.0, -0.1])
+        );
+    }
+    let [mut x, mut y] = [shape.clone(), shape];
+    for axis in (0..x.len()).filter(|_| form == Group::Broadcast) {
+        match dealer.deal("stretched", &["x", "y", "y", "neither"]) {
+            "x" if !in_place => x[axis] = 1,
+            "y" => y[axis] = 1,
+            _ => {}
+        }
+    }
+    // With fewer axes than x, where that says the same.
+    let first = y.iter().position(|&size| size != 1).unwrap_or(y.len() - 1);
+    operands.push("y");
+    format!("{}/with={}", dealer.array(&x, &operands), join(&y[first..], "x"))
+}
 
 fn pairwise(
     args: &mut Args,

@@ -2,7 +2,7 @@
 
 use etalon_core::Flags;
 
-use super::REAL_DTYPE;
+use super::{OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE};
 use crate::Fallback::Required;
 use crate::args::Args;
 use crate::{Error, Group, Kind, Numerics, Op, Param, Rate, Signature, Tensor};
@@ -11,16 +11,26 @@ pub(super) static CONVOLVE: Op = Op {
     name: "convolve",
     synonyms: &[],
     groups: &[Group::Custom],
+    level: None,
     about: "z[j] = the sum over i of x[i] * y[j - i]: the full convolution, m + n - 1 long",
     params: &[
         REAL_DTYPE,
         Param::new("m", Kind::Size, Required, "the length of x"),
         Param::new("n", Kind::Size, Required, "the length of y"),
+        OFFSET_X,
+        OFFSET_Y,
+        OFFSET_Z,
     ],
     shorthands: &[("size", &["m", "n"])],
     usual: &["size=1000", "m=100000/n=64"],
     example: "size=4",
     accumulating: None,
+    awkward: |dealer, _| {
+        let sizes = dealer.sizes(2, &[1021, 4099, 32_771], 1 << 21);
+        let offsets =
+            if dealer.is_plain() { String::new() } else { dealer.offsets(&["x", "y", "z"]) };
+        format!("m={}/n={}{offsets}", sizes[0].max(1), sizes[1].max(1))
+    },
     shape_rule: convolve,
 };
 

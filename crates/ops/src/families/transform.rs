@@ -2,7 +2,7 @@
 
 use etalon_core::{Dtype, Flags, Operand, Step};
 
-use super::{IN_PLACE, REAL_DTYPE, SHAPE};
+use super::{IN_PLACE, OFFSET_X, OFFSET_Z, REAL_DTYPE, SHAPE};
 use crate::args::Args;
 use crate::signature::count;
 use crate::{Error, Group, Numerics, Op, Signature, Tensor};
@@ -11,12 +11,17 @@ pub(super) static SIGMOID: Op = Op {
     name: "sigmoid",
     synonyms: &["logistic"],
     groups: &[Group::Transform],
+    level: None,
     about: "z = 1 / (1 + exp(-x))",
-    params: &[REAL_DTYPE, SHAPE, IN_PLACE],
+    params: &[REAL_DTYPE, SHAPE, IN_PLACE, OFFSET_X, OFFSET_Z],
     shorthands: &[],
     usual: &["shape=10000", "shape=10000000"],
     example: "shape=4",
     accumulating: None,
+    awkward: |dealer, choices| {
+        let shape = dealer.shape();
+        dealer.array(&shape, if choices.flag("in_place") { &["x"] } else { &["x", "z"] })
+    },
     shape_rule: transform,
 };
 

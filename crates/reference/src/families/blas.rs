@@ -20,7 +20,13 @@ impl Lines {
         let mut values = HostBuffer::new(rows * len * size_of::<f64>())?;
         matrix.read_all(values.elements_mut());
         let profile = |row| Profile::of(&values.elements()[row * len..][..len]);
-        Ok(Lines { profiles: (0..rows).into_par_iter().map(profile).collect(), values, len })
+        // Waking another thread takes as long as this many elements.
+        let together = (1 << 16) / len.max(1);
+        Ok(Lines {
+            profiles: (0..rows).into_par_iter().with_min_len(together).map(profile).collect(),
+            values,
+            len,
+        })
     }
 
     fn line(&self, index: usize) -> &[f64] {

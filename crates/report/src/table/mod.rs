@@ -7,11 +7,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use etalon_results::stats::GeometricMean;
-use etalon_results::{BackendInfo, Record, Run, Timed, read_records, read_run};
+use etalon_results::{BackendInfo, Record, Run, Statistic, Timed, read_records, read_run};
 
-use self::page::Sizes;
+pub(crate) use self::page::{Row, write_rows};
 use crate::cell::{Cell, ratio};
+use crate::counts::write_counts;
 use crate::notes::Notes;
+use crate::recorder::Recorder;
 use crate::text::{counted, printable};
 
 /// How the table is drawn.
@@ -23,31 +25,39 @@ pub struct Look {
     pub colour: bool,
 }
 
-struct Row {
-    title: String,
-    /// Whether the cells are the backends' labels.
-    is_header: bool,
-    /// One for each backend.
-    cells: Vec<Cell>,
-}
-
-/// Writes a stored run as a table, followed by its failures and totals.
-pub fn write_table(folder: &Path, look: Look, out: &mut impl Write) -> io::Result<()> {
-    let run = read_run(folder).map_err(io::Error::other)?;
+/// The backends' labels, each once.
+pub(crate) fn labels(run: &Run) -> Vec<&str> {
     let mut labels: Vec<&str> = run.backends.iter().map(|backend| backend.label.as_str()).collect();
     labels.dedup();
-    for line in caption(&run) {
-        writeln!(out, "{}", textwrap::fill(&printable(&line), look.width))?;
+    labels
+}
+
+/// Writes a stored run as a table, with its failures and totals.
+pub fn write_table(folder: &Path, look: Look, out: &mut impl Write) -> io::Result<()> {
+    let run = read_run(folder).map_err(io::Error::other)?;
+    if run.check_only {
+        return write_counts(folder, &run, look, out);
     }
-    let (mut notes, mut clocked) = (Notes::default(), BTreeSet::new());
+    writeln!(
+        out,
+        "{}\n{}",
+        devices(&run, look),
+        textwrap::fill(&printable(&legend(&run)), look.width)
+    )?;
+    let (mut labels, mut notes, mut clocked) = (labels(&run), Notes::default(), BTreeSet::new());
+    for record in read_records(folder).map_err(io::Error::other)? {
+        let record = record.map_err(io::Error::other)?;
+        notes.add(&run, &record);
+        clocked.extend(record.device_time_ns.map(|_| record.backend));
+    }
     let times = Table { folder, run: &run, labels: labels.clone(), topic: Topic::Times };
-    times.write(look, out, |record| {
-        notes.add(&run, record);
-        clocked.extend(record.device_time_ns.map(|_| record.backend.clone()));
-    })?;
+    write_rows("case", &times.labels, look, out, |each| times.for_each_row(each))?;
     labels.retain(|&label| clocked.contains(label));
-    Table { labels, topic: Topic::Setup, ..times }.write(look, out, |_| ())?;
-    notes.write(&run, look.width, out)
+    let setup = Table { labels, topic: Topic::Setup, ..times };
+    write_rows("set-up", &setup.labels, look, out, |each| setup.for_each_row(each))?;
+    notes.write_details(&run, look.width, out)?;
+    notes.write_totals(&run, out)?;
+    Recorder::of(folder, &run)?.map_or(Ok(()), |recorder| recorder.write(look, out))
 }
 
 /// What the cells of a table hold.
@@ -65,8 +75,9 @@ struct Table<'a> {
     topic: Topic,
 }
 
-fn caption(run: &Run) -> Vec<String> {
-    let Run { machine, threads, baseline, timing, backends, .. } = run;
+/// The machine, and the device of each backend that names one.
+pub(crate) fn devices(run: &Run, look: Look) -> String {
+    let Run { machine, threads, backends, .. } = run;
     let own_counts = backends.iter().any(|backend| !threads.contains(&backend.threads_requested));
     let threads = match threads[..] {
         [only] if !own_counts => format!(", {}", counted(only, "thread")),
@@ -79,50 +90,25 @@ fn caption(run: &Run) -> Vec<String> {
         Some(format!("{label} is on{} {}", kind.unwrap_or_default(), facts.get("device")?))
     }));
     lines.dedup();
+    lines
+        .iter()
+        .map(|line| textwrap::fill(&printable(line), look.width))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn legend(Run { timing, baseline, .. }: &Run) -> String {
+    let statistic = if timing.statistic == Statistic::Min { "Best" } else { "Median" };
     let timed = if timing.roundtrip { "round trip" } else { "call" };
     let cold = if timing.cold { "cold " } else { "" };
     let baseline =
         baseline.as_ref().map(|label| format!(", speed-up over {label}")).unwrap_or_default();
-    lines.push(format!("Median time of a {cold}{timed} ± spread, rate{baseline}, and verdict"));
-    lines
+    format!("{statistic} time of a {cold}{timed} ± spread, rate{baseline}, and verdict")
 }
 
 impl Table<'_> {
-    fn write(
-        &self,
-        look: Look,
-        out: &mut impl Write,
-        each_record: impl FnMut(&Record),
-    ) -> io::Result<()> {
-        if self.labels.is_empty() {
-            return Ok(());
-        }
-        let mut sizes = Sizes::new(&self.labels);
-        self.for_each_row(each_record, |row| {
-            sizes.add(&row);
-            Ok(())
-        })?;
-        let title = if self.topic == Topic::Times { "case" } else { "set-up" };
-        for page in sizes.pages(look.width) {
-            let labels = self.labels.iter().map(|label| Cell::text(printable(label)).bold());
-            writeln!(out)?;
-            page.write(
-                &Row { title: title.to_owned(), is_header: true, cells: labels.collect() },
-                look,
-                out,
-            )?;
-            writeln!(out, "{}", "-".repeat(page.width()))?;
-            self.for_each_row(|_| (), |row| page.write(&row, look, out))?;
-        }
-        Ok(())
-    }
-
     /// Reads the results once. A case has a row for each thread count, and the means come last.
-    fn for_each_row(
-        &self,
-        mut each_record: impl FnMut(&Record),
-        mut each_row: impl FnMut(Row) -> io::Result<()>,
-    ) -> io::Result<()> {
+    fn for_each_row(&self, mut each_row: impl FnMut(Row) -> io::Result<()>) -> io::Result<()> {
         let by_threads = self.run.threads.len() > 1;
         let suffix = |threads: Option<usize>| {
             threads.map(|n| format!(" ({})", counted(n, "thread"))).unwrap_or_default()
@@ -132,19 +118,20 @@ impl Table<'_> {
         let mut records = read_records(self.folder).map_err(io::Error::other)?.peekable();
         while let Some(record) = records.next() {
             let record = record.map_err(io::Error::other)?;
-            each_record(&record);
             let column = self.labels.iter().position(|label| *label == record.backend);
             let cell = match self.topic {
-                Topic::Times => Some(Cell::of(&record)),
+                Topic::Times => Some(Cell::of(&record, self.run.timing.statistic)),
                 Topic::Setup => Cell::of_setup(&record),
             };
             if let Some((column, cell)) = column.zip(cell) {
                 let threads = by_threads.then_some(record.threads_requested);
-                let row = rows.entry(threads).or_insert_with(|| Row {
-                    title: title(&record) + &suffix(threads),
-                    is_header: false,
-                    cells: vec![Cell::default(); self.labels.len()],
-                });
+                let blank = || {
+                    Row::new(
+                        title(&record) + &suffix(threads),
+                        vec![Cell::default(); self.labels.len()],
+                    )
+                };
+                let row = rows.entry(threads).or_insert_with(blank);
                 row.cells[column] = cell;
                 // Allocations and writes say nothing of how fast a backend computes.
                 let counts = record.rate.is_some() && self.topic == Topic::Times;
@@ -165,11 +152,10 @@ impl Table<'_> {
                 });
                 parts.map(Cell::stacked).unwrap_or_default().bold()
             };
-            each_row(Row {
-                title: format!("geometric mean{}", suffix(threads)),
-                is_header: false,
-                cells: means.iter().map(cell).collect(),
-            })
+            each_row(Row::new(
+                format!("geometric mean{}", suffix(threads)),
+                means.iter().map(cell).collect(),
+            ))
         })
     }
 }

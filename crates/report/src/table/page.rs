@@ -5,23 +5,64 @@ use std::ops::Range;
 
 use console::{Alignment, Style, measure_text_width, pad_str};
 
-use super::{Look, Row};
-use crate::cell::Height;
+use super::Look;
+use crate::cell::{Cell, Height};
 use crate::text::printable;
 
 const GAP: usize = 2;
 /// Titles and labels are wrapped, if need be, down to this width.
 const NARROW: usize = 14;
 
+pub(crate) struct Row {
+    title: String,
+    /// Whether the cells are the columns' labels.
+    is_header: bool,
+    pub(super) cells: Vec<Cell>,
+}
+
+impl Row {
+    pub(crate) fn new(title: String, cells: Vec<Cell>) -> Row {
+        Row { title, is_header: false, cells }
+    }
+
+    pub(crate) fn bold(self) -> Row {
+        Row { cells: self.cells.into_iter().map(Cell::bold).collect(), ..self }
+    }
+}
+
+/// Writes a table, unless it has no row. `rows` is called once to measure it, and once for each page.
+pub(crate) fn write_rows(
+    title: &str,
+    labels: &[&str],
+    look: Look,
+    out: &mut impl Write,
+    rows: impl Fn(&mut dyn FnMut(Row) -> io::Result<()>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut sizes = Sizes::new(labels);
+    rows(&mut |row| {
+        sizes.add(&row, title);
+        Ok(())
+    })?;
+    let cells = labels.iter().map(|label| Cell::text(printable(label))).collect();
+    let header = Row { title: title.to_owned(), is_header: true, cells }.bold();
+    for page in sizes.pages(look.width) {
+        writeln!(out)?;
+        page.write(&header, look, out)?;
+        writeln!(out, "{}", "-".repeat(page.width()))?;
+        rows(&mut |row| page.write(&row, look, out))?;
+    }
+    Ok(())
+}
+
 /// The widths that the titles need, and that each column needs at each height.
-pub(super) struct Sizes {
+struct Sizes {
     title: usize,
     columns: Vec<[usize; 3]>,
     labels: Vec<usize>,
 }
 
 impl Sizes {
-    pub(super) fn new(labels: &[&str]) -> Sizes {
+    fn new(labels: &[&str]) -> Sizes {
         let labels: Vec<_> =
             labels.iter().map(|label| measure_text_width(&printable(label))).collect();
         Sizes {
@@ -31,8 +72,8 @@ impl Sizes {
         }
     }
 
-    pub(super) fn add(&mut self, row: &Row) {
-        self.title = self.title.max(measure_text_width(&row.title)).max("set-up".len());
+    fn add(&mut self, row: &Row, heading: &str) {
+        self.title = self.title.max(measure_text_width(&row.title)).max(heading.len());
         for (widths, cell) in self.columns.iter_mut().zip(&row.cells) {
             for (width, height) in widths.iter_mut().zip(Height::ALL) {
                 *width = cell
@@ -45,7 +86,7 @@ impl Sizes {
     }
 
     /// The layout with the fewest lines that fits. Only if none does are the backends split up.
-    pub(super) fn pages(&self, width: usize) -> Vec<Page> {
+    fn pages(&self, width: usize) -> Vec<Page> {
         let page = |backends: Range<usize>, height: Height| {
             let mut columns: Vec<_> = self.columns[backends.clone()]
                 .iter()
@@ -94,7 +135,7 @@ impl Sizes {
 }
 
 /// Some backends' columns.
-pub(super) struct Page {
+struct Page {
     backends: Range<usize>,
     height: Height,
     /// The width of the titles, unless each has a line to itself.
@@ -103,11 +144,11 @@ pub(super) struct Page {
 }
 
 impl Page {
-    pub(super) fn width(&self) -> usize {
+    fn width(&self) -> usize {
         self.title.iter().chain(&self.columns).map(|column| column + GAP).sum::<usize>() - GAP
     }
 
-    pub(super) fn write(&self, row: &Row, look: Look, out: &mut impl Write) -> io::Result<()> {
+    fn write(&self, row: &Row, look: Look, out: &mut impl Write) -> io::Result<()> {
         let mut columns =
             Vec::from_iter(self.title.map(|width| (wrap(&row.title, width), width, Style::new())));
         if self.title.is_none() && !row.is_header {

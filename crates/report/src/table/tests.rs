@@ -65,6 +65,7 @@ WRONG  b  third
        etalon run -b b
 
 note: a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n
+
 5 ok, 1 wrong
 ";
     let found = rendered(&["a", "b"], &records);

@@ -35,6 +35,7 @@ impl Prepared {
             "input-padding-ignored" => a.strides[0] = k as isize,
             "output-padding-ignored" => c.strides[0] = n as isize,
             "transposed" => b.strides.reverse(),
+            "assumes-alignment" => b.offset -= b.offset % 4,
             "slow" => std::thread::sleep(Duration::from_millis(3)),
             _ => {}
         }
@@ -62,6 +63,7 @@ impl Prepared {
         }
         let inner = position(&c, m * 2 / 5, n * 3 / 7);
         match fault {
+            "last-tile-of-33" if m > 0 && n > 32 => z[position(&c, m - 1, n - 1)] += 1.0,
             "one-element" => z[inner] += 1.0,
             "wrong-later" if self.calls > 5 => z[inner] += 1.0,
             "remembered" => {

@@ -1,0 +1,40 @@
+//! One case of a run, from its id to its results.
+
+use etalon_results::{Record, Run};
+
+use crate::attempt::Attempt;
+use crate::contender::{Contender, Workshop};
+use crate::layout::Layout;
+use crate::measure::Measurement;
+use crate::random::Stream;
+use crate::{Error, Selected, record};
+
+/// The result of each backend or, if the run is interrupted, those that were already known. After
+/// the run's last case, the backends are closed.
+pub(crate) fn run_case(
+    workshop: &Workshop,
+    run: &Run,
+    selected: &Selected,
+    contenders: &mut [Contender],
+    is_last: bool,
+) -> Result<Vec<Record>, Error> {
+    let layout = Layout::new(selected.case(), 0);
+    let twin = layout.case.accumulating_twin().map(|twin| Layout::new(twin, layout.extent().end));
+    let mut memory = workshop.exchange.map(twin.as_ref().unwrap_or(&layout).extent().end)?;
+    let stream = Stream(run.seed).branch(etalon_ops::hash(&selected.id).cast_unsigned());
+    let measurement =
+        Measurement { layout: &layout, twin: twin.as_ref(), timing: run.timing, stream };
+    let mut attempts = Vec::new();
+    let finished = (contenders.iter_mut())
+        .try_for_each(|contender| {
+            Attempt::begin(contender, workshop, &layout).map(|a| attempts.push(a))
+        })
+        .and_then(|()| measurement.take(&mut attempts, &mut memory, !run.check_only));
+    match finished {
+        // An interrupt here comes too late to take anything from these results.
+        Ok(()) if is_last => drop(attempts.iter_mut().try_for_each(Attempt::close)),
+        Ok(()) => {}
+        Err(_) => attempts.retain(|attempt| !attempt.is_live()),
+    }
+    Ok(record::records(run, selected, &layout.case, &attempts))
+}

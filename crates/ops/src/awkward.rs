@@ -1,0 +1,169 @@
+//! The conformance cases of an op: every combination of its choices, each at awkward sizes.
+
+use std::collections::HashMap;
+
+use crate::param::{Arg, join};
+use crate::{Case, Draft, Kind, Op};
+
+/// Nothing, one, primes, and either side of the widths of vectors and tiles.
+const SIZES: [usize; 32] = [
+    0, 1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 63, 64, 65, 97,
+    127, 128, 129, 255, 256, 257,
+];
+/// Each combination of an op's choices gets at least this many cases.
+const CASES_OF_A_COMBINATION: usize = 12;
+/// And each dtype at least this many: enough to deal every size to every axis.
+const CASES_OF_A_DTYPE: usize = 120;
+
+/// Deals values from named decks. A deck gives each of its cards before any comes again.
+pub(crate) struct Dealer<'a> {
+    below: &'a mut dyn FnMut(usize) -> usize,
+    /// The positions of each deck's cards that have not been dealt.
+    decks: HashMap<String, Vec<usize>>,
+}
+
+impl Dealer<'_> {
+    pub(crate) fn deal<T: Copy>(&mut self, deck: &str, cards: &[T]) -> T {
+        let left = self.decks.entry(deck.to_owned()).or_default();
+        if left.is_empty() {
+            left.extend(0..cards.len());
+        }
+        cards[left.swap_remove((self.below)(left.len()))]
+    }
+
+    /// Sizes whose product is at most `most`. One of them, in turn, may also be one of `long`.
+    pub(crate) fn sizes(&mut self, count: usize, long: &[usize], most: usize) -> Vec<usize> {
+        let lead = self.deal(&format!("lead of {count}"), &Vec::from_iter(0..count));
+        let mut sizes = vec![1; count];
+        // The decks go by the distance from the last axis, which is the one that vectors lie along.
+        sizes[lead] = self.deal(&format!("size {}", count - lead), &[&SIZES, long].concat());
+        for axis in (0..count).filter(|&axis| axis != lead) {
+            let room = most / sizes.iter().map(|&size| size.max(1)).product::<usize>();
+            let fitting = SIZES.partition_point(|&size| size <= room.max(1));
+            sizes[axis] = SIZES[(self.below)(fitting)];
+        }
+        sizes
+    }
+
+    /// A shape for an array op. The longest are enough for several threads.
+    pub(crate) fn shape(&mut self) -> Vec<usize> {
+        let rank = self.deal("rank", &[1, 1, 2, 2, 3, 4]);
+        self.sizes(rank, &[1021, 4099, 32_771, 100_003], 1 << 17)
+    }
+
+    /// Whether a case is to have tight and aligned operands, as fast paths need.
+    pub(crate) fn is_plain(&mut self) -> bool {
+        self.deal("plain", &[true, false])
+    }
+
+    /// Parameters that move these operands off their cache lines, or within one.
+    pub(crate) fn offsets(&mut self, operands: &[&str]) -> String {
+        let offset =
+            |name| format!("/offset_{name}={}", self.deal("offset", &[0, 0, 1, 2, 3, 4, 17]));
+        operands.iter().map(offset).collect()
+    }
+
+    /// The shape of an array op, and in half of all cases the offsets of its operands.
+    pub(crate) fn array(&mut self, shape: &[usize], operands: &[&str]) -> String {
+        let offsets = if self.is_plain() { String::new() } else { self.offsets(operands) };
+        format!("shape={}{offsets}", join(shape, "x"))
+    }
+}
+
+impl Op {
+    /// Every way to set the parameters that are words or flags.
+    fn combinations(&'static self) -> Vec<Draft> {
+        let mut all = vec![Draft::new(self)];
+        for param in self.params {
+            let words = match param.kind {
+                Kind::Word(words) => words,
+                Kind::Flag => &["false", "true"],
+                _ => continue,
+            };
+            let with = |draft: Draft| {
+                words.iter().map(move |word| draft.clone().with(param.name, Arg::Word(word)))
+            };
+            all = all.into_iter().flat_map(with).collect();
+        }
+        all
+    }
+}
+
+impl Draft {
+    /// The op's conformance cases that have this draft's choices, with its other parameters put in.
+    /// `below(n)` gives random numbers from 0 to n - 1.
+    pub fn conformance(&self, below: &mut dyn FnMut(usize) -> usize) -> Vec<Case> {
+        let (op, mut cases) = (self.op(), Vec::new());
+        let combinations = op.combinations();
+        let count = CASES_OF_A_DTYPE.max(CASES_OF_A_COMBINATION * combinations.len());
+        for &dtype in op.dtypes() {
+            let mut dealer = Dealer { below, decks: HashMap::new() };
+            for combination in combinations.iter().cycle().take(count) {
+                let draft = combination.clone().with("dtype", Arg::Dtype(dtype));
+                let differs = |(name, own): (&&str, &Arg)| {
+                    self.args.0.get(name).is_some_and(|given| given != own)
+                };
+                // Dealt in any event, so that a part of the cases is the same as among all.
+                let dealt = (op.awkward)(&mut dealer, &draft.args);
+                if !draft.args.0.iter().any(differs) {
+                    let draft = draft.assign(&dealt).expect("parameters of the op").overlaid(self);
+                    // Some draws make no case, such as a mean of nothing.
+                    cases.extend(draft.finish());
+                }
+            }
+        }
+        cases
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::OPS;
+
+    fn cases(draft: &str) -> Vec<Case> {
+        let mut state = 1u64;
+        draft.parse::<Draft>().unwrap().conformance(&mut |limit| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % limit
+        })
+    }
+
+    #[test]
+    fn nearly_every_draw_is_a_case_and_each_operand_is_sometimes_offset() {
+        for op in OPS {
+            let all = cases(op.name);
+            assert!(all.len() * 10 >= op.dtypes().len() * CASES_OF_A_DTYPE * 9, "{}", op.name);
+            for param in op.params.iter().filter(|param| param.name.starts_with("offset_")) {
+                assert!(all.iter().any(|case| case.id().contains(param.name)), "{}", param.name);
+            }
+        }
+    }
+
+    #[test]
+    fn gemm_has_every_size_on_every_axis_and_every_combination() {
+        let all = cases("dgemm");
+        for axis in ["m", "n", "k"] {
+            let has = |size| {
+                all.iter()
+                    .any(|case| format!("{}/", case.id()).contains(&format!("/{axis}={size}/")))
+            };
+            assert!(SIZES.into_iter().all(has), "{axis}");
+        }
+        let words = |case: &Case| format!("{:?}", &case.signature().attributes[2..]);
+        assert_eq!(all.iter().map(words).collect::<BTreeSet<_>>().len(), 2 * 3 * 3);
+    }
+
+    #[test]
+    fn a_choice_picks_among_the_cases_and_any_other_parameter_is_put_in() {
+        let all: Vec<_> = cases("gemm").iter().map(|case| case.id().to_owned()).collect();
+        let some = cases("sgemm/order=col");
+        assert!(
+            some.len() * 4 == all.len()
+                && some.iter().all(|case| all.iter().any(|id| id == case.id()))
+        );
+        assert!(cases("gemm/beta=5").iter().all(|case| case.id().contains("/beta=5")));
+    }
+}

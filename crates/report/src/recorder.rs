@@ -1,0 +1,192 @@
+//! The recorder: each backend against the baseline, routine by routine and then family by family.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use etalon_results::stats::GeometricMean;
+use etalon_results::{Rate, Record, Run, Timed, read_records};
+use serde_json::{Value, json};
+
+use crate::cell::{Cell, rate, ratio};
+use crate::table::{Look, Row, write_rows};
+use crate::text::{counted, printable};
+
+/// One routine on one backend, over the cases that both it and the baseline passed.
+#[derive(Default)]
+struct Routine {
+    name: String,
+    family: String,
+    unit: Option<Rate>,
+    baseline: GeometricMean,
+    tested: GeometricMean,
+    speedup: GeometricMean,
+    /// The cases that either did not pass.
+    left_out: usize,
+}
+
+pub(crate) struct Recorder {
+    baseline: String,
+    /// By backend and thread count, in the order of the run.
+    backends: Vec<((String, usize), Vec<Routine>)>,
+}
+
+impl Routine {
+    fn add(&mut self, tested: &Record, baseline: Option<&Record>) {
+        let Some((speedup, baseline)) = tested.speedup.zip(baseline) else {
+            return self.left_out += 1;
+        };
+        self.speedup.add(speedup);
+        self.unit = tested.rate;
+        // An empty case has a time, but no rate.
+        if let Some((theirs, own)) =
+            baseline.shown_rate().zip(tested.shown_rate()).filter(|rates| rates.1 > 0.0)
+        {
+            self.baseline.add(theirs);
+            self.tested.add(own);
+        }
+    }
+}
+
+/// Each routine counts once in its family, however many cases it has.
+fn families(routines: &[Routine]) -> BTreeMap<&str, GeometricMean> {
+    let mut families: BTreeMap<&str, GeometricMean> = BTreeMap::new();
+    for (routine, speedup) in
+        routines.iter().filter_map(|routine| Some((routine, routine.speedup.value()?)))
+    {
+        families.entry(&routine.family).or_default().add(speedup);
+    }
+    families
+}
+
+impl Recorder {
+    /// None unless the user named a baseline.
+    pub(crate) fn of(folder: &Path, run: &Run) -> io::Result<Option<Recorder>> {
+        let Some(baseline) = run.baseline.clone().filter(|_| run.recorder) else { return Ok(None) };
+        let others = run.backends.iter().filter(|backend| backend.label != baseline);
+        let backends = others
+            .map(|backend| ((backend.label.clone(), backend.threads_requested), Vec::new()))
+            .collect();
+        let (mut recorder, mut case) = (Recorder { baseline, backends }, Vec::<Record>::new());
+        for record in read_records(folder).map_err(io::Error::other)? {
+            let record = record.map_err(io::Error::other)?;
+            if case.first().is_some_and(|first| first.case != record.case) {
+                recorder.add(&std::mem::take(&mut case));
+            }
+            // Allocations and writes say nothing of how fast a backend computes.
+            if matches!(record.timed, Timed::Compute | Timed::Roundtrip) {
+                case.push(record);
+            }
+        }
+        recorder.add(&case);
+        Ok(Some(recorder))
+    }
+
+    /// Adds all results of one case.
+    fn add(&mut self, case: &[Record]) {
+        for ((label, threads), routines) in &mut self.backends {
+            let is_it =
+                |record: &&Record| record.backend == *label && record.threads_requested == *threads;
+            let Some(tested) = case.iter().find(is_it) else { continue };
+            // As for its speed-up: on the same number of threads, or else the only one that there is.
+            let baselines = case.iter().filter(|record| record.backend == self.baseline);
+            let baseline = baselines.min_by_key(|record| record.threads_requested != *threads);
+            let index = routines
+                .iter()
+                .position(|routine| routine.name == tested.routine)
+                .unwrap_or_else(|| {
+                    routines.push(Routine {
+                        name: tested.routine.clone(),
+                        family: tested.family.clone(),
+                        ..Routine::default()
+                    });
+                    routines.len() - 1
+                });
+            routines[index].add(tested, baseline);
+        }
+    }
+
+    pub(crate) fn write(&self, look: Look, out: &mut impl Write) -> io::Result<()> {
+        for ((label, threads), routines) in &self.backends {
+            let caption = format!(
+                "{label} against {} on {}, by geometric mean over the cases that both passed",
+                self.baseline,
+                counted(*threads, "thread")
+            );
+            writeln!(out, "\n{}", textwrap::fill(&printable(&caption), look.width))?;
+            let row = |title: &str, cells: [Option<String>; 4]| {
+                Row::new(
+                    printable(title),
+                    cells.map(|text| Cell::text(text.unwrap_or_default())).into(),
+                )
+            };
+            write_rows(
+                "routine",
+                &[&self.baseline, label, "speed-up", "over"],
+                look,
+                out,
+                |each| {
+                    for Routine { name, unit, baseline, tested, speedup, left_out, .. } in routines
+                    {
+                        let [baseline, tested] =
+                            [baseline, tested].map(|mean| Some(rate(mean.value()?, (*unit)?)));
+                        let of_all = if *left_out > 0 {
+                            format!(" of {}", speedup.count + left_out)
+                        } else {
+                            String::new()
+                        };
+                        each(row(
+                            name,
+                            [
+                                baseline,
+                                tested,
+                                speedup.value().map(ratio),
+                                Some(counted(speedup.count, "case") + &of_all),
+                            ],
+                        ))?;
+                    }
+                    families(routines).into_iter().try_for_each(|(family, mean)| {
+                        each(
+                            row(
+                                family,
+                                [
+                                    None,
+                                    None,
+                                    mean.value().map(ratio),
+                                    Some(counted(mean.count, "routine")),
+                                ],
+                            )
+                            .bold(),
+                        )
+                    })
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let routine = |routine: &Routine| {
+            json!({
+                "routine": routine.name,
+                "family": routine.family,
+                "rate": routine.unit,
+                "baseline": routine.baseline.value(),
+                "tested": routine.tested.value(),
+                "speedup": routine.speedup.value(),
+                "cases": routine.speedup.count,
+                "left_out": routine.left_out,
+            })
+        };
+        let family = |(family, mean): (&str, GeometricMean)| json!({"family": family, "speedup": mean.value(), "routines": mean.count});
+        let backend = |((label, threads), routines): &((String, usize), Vec<Routine>)| {
+            json!({
+                "backend": label,
+                "threads_requested": threads,
+                "routines": routines.iter().map(routine).collect::<Value>(),
+                "families": families(routines).into_iter().map(family).collect::<Value>(),
+            })
+        };
+        self.backends.iter().map(backend).collect()
+    }
+}

@@ -129,9 +129,6 @@ pub struct Common {
     /// Backends whose absence is a failure
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub require: Vec<String>,
-    /// Seconds after which a call counts as hung
-    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
-    pub timeout: f64,
     /// Log each backend's driver and library calls, in a file for each result under logs/
     #[arg(long)]
     pub api_log: bool,
@@ -179,6 +176,9 @@ pub struct Backends {
     /// column. Repeat it for several [default: all usable]
     #[arg(short, long, value_name = "SPEC")]
     pub backend: Vec<Spec>,
+    /// Seconds after which a call counts as hung
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    pub timeout: f64,
     #[command(flatten)]
     pub plugins: Plugins,
 }

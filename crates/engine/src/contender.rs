@@ -102,6 +102,11 @@ impl Contender {
         }
     }
 
+    /// Why the open backend is to be left out, if it runs only on request and nobody asked for it.
+    pub(crate) fn unrequested(&self) -> Option<&str> {
+        self.info.facts.get("on_request").filter(|_| !self.choice.named).map(String::as_str)
+    }
+
     /// Whether a result is this backend's.
     pub(crate) fn owns(&self, record: &Record) -> bool {
         record.backend == self.info.label && record.threads_requested == self.info.threads_requested

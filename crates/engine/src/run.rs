@@ -215,12 +215,15 @@ impl Plan {
                 run.missing.insert(contender.info.label, reason);
                 continue;
             }
-            let info = &mut contender.info;
-            if let Some(why) = info.facts.get("on_request").filter(|_| !contender.choice.named) {
-                let reason = format!("{why}; add it with --require {}", info.label);
-                tell(Event::Skipped { backend: &info.label, reason: &reason });
+            if let Some(why) = contender.unrequested() {
+                let backend = &contender.info.label;
+                tell(Event::Skipped {
+                    backend,
+                    reason: &format!("{why}; add it with --require {backend}"),
+                });
                 continue;
             }
+            let info = &mut contender.info;
             info.file_hash = hash(contender.choice.file().unwrap_or(&workshop.launcher.program));
             info.library_hash = info.facts.get("library").and_then(|file| hash(Path::new(file)));
             run.baseline.get_or_insert_with(|| info.label.clone());

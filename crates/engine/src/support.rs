@@ -11,8 +11,6 @@ use crate::contender::{Contender, Workshop};
 use crate::layout::Layout;
 use crate::{Choice, Error};
 
-const TIMEOUT: Duration = Duration::from_secs(15);
-
 /// What a backend says of one op.
 #[derive(Clone, Debug, Default)]
 pub struct Support {
@@ -22,16 +20,20 @@ pub struct Support {
     pub failure: Option<String>,
 }
 
-/// What a backend says of each op.
+/// What a backend says of each op, or else why it is asked only on request.
 pub fn support(
     launcher: &Launcher,
     choice: &Choice,
     ops: &[&'static Op],
-) -> Result<Vec<Support>, Error> {
-    let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout: TIMEOUT };
+    timeout: Duration,
+) -> Result<Result<Vec<Support>, String>, Error> {
+    let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout };
     let mut contender = Contender::new(choice, choice.spec.threads.unwrap_or(1), &allowed_cpus()?);
     if let Some(reason) = contender.start(&workshop)? {
         return Err(Error::Missing { backend: choice.label.clone(), reason });
+    }
+    if let Some(why) = contender.unrequested() {
+        return Ok(Err(why.to_owned()));
     }
     let mut found = vec![Support::default(); ops.len()];
     for (op, support) in ops.iter().zip(&mut found) {
@@ -49,5 +51,5 @@ pub fn support(
             }
         }
     }
-    Ok(found)
+    Ok(Ok(found))
 }

@@ -243,6 +243,7 @@ fn clblast_passes_and_on_a_cpu_runs_only_on_request() {
     }
     let ran = pocl.run("-r put_scalar", &[]).exits(0).says("add it with --require clblast");
     assert_eq!(ran.column("backend"), ["cpu", "ndarray", "opencl"]);
+    pocl.command("ops put_scalar", &[]).exits(0).says("ask it with -b clblast");
     assert!(
         pocl.run("-r put_scalar --require clblast", &[])
             .exits(0)

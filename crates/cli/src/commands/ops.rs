@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::time::Duration;
 
 use etalon_engine::{Error, Lineup, Support, Wanted, support};
 use etalon_host::Launcher;
@@ -28,7 +29,13 @@ pub fn ops(launcher: &Launcher, args: &OpsArgs) -> anyhow::Result<()> {
     }
     let mut matrix = Matrix::new();
     for choice in &lineup.choices {
-        matrix.push((choice.label().to_owned(), support(launcher, choice, &ops)?));
+        let label = choice.label();
+        match support(launcher, choice, &ops, Duration::from_secs_f64(args.backends.timeout))? {
+            Ok(found) => matrix.push((label.to_owned(), found)),
+            Err(why) => {
+                terminal::say("skipped", &format!("{label}: {why}; ask it with -b {label}"))
+            }
+        }
     }
     for (label, all) in &matrix {
         if let Some(failure) = all.iter().find_map(|support| support.failure.as_ref()) {

@@ -70,7 +70,11 @@ fn plan(
         lineup: Lineup::find(launcher, &wanted)?,
         threads,
         seed: args.seed,
-        timing: Timing { timeout_s: args.timeout, api_log: args.api_log, ..Timing::default() },
+        timing: Timing {
+            timeout_s: args.backends.timeout,
+            api_log: args.api_log,
+            ..Timing::default()
+        },
         check_only: false,
     })
 }

@@ -27,6 +27,8 @@ impl Compensated {
 }
 
 /// The sum of `a[i] * b[i]`, and of `|a[i] * b_size[i]|`. `dtype` is the one being checked.
+// Inlined, so that a product is made once where `b_size` is `b`.
+#[inline(always)]
 pub(crate) fn dot(dtype: Dtype, a: &[f64], b: &[f64], b_size: &[f64]) -> (f64, f64) {
     if dtype == Dtype::F64 {
         let (mut sum, mut magnitude) = (Compensated::default(), 0.0);

@@ -97,12 +97,9 @@ fn debians_older_openblas_is_right() {
 fn no_seed_makes_cancellation_look_wrong_in_openblas_or_netlib() {
     let sandbox = sandbox();
     let Some(netlib) = debian("blas").filter(|_| has(&sandbox, "openblas")) else { return };
-    for seed in 0..1000 {
-        let words = format!(
-            "run -b openblas -b {netlib} -r gemm/m=1/n=1/k=4096 -n 1 --threads 1 --seed {seed} --format json"
-        );
-        assert_eq!(sandbox.etalon(&words).exits(0).column("status"), ["ok", "ok"], "seed {seed}");
-    }
+    // A case's id is part of its seed, so each offset has inputs of its own.
+    let cases = "-r gemm/m=1/n=1/k=4096 -a offset_c=0..999";
+    sandbox.check(&format!("-b openblas -b {netlib} {cases} --threads 1")).all_ok(2000);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::{fs, thread};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
+use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, faulty, text};
 
 const THREE_CASES: &str = "-r gemm -a size=4,5,6";
@@ -153,6 +154,22 @@ fn ctrl_c_keeps_what_was_measured_and_leaves_no_process() {
         &fs::read_to_string(sandbox.path("work/run/report.txt")).unwrap(),
         "the run was cut short",
     );
+}
+
+#[test]
+fn ctrl_c_on_a_stuck_call_leaves_its_api_log() {
+    let sandbox = Sandbox::new();
+    let words =
+        format!("run -b '{}' -r gemm/size=4 --api-log --out run", faulty("fail=hang,in=run"));
+    let mut child =
+        sandbox.command(&words).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_for("the hang", || sandbox.path("work/run/logs/1-faulty.log").exists());
+    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    let file = "logs/1-gemm_dtype=f32_m=4_n=4_k=4.1-faulty.api.log";
+    let log = ApiLog::of(&sandbox, &serde_json::json!({"api_log": file}));
+    assert_has(&log.header, "# result: interrupted");
+    assert_eq!(log.last(), ["etalon.enqueue", "did not return"]);
 }
 
 #[test]

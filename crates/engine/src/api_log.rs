@@ -9,33 +9,42 @@ use etalon_core::Device;
 use etalon_host::{Call, Traced};
 use etalon_results::{BackendInfo, Record, Store, Summary, stats};
 
-use crate::Error;
 use crate::contender::Contender;
+use crate::{Error, Selected};
 
-/// Gives each result of the case at `index` its log, if the run keeps them.
+/// Gives each result of the case at `index` its log, if the run keeps them. A backend that was
+/// interrupted has no result, but gets a log too: it may have been stuck in a call.
 pub(crate) fn save_api_logs(
     folder: &Path,
-    index: usize,
+    (index, selected): (usize, &Selected),
     contenders: &[Contender],
     records: &mut [Record],
 ) -> Result<(), Error> {
-    for (number, contender @ Contender { trace, info, devices, .. }) in (1..).zip(contenders) {
-        if let (Some(trace), Some(record)) =
-            (trace, records.iter_mut().find(|record| contender.owns(record)))
-        {
-            let title = record.name.as_ref().unwrap_or(&record.case);
-            let name = Store::api_log_name((index + 1, title), (number, &info.label));
-            ApiLog { record, backend: info, devices, traced: &trace.take()? }
-                .save(&folder.join(&name))?;
-            record.api_log = Some(name);
+    for (number, contender @ Contender { info, devices, .. }) in (1..).zip(contenders) {
+        let Some(trace) = &contender.trace else { continue };
+        let name = Store::api_log_name((index + 1, selected.title()), (number, &info.label));
+        let mut result = "interrupted".to_owned();
+        if let Some(record) = records.iter_mut().find(|record| contender.owns(record)) {
+            let reason = record.reason.as_ref().map(|reason| format!(": {reason}"));
+            result = record.status.word().to_owned() + &reason.unwrap_or_default();
+            record.api_log = Some(name.clone());
         }
+        ApiLog {
+            case: &selected.id,
+            result: &result,
+            backend: info,
+            devices,
+            traced: &trace.take()?,
+        }
+        .save(&folder.join(name))?;
     }
     Ok(())
 }
 
 /// What a log is made from.
 struct ApiLog<'a> {
-    record: &'a Record,
+    case: &'a str,
+    result: &'a str,
     backend: &'a BackendInfo,
     devices: &'a [Device],
     traced: &'a [Traced],
@@ -62,12 +71,11 @@ impl ApiLog<'_> {
     }
 
     fn header(&self, out: &mut impl Write) -> io::Result<()> {
-        let ApiLog { record, backend, .. } = self;
-        let reason = record.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let ApiLog { case, result, backend, .. } = self;
         let mut lines = vec![
-            format!("case: {}", record.case),
+            format!("case: {case}"),
             format!("backend: {} ({} {})", backend.label, backend.spec, backend.version),
-            format!("result: {}{reason}", record.status.word()),
+            format!("result: {result}"),
         ];
         lines.extend(backend.facts.iter().map(|(key, value)| format!("{key}: {value}")));
         lines.extend(self.devices.iter().enumerate().map(|(index, device)| {

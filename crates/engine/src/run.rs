@@ -127,7 +127,7 @@ impl Plan {
             tell(Event::Case { index, done: done / total });
             let is_last = index + 1 == self.cases.len();
             let mut records = run_case(&workshop, &run, selected, &mut contenders, is_last)?;
-            save_api_logs(store.folder(), index, &contenders, &mut records)?;
+            save_api_logs(store.folder(), (index, selected), &contenders, &mut records)?;
             if self.check_only {
                 failures.note(&workshop, &run, &mut contenders, &mut records)?;
             }

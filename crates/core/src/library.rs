@@ -2,7 +2,7 @@
 
 use std::env;
 use std::error::Error as _;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::path::{Path, PathBuf};
 
@@ -74,6 +74,15 @@ pub fn file_of(address: *const c_void) -> Option<PathBuf> {
             .then(|| CStr::from_ptr(info.assume_init().dli_fname))?
     };
     std::fs::canonicalize(name.to_str().ok()?).ok()
+}
+
+/// A string that a library has returned; none for null.
+///
+/// # Safety
+/// The pointer is null, or to a string that ends in NUL.
+pub unsafe fn text(pointer: *const c_char) -> Option<String> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
 }
 
 /// Where `cargo xtask setup` puts libraries.

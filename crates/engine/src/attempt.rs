@@ -85,7 +85,7 @@ impl<'a> Attempt<'a> {
             warnings: Vec::new(),
         };
         let op = layout.case.op().name;
-        if attempt.contender.abandoned.iter().any(|name| name == op) {
+        if attempt.contender.has_abandoned(op) {
             let reason = format!("not tried, since earlier cases of {op} hung");
             attempt.ending =
                 Some(Ending { status: Status::Timeout, reason, output: String::new() });

@@ -1,6 +1,6 @@
 //! What a run that only checks does about failures: it shrinks them, and gives up on hangs.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use etalon_host::Trace;
@@ -11,8 +11,6 @@ use crate::contender::{Contender, Workshop};
 use crate::one_case::run_case;
 use crate::{Error, Selected};
 
-/// An op has hundreds of cases, and each hang costs a whole timeout.
-const HANGS_OF_AN_OP: usize = 2;
 const MOST_TRIES: usize = 1000;
 const MOST_TIME: Duration = Duration::from_secs(20);
 
@@ -21,8 +19,6 @@ const MOST_TIME: Duration = Duration::from_secs(20);
 pub(crate) struct Failures {
     /// By backend, routine and status. One bug usually fails many cases, so only the first is shrunk.
     seen: BTreeSet<(String, String, Status)>,
-    /// By backend, thread count and op.
-    hangs: HashMap<(String, usize, String), usize>,
 }
 
 impl Failures {
@@ -37,16 +33,9 @@ impl Failures {
         for record in records.iter_mut().filter(|record| record.status.is_failure()) {
             let contender =
                 contenders.iter_mut().find(|own| own.owns(record)).expect("its backend");
-            let Record { backend, routine, op, status, threads_requested, .. } = &*record;
+            let Record { backend, routine, op, status, .. } = &*record;
             if *status == Status::Timeout {
-                let hangs = self
-                    .hangs
-                    .entry((backend.clone(), *threads_requested, op.clone()))
-                    .or_default();
-                *hangs += 1;
-                if *hangs == HANGS_OF_AN_OP {
-                    contender.abandoned.push(op.clone());
-                }
+                contender.count_hang(op);
             } else if self.seen.insert((backend.clone(), routine.clone(), *status)) {
                 record.shrunk = shrink(workshop, run, contender, record)?;
                 // These calls belong in no result's log.

@@ -13,6 +13,8 @@ use crate::{Choice, Error};
 
 /// After this many hangs in a row while opening, further cases fail without the wait.
 const OPEN_HANGS: usize = 2;
+/// Likewise for one op, which has hundreds of conformance cases.
+const HANGS_OF_AN_OP: usize = 2;
 
 /// What all workers of a run are started with.
 pub(crate) struct Workshop<'a> {
@@ -67,8 +69,8 @@ pub(crate) struct Contender {
     pub(crate) devices: Vec<Device>,
     /// By the id of the accumulating case.
     pub(crate) repeats: HashMap<String, Repeats>,
-    /// Ops that it has hung on too often to be given another case of.
-    pub(crate) abandoned: Vec<String>,
+    /// By op, where the run counts them.
+    hangs: HashMap<String, usize>,
     worker: Option<Worker>,
     /// A failure to open that no result has paid for yet, or that is not worth trying again.
     unopened: Option<Mishap>,
@@ -95,7 +97,7 @@ impl Contender {
             trace: None,
             devices: Vec::new(),
             repeats: HashMap::new(),
-            abandoned: Vec::new(),
+            hangs: HashMap::new(),
             worker: None,
             unopened: None,
             open_hangs: 0,
@@ -105,6 +107,15 @@ impl Contender {
     /// Why the open backend is to be left out, if it runs only on request and nobody asked for it.
     pub(crate) fn unrequested(&self) -> Option<&str> {
         self.info.facts.get("on_request").filter(|_| !self.choice.named).map(String::as_str)
+    }
+
+    pub(crate) fn count_hang(&mut self, op: &str) {
+        *self.hangs.entry(op.to_owned()).or_default() += 1;
+    }
+
+    /// Whether it has hung on an op too often to be given another case of it.
+    pub(crate) fn has_abandoned(&self, op: &str) -> bool {
+        self.hangs.get(op).is_some_and(|&hangs| hangs >= HANGS_OF_AN_OP)
     }
 
     /// Whether a result is this backend's.

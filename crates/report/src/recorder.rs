@@ -46,6 +46,25 @@ impl Routine {
             self.tested.add(own);
         }
     }
+
+    fn row(&self) -> Row {
+        let Routine { name, unit, baseline, tested, speedup, left_out, .. } = self;
+        let [baseline, tested] = [baseline, tested].map(|mean| Some(rate(mean.value()?, (*unit)?)));
+        let mut over = counted(speedup.count, "case");
+        if *left_out > 0 {
+            over += &format!(" of {}", speedup.count + left_out);
+        }
+        row(name, [baseline, tested, speedup.value().map(ratio), Some(over)])
+    }
+}
+
+fn family_row((family, mean): (&str, GeometricMean)) -> Row {
+    let over = counted(mean.count, "routine");
+    row(family, [None, None, mean.value().map(ratio), Some(over)]).bold()
+}
+
+fn row(title: &str, cells: [Option<String>; 4]) -> Row {
+    Row::new(printable(title), cells.map(|text| Cell::text(text.unwrap_or_default())).into())
 }
 
 /// Each routine counts once in its family, however many cases it has.
@@ -114,53 +133,11 @@ impl Recorder {
                 counted(*threads, "thread")
             );
             writeln!(out, "\n{}", textwrap::fill(&printable(&caption), look.width))?;
-            let row = |title: &str, cells: [Option<String>; 4]| {
-                Row::new(
-                    printable(title),
-                    cells.map(|text| Cell::text(text.unwrap_or_default())).into(),
-                )
-            };
-            write_rows(
-                "routine",
-                &[&self.baseline, label, "speed-up", "over"],
-                look,
-                out,
-                |each| {
-                    for Routine { name, unit, baseline, tested, speedup, left_out, .. } in routines
-                    {
-                        let [baseline, tested] =
-                            [baseline, tested].map(|mean| Some(rate(mean.value()?, (*unit)?)));
-                        let of_all = if *left_out > 0 {
-                            format!(" of {}", speedup.count + left_out)
-                        } else {
-                            String::new()
-                        };
-                        each(row(
-                            name,
-                            [
-                                baseline,
-                                tested,
-                                speedup.value().map(ratio),
-                                Some(counted(speedup.count, "case") + &of_all),
-                            ],
-                        ))?;
-                    }
-                    families(routines).into_iter().try_for_each(|(family, mean)| {
-                        each(
-                            row(
-                                family,
-                                [
-                                    None,
-                                    None,
-                                    mean.value().map(ratio),
-                                    Some(counted(mean.count, "routine")),
-                                ],
-                            )
-                            .bold(),
-                        )
-                    })
-                },
-            )?;
+            let labels = [self.baseline.as_str(), label, "speed-up", "over"];
+            write_rows("routine", &labels, look, out, |each| {
+                let families = families(routines).into_iter().map(family_row);
+                routines.iter().map(Routine::row).chain(families).try_for_each(each)
+            })?;
         }
         Ok(())
     }

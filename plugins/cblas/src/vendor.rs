@@ -2,10 +2,10 @@
 //!
 //! A library is recognised by its symbols, so this serves `cblas:lib=PATH` as well.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 
 use etalon_core::Facts;
-use etalon_core::library::steering;
+use etalon_core::library::{self, steering};
 
 use crate::library::Library;
 
@@ -44,8 +44,7 @@ fn configured(threads: i64, wide: bool, version: String, kernel: String) -> Conf
 /// The pointer is null, or to a string that ends in NUL.
 unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller's promise.
-    let text = if pointer.is_null() { c"" } else { unsafe { CStr::from_ptr(pointer) } };
-    text.to_string_lossy().trim().to_owned()
+    unsafe { library::text(pointer) }.unwrap_or_default().trim().to_owned()
 }
 
 type Text = unsafe extern "C" fn() -> *const c_char;

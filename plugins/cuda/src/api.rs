@@ -1,11 +1,12 @@
 //! Calls into the driver, NVRTC and cuBLAS: each is traced, and each failure names its function.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::{fmt, ptr};
 
 use cudarc::cublas::sys::cublasStatus_t;
 use cudarc::driver::sys::{CUresult, cuGetErrorName, cuGetErrorString};
 use cudarc::nvrtc::sys::{nvrtcGetErrorString, nvrtcResult};
+use etalon_core::library::text;
 use etalon_core::{Error, Status, trace};
 
 /// What a function of one of the three returns.
@@ -21,13 +22,6 @@ pub trait Code: Copy {
     fn meaning(self) -> Option<String> {
         None
     }
-}
-
-/// # Safety
-/// The pointer is null, or to a string that ends in NUL.
-pub unsafe fn text(pointer: *const c_char) -> Option<String> {
-    // SAFETY: the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
 }
 
 /// By the driver's own words, since it may be newer than cudarc's list of codes.

@@ -4,9 +4,10 @@ use std::ffi::c_int;
 use std::fmt;
 
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
+use etalon_core::library::text;
 use etalon_core::{Device, DeviceKind, Error, Result};
 
-use crate::api::{Failed, cu, text};
+use crate::api::{Failed, cu};
 
 const NO_DRIVER: &str = "no NVIDIA driver: libcuda.so.1 was not found; it needs an NVIDIA GPU, and a driver for CUDA 12 or later";
 const NO_DEVICE: &str =

@@ -38,6 +38,10 @@ pub(crate) fn write_rows(
     out: &mut impl Write,
     rows: impl Fn(&mut dyn FnMut(Row) -> io::Result<()>) -> io::Result<()>,
 ) -> io::Result<()> {
+    // Measuring would read a whole run for nothing.
+    if labels.is_empty() {
+        return Ok(());
+    }
     let mut sizes = Sizes::new(labels);
     rows(&mut |row| {
         sizes.add(&row, title);

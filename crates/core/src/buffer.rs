@@ -72,6 +72,14 @@ impl HostBuffer {
         );
         self.0.as_mut_ptr().cast::<T>().wrapping_add(operand.offset)
     }
+
+    /// The address of an operand's lowest element, which is what BLAS takes. Otherwise as
+    /// [`address`](HostBuffer::address).
+    pub fn lowest_address(&self, operand: &Operand) -> *mut u8 {
+        let (span, size) = (operand.span(), operand.dtype.size());
+        assert!(span.end * size <= self.0.len(), "`{}` is out of bounds", operand.name);
+        self.0.as_mut_ptr().wrapping_add(span.start * size)
+    }
 }
 
 impl<B> Buffer<B> for HostBuffer {

@@ -33,6 +33,20 @@ impl Dtype {
     pub fn size(self) -> usize {
         DTYPES.iter().find(|known| known.0 == self).expect("a known dtype").2
     }
+
+    /// The dtype of a complex number's two parts, the real one first. Any other dtype is its own.
+    pub fn part(self) -> Dtype {
+        match self {
+            Dtype::C32 => Dtype::F32,
+            Dtype::C64 => Dtype::F64,
+            other => other,
+        }
+    }
+
+    /// Whether each element has two parts.
+    pub fn is_complex(self) -> bool {
+        self.part() != self
+    }
 }
 
 impl fmt::Display for Dtype {

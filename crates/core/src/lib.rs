@@ -12,6 +12,8 @@ mod error;
 #[doc(hidden)]
 pub mod export;
 #[cfg(feature = "library")]
+pub mod foreign;
+#[cfg(feature = "library")]
 pub mod library;
 mod options;
 mod step;

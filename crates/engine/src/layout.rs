@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use etalon_core::{BufferId, Flags, Operand, Step};
 use etalon_host::{Region, Work};
+use etalon_ops::blas::{View, structured};
 use etalon_ops::{Case, Timed};
-use etalon_reference::stored;
+use etalon_reference::{Output, stored, stretches};
 
 /// Before and after each operand. A multiple of 64, so that an operand with no offset starts a cache line.
 const GUARD_BYTES: usize = 1024;
@@ -14,6 +15,9 @@ pub(crate) struct Layout {
     pub(crate) case: Case,
     pub(crate) operands: Vec<Operand>,
     pub(crate) regions: Vec<Region>,
+    /// The matrix that leaves some of its operand unused, if there is one.
+    pub(crate) matrix: Option<View>,
+    pub(crate) outputs: Vec<Output>,
 }
 
 impl Layout {
@@ -22,17 +26,7 @@ impl Layout {
         let (mut operands, mut regions) = (Vec::new(), Vec::new());
         for (index, tensor) in case.signature().tensors.iter().enumerate() {
             let size = tensor.dtype.size();
-            let mut operand = Operand {
-                name: tensor.name.to_owned(),
-                buffer: BufferId(index),
-                dtype: tensor.dtype,
-                flags: tensor.flags,
-                shape: tensor.shape.clone(),
-                strides: tensor.strides.clone(),
-                offset: usize::MAX / 2,
-            };
-            // With negative strides, element (0, 0, ...) is not the lowest.
-            operand.offset -= operand.span().start - (GUARD_BYTES / size + tensor.offset);
+            let operand = tensor.placed(BufferId(index), GUARD_BYTES / size);
             let data = operand.span().start * size..operand.span().end * size;
             let end = start + (data.end + GUARD_BYTES).next_multiple_of(64);
             let [read, written] =
@@ -48,7 +42,12 @@ impl Layout {
             operands.push(operand);
             start = end;
         }
-        Layout { case, operands, regions }
+        let step = Step::new(case.op().name, case.signature().attributes.clone(), operands.clone());
+        let matrix = structured(&step);
+        if let Some(matrix) = matrix {
+            regions[matrix.buffer.0].upload = true;
+        }
+        Layout { case, operands, regions, matrix, outputs: Output::all(&step) }
     }
 
     /// The bytes of the exchange that the case takes.
@@ -61,8 +60,18 @@ impl Layout {
         self.regions.iter().map(|region| &side[region.whole.clone()]).collect()
     }
 
-    pub(crate) fn outputs(&self) -> impl Iterator<Item = &Operand> {
-        self.operands.iter().filter(|operand| operand.flags.contains(Flags::WRITE))
+    /// The unbroken stretches of its buffer that a call may use of an operand, from low to high.
+    pub(crate) fn used(&self, operand: &Operand) -> Box<dyn Iterator<Item = Range<usize>>> {
+        match self.matrix.filter(|matrix| matrix.buffer == operand.buffer) {
+            Some(matrix) => Box::new(matrix.stretches()),
+            None => Box::new(stretches(operand)),
+        }
+    }
+
+    /// The rest of a buffer of `end` elements.
+    pub(crate) fn gaps(&self, operand: &Operand, end: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        (self.used(operand).chain(std::iter::once(end..end)))
+            .scan(0, |covered, piece| Some(std::mem::replace(covered, piece.end)..piece.start))
     }
 
     pub(crate) fn step(&self) -> Step {

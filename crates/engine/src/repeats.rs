@@ -1,7 +1,7 @@
 //! Proves that a backend honours the repeat count, on a case whose calls add up.
 
 use etalon_host::{Failure, Mapped, Worker};
-use etalon_reference::{Expected, Math, encode, references, runs};
+use etalon_reference::{Claim, Expected, Math, Run, claim, encode};
 
 use crate::attempt::{read_back, set_up};
 use crate::check::{Inputs, Judge, stage};
@@ -69,20 +69,16 @@ fn fault_after(
 }
 
 fn apply_reference(layout: &Layout, staged: &mut [u8]) {
-    let output = layout.outputs().next().expect("an output");
+    let output = &layout.outputs[0];
     let mut expected = vec![Expected::default(); output.count()];
-    references(
-        &layout.step(),
-        layout.case.signature().timed,
-        Math::Strict,
-        &layout.buffers(staged),
-    )
-    .expect("a reference, and the memory for it")[0]
-        .elements(0, &mut expected);
-    let buffer = &mut staged[layout.regions[output.buffer.0].whole.clone()];
-    let mut rest = &expected[..];
-    for run in runs(output, 0..output.count()) {
-        encode(output.dtype, buffer, run, |index| rest[index].value);
-        rest = &rest[run.len..];
+    let timed = layout.case.signature().timed;
+    match claim(&layout.step(), timed, Math::Strict, &layout.buffers(staged)) {
+        Ok(Claim::Elements(references)) => references[0].elements(0, &mut expected),
+        _ => unreachable!("an accumulating case has a reference for its one output"),
+    }
+    let buffer = &mut staged[layout.regions[output.operand.buffer.0].whole.clone()];
+    for flat in output.stored(0..expected.len()).into_iter().flatten() {
+        let run = Run { at: output.position(flat), stride: 1, len: 1 };
+        encode(output.operand.dtype.part(), buffer, run, |_| expected[flat].value);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use etalon_core::Dtype;
 
+use crate::blas::Scalar;
 use crate::param::Arg;
 
 /// Values by parameter name. An accessor panics if the op has no such parameter of that kind.
@@ -26,7 +27,8 @@ impl Args {
     accessor!(word, Word, &'static str);
     accessor!(shape, Shape, Vec<usize>);
     accessor!(axes, Axes, Vec<i64>);
-    accessor!(exact_scalar, Scalar, f64);
+    accessor!(increment, Increment, isize);
+    accessor!(exact_scalar, Scalar, Scalar);
     accessor!(dtype_of, Dtype, Dtype);
 
     pub(crate) fn dtype(&self) -> Dtype {
@@ -38,9 +40,15 @@ impl Args {
     }
 
     /// A scalar as the case's dtype holds it, so that backend and reference use the same number.
+    pub(crate) fn complex(&self, name: &str) -> Scalar {
+        let Scalar { re, im } = self.exact_scalar(name);
+        let held = |part: f64| if self.dtype().part() == Dtype::F32 { f64::from(part as f32) } else { part };
+        Scalar::new(held(re), held(im))
+    }
+
+    /// The same, for one that is real.
     pub(crate) fn scalar(&self, name: &str) -> f64 {
-        let value = self.exact_scalar(name);
-        if self.dtype() == Dtype::F32 { f64::from(value as f32) } else { value }
+        self.complex(name).re
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

@@ -11,9 +11,9 @@ const SIZES: [usize; 32] = [
     127, 128, 129, 255, 256, 257,
 ];
 /// Each combination of an op's choices gets at least this many cases.
-const CASES_OF_A_COMBINATION: usize = 12;
-/// And each dtype at least this many: enough to deal every size to every axis.
-const CASES_OF_A_DTYPE: usize = 120;
+const CASES_OF_A_COMBINATION: usize = 2;
+/// And each dtype this many for each of the op's axes: enough to deal it every size.
+const CASES_OF_AN_AXIS: usize = 36;
 
 /// Deals values from named decks. A deck gives each of its cards before any comes again.
 pub(crate) struct Dealer<'a> {
@@ -71,6 +71,16 @@ impl Dealer<'_> {
 }
 
 impl Op {
+    /// How many of its sizes vary freely. A shape counts as three, and a bandwidth as none.
+    fn axes(&self) -> usize {
+        let count = |names: &[&str]| names.iter().filter(|name| self.takes(name)).count();
+        match self.level() {
+            Some(3) => count(&["m", "n", "k"]),
+            Some(_) => count(&["m", "n"]).max(1),
+            None => 3,
+        }
+    }
+
     /// Every way to set the parameters that are words or flags.
     fn combinations(&'static self) -> Vec<Draft> {
         let mut all = vec![Draft::new(self)];
@@ -93,9 +103,10 @@ impl Draft {
     /// The op's conformance cases that have this draft's choices, with its other parameters put in.
     /// `below(n)` gives random numbers from 0 to n - 1.
     pub fn conformance(&self, below: &mut dyn FnMut(usize) -> usize) -> Vec<Case> {
-        let (op, mut cases) = (self.op(), Vec::new());
+        // An op with no sizes has a case with nothing set, and the command that repeats it gets here.
+        let (op, mut cases) = (self.op(), Vec::from_iter(self.clone().finish()));
         let combinations = op.combinations();
-        let count = CASES_OF_A_DTYPE.max(CASES_OF_A_COMBINATION * combinations.len());
+        let count = (CASES_OF_AN_AXIS * op.axes()).max(CASES_OF_A_COMBINATION * combinations.len());
         for &dtype in op.dtypes() {
             let mut dealer = Dealer { below, decks: HashMap::new() };
             for combination in combinations.iter().cycle().take(count) {
@@ -135,7 +146,7 @@ mod tests {
     fn nearly_every_draw_is_a_case_and_each_operand_is_sometimes_offset() {
         for op in OPS {
             let all = cases(op.name);
-            assert!(all.len() * 10 >= op.dtypes().len() * CASES_OF_A_DTYPE * 9, "{}", op.name);
+            assert!(all.len() * 10 >= op.dtypes().len() * op.axes() * CASES_OF_AN_AXIS * 9, "{}", op.name);
             for param in op.params.iter().filter(|param| param.name.starts_with("offset_")) {
                 assert!(all.iter().any(|case| case.id().contains(param.name)), "{}", param.name);
             }
@@ -152,7 +163,7 @@ mod tests {
             };
             assert!(SIZES.into_iter().all(has), "{axis}");
         }
-        let words = |case: &Case| format!("{:?}", &case.signature().attributes[2..]);
+        let words = |case: &Case| format!("{:?}", &case.signature().attributes[..3]);
         assert_eq!(all.iter().map(words).collect::<BTreeSet<_>>().len(), 2 * 3 * 3);
     }
 
@@ -161,7 +172,7 @@ mod tests {
         let all: Vec<_> = cases("gemm").iter().map(|case| case.id().to_owned()).collect();
         let some = cases("sgemm/order=col");
         assert!(
-            some.len() * 4 == all.len()
+            some.len() * 8 == all.len()
                 && some.iter().all(|case| all.iter().any(|id| id == case.id()))
         );
         assert!(cases("gemm/beta=5").iter().all(|case| case.id().contains("/beta=5")));

@@ -76,6 +76,16 @@ impl Draft {
         !required.any(|param| self.args.has(param.name))
     }
 
+    /// Whether it stands for several cases: it lacks a size or, where the op has none, it sets no
+    /// more than the dtype.
+    pub fn is_open(&self) -> bool {
+        let mut required = self.op.params.iter().filter(|p| p.fallback == Fallback::Required).peekable();
+        match required.peek() {
+            Some(_) => required.any(|param| !self.args.has(param.name)),
+            None => self.args.0.keys().all(|name| *name == "dtype"),
+        }
+    }
+
     /// Sets everything that `other`, a draft of the same op, has set.
     pub fn overlaid(mut self, other: &Draft) -> Draft {
         self.args.0.extend(other.args.0.clone());
@@ -196,14 +206,15 @@ impl Case {
     pub fn exact_twin(&self) -> Option<Case> {
         let mut args = self.draft.args.clone();
         for value in args.0.values_mut() {
-            match value {
-                Arg::Scalar(scalar) if ![0.0, 1.0].contains(&scalar.abs()) => {
-                    *scalar = f64::copysign(if scalar.abs() < 1.0 { 0.5 } else { 2.0 }, *scalar);
+            if let Arg::Scalar(scalar) = value {
+                for part in [&mut scalar.re, &mut scalar.im] {
+                    if ![0.0, 1.0].contains(&part.abs()) {
+                        *part = f64::copysign(if part.abs() < 1.0 { 0.5 } else { 2.0 }, *part);
+                    }
                 }
-                _ => {}
             }
         }
-        (matches!(self.signature.numerics, Numerics::Sums { .. }) && args != self.draft.args)
+        (matches!(self.signature.numerics, Numerics::Sums { .. } | Numerics::Solve) && args != self.draft.args)
             .then(|| Draft { op: self.op(), args }.finish().expect("only scalars have changed"))
     }
 }
@@ -237,7 +248,7 @@ mod tests {
     #[test]
     fn a_bad_id_names_the_cause() {
         assert_eq!(id("gemm/m=2/n=2"), "gemm needs k");
-        assert_eq!(id("gemn/size=2"), "there is no op `gemn`; did you mean gemm?");
+        assert_eq!(id("gemn/size=2"), "there is no op `gemn`; did you mean gemm or gemv or cgemm?");
         assert_eq!(id("gemm/size=2/order=z"), "order is `z`, but must be row or col");
         assert_eq!(id("gemm/size=2/m=1/M=3"), "`m` is given twice");
         assert_eq!(id("gemm/64"), "`64` is not of the form key=value");

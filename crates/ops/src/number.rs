@@ -1,5 +1,7 @@
 //! Numbers as people and spreadsheets write them. An error completes "m is `text`, ...".
 
+use crate::blas::Scalar;
+
 /// `1024`, `1024.0`, `1e6`, `1 024` or `1,024`.
 pub(crate) fn whole(text: &str) -> Result<u64, String> {
     let plain = without_spacing(text);
@@ -26,8 +28,21 @@ pub(crate) fn real(text: &str) -> Result<f64, String> {
     match plain.replace(',', ".").parse::<f64>() {
         // Adding zero turns -0 into 0, so that both give one id.
         Ok(value) if value.is_finite() => Ok(value + 0.0),
-        _ => Err("but must be a finite number".to_owned()),
+        _ => Err("but must be a finite real number".to_owned()),
     }
+}
+
+/// A real, or `0.5-2i`, `2j` or `(0,5 - 2i)`.
+pub(crate) fn complex(text: &str) -> Result<Scalar, String> {
+    let text = text.trim().trim_start_matches('(').trim_end_matches(')').replace('−', "-");
+    let Some(both) = text.strip_suffix(['i', 'j']) else { return real(&text).map(Scalar::from) };
+    // The sign before the imaginary part, which is not that of an exponent.
+    let sign = both.rmatch_indices(['+', '-']).map(|(at, _)| at).find(|&at| !both[..at].ends_with('e'));
+    let (re, im) = both.split_at(sign.unwrap_or(0));
+    let im = im.replace(' ', "");
+    let im = if im.trim_start_matches(['+', '-']).is_empty() { im + "1" } else { im };
+    let part = |text: &str| real(text).map_err(|why| why.replace("real number", "number, such as 2 or 0.5-2i"));
+    Ok(Scalar::new(if re.trim().is_empty() { 0.0 } else { part(re.trim())? }, part(&im)?))
 }
 
 fn without_spacing(text: &str) -> String {
@@ -82,6 +97,15 @@ mod tests {
         for text in ["-1", "1.5", "", "nan", "inf", "1e30", "12 34", "64k"] {
             assert!(whole(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn complex_numbers_read_as_people_and_programs_write_them() {
+        for text in ["0.5-2i", "(0.5-2j)", "0,5 − 2i", "5e-1-2e+0i"] {
+            assert_eq!(complex(text), Ok(Scalar::new(0.5, -2.0)), "{text}");
+        }
+        assert_eq!([complex("-i"), complex("3")], [Ok(-Scalar::I), Ok(3.0.into())]);
+        assert!(complex("1,500+2i").unwrap_err().contains("1500 or 1.5") && complex("pi").is_err());
     }
 
     #[test]

@@ -4,10 +4,8 @@ use etalon_core::Dtype;
 
 use crate::args::Args;
 use crate::awkward::Dealer;
+use crate::blas::{Form, typed_name};
 use crate::{Case, Draft, Error, Param, Signature};
-
-const BLAS_LETTERS: [(Dtype, char); 4] =
-    [(Dtype::F32, 's'), (Dtype::F64, 'd'), (Dtype::C32, 'c'), (Dtype::C64, 'z')];
 
 /// A named computation with typed parameters, a shape rule and a cost.
 #[derive(Debug)]
@@ -18,8 +16,7 @@ pub struct Op {
     pub synonyms: &'static [&'static str],
     /// The groups that list it, the main one first.
     pub groups: &'static [Group],
-    /// Its level, if it is a routine of BLAS.
-    pub level: Option<u8>,
+    pub(crate) blas: Option<Form>,
     /// What it computes, from which operands.
     pub about: &'static str,
     /// Its parameters, in the order of an id.
@@ -71,8 +68,8 @@ impl Op {
 
     /// What people call it in one dtype: `sgemm`, or `add f32`.
     pub fn routine(&self, dtype: Dtype) -> String {
-        match BLAS_LETTERS.iter().find(|(of, _)| *of == dtype).filter(|_| self.level.is_some()) {
-            Some((_, letter)) => format!("{letter}{}", self.name),
+        match self.blas {
+            Some(_) => typed_name(self.name, dtype),
             None => format!("{} {dtype}", self.name),
         }
     }
@@ -85,9 +82,14 @@ impl Op {
             .find(|&dtype| self.routine(dtype).eq_ignore_ascii_case(routine.trim()))
     }
 
+    /// Its level, if it is a routine of BLAS.
+    pub fn level(&self) -> Option<u8> {
+        self.blas.map(Form::level)
+    }
+
     /// Its level of BLAS, or else its main group.
     pub fn family(&self) -> String {
-        self.level.map_or_else(|| self.groups[0].to_string(), |level| format!("level {level}"))
+        self.level().map_or_else(|| self.groups[0].to_string(), |level| format!("level {level}"))
     }
 
     /// A tiny case for each dtype of the op.

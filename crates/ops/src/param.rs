@@ -4,15 +4,25 @@ use std::fmt;
 
 use etalon_core::Dtype;
 
+use crate::blas::Scalar;
 use crate::{Error, number};
 
 /// The most axes that a shape may have.
 const MAX_RANK: usize = 8;
 
 /// Other spellings that people use for the words of a case id.
-const SPELLINGS: [(&str, &[&str]); 8] = [
+const SPELLINGS: [(&str, &[&str]); 17] = [
     ("f32", &["float", "float32", "fp32", "single"]),
     ("f64", &["double", "float64", "fp64"]),
+    ("c32", &["complex64", "cfloat", "complex"]),
+    ("c64", &["complex128", "cdouble"]),
+    ("c", &["conj", "conjtrans", "h"]),
+    ("upper", &["u", "up"]),
+    ("lower", &["l", "lo"]),
+    ("left", &["l"]),
+    ("right", &["r"]),
+    ("unit", &["u"]),
+    ("non_unit", &["n", "nonunit", "non-unit"]),
     ("row", &["row-major", "rowmajor", "row_major"]),
     ("col", &["column", "col-major", "colmajor", "col_major", "column-major"]),
     ("n", &["false", "no", "notrans"]),
@@ -43,6 +53,10 @@ pub enum Kind {
     Size,
     /// Zero, or a number of a magnitude between 1e-9 and 1e9, so that no result overflows.
     Scalar,
+    /// The same, or in a complex dtype two such numbers, as in `0.5-2i`.
+    Complex,
+    /// A whole number other than zero, of either sign.
+    Increment,
     /// One of these words.
     Word(&'static [&'static str]),
     /// `true` or `false`.
@@ -69,7 +83,8 @@ pub enum Fallback {
 pub(crate) enum Arg {
     Dtype(Dtype),
     Size(usize),
-    Scalar(f64),
+    Increment(isize),
+    Scalar(Scalar),
     Word(&'static str),
     Shape(Vec<usize>),
     Axes(Vec<i64>),
@@ -132,12 +147,15 @@ impl Kind {
                 found.copied().map(Arg::Dtype).ok_or_else(not_one)
             }
             Kind::Size => size(text).map(Arg::Size),
-            Kind::Scalar => match number::real(text)? {
-                value if value == 0.0 || (1e-9..=1e9).contains(&value.abs()) => {
-                    Ok(Arg::Scalar(value))
+            Kind::Scalar => scalar(number::real(text)?.into()),
+            Kind::Complex => scalar(number::complex(text)?),
+            Kind::Increment => {
+                let magnitude = text.strip_prefix(['-', '−']);
+                match size(magnitude.unwrap_or(text)).ok().and_then(|size| isize::try_from(size).ok()) {
+                    Some(step @ 1..) => Ok(Arg::Increment(if magnitude.is_some() { -step } else { step })),
+                    _ => Err(not_one()),
                 }
-                _ => Err("but must be 0, or of a magnitude between 1e-9 and 1e9".to_owned()),
-            },
+            }
             Kind::Word(words) => word(words),
             Kind::Flag => word(&["true", "false"]),
             Kind::Shape | Kind::Axes if parts().count() > MAX_RANK => {
@@ -156,6 +174,14 @@ impl Kind {
     }
 }
 
+fn scalar(value: Scalar) -> Result<Arg, String> {
+    let is_moderate = |part: &f64| *part == 0.0 || (1e-9..=1e9).contains(&part.abs());
+    match [value.re, value.im].iter().all(is_moderate) {
+        true => Ok(Arg::Scalar(value)),
+        false => Err("but must be 0, or of a magnitude between 1e-9 and 1e9".to_owned()),
+    }
+}
+
 fn size(text: &str) -> Result<usize, String> {
     usize::try_from(number::whole(text)?).map_err(|_| "which is too large".to_owned())
 }
@@ -170,6 +196,8 @@ impl fmt::Display for Kind {
             Kind::Dtype(dtypes) => f.write_str(&join(*dtypes, " or ")),
             Kind::Size => f.write_str("a whole number"),
             Kind::Scalar => f.write_str("a number"),
+            Kind::Complex => f.write_str("a number, such as 2 or 0.5-2i"),
+            Kind::Increment => f.write_str("a whole number other than 0"),
             Kind::Word(words) => f.write_str(&words.join(" or ")),
             Kind::Flag => f.write_str("true or false"),
             Kind::Shape => f.write_str("a shape, such as 1000x64"),
@@ -183,6 +211,8 @@ impl fmt::Display for Arg {
         match self {
             Arg::Dtype(dtype) => dtype.fmt(f),
             Arg::Size(size) => size.fmt(f),
+            Arg::Increment(step) => step.fmt(f),
+            Arg::Scalar(Scalar { re, im: 0.0 }) => re.fmt(f),
             Arg::Scalar(value) => value.fmt(f),
             Arg::Word(word) => f.write_str(word),
             Arg::Shape(shape) => f.write_str(&join(shape, "x")),

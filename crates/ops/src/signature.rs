@@ -1,6 +1,6 @@
 //! What follows from a case's parameters: operands, attributes and cost.
 
-use etalon_core::{Dtype, Flags, Value};
+use etalon_core::{BufferId, Dtype, Flags, Operand, Value};
 
 /// A case as a step will carry it, before its operands have buffers.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,10 +22,7 @@ pub struct Signature {
 impl Signature {
     /// A computation that is rated by the bytes of its operands.
     pub(crate) fn new(tensors: Vec<Tensor>, flops: f64, numerics: Numerics) -> Signature {
-        let passes =
-            |t: &Tensor| [Flags::READ, Flags::WRITE].map(|f| u8::from(t.flags.contains(f)));
-        let bytes =
-            tensors.iter().map(|t| t.bytes() * f64::from(passes(t).iter().sum::<u8>())).sum();
+        let bytes = tensors.iter().map(|tensor| tensor.bytes() * tensor.passes()).sum();
         Signature {
             attributes: Vec::new(),
             tensors,
@@ -71,9 +68,9 @@ pub enum Rate {
 }
 
 /// How an op's arithmetic can go wrong.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Numerics {
-    /// Each output is a copy, or rounded once.
+    /// Each output is a copy, or rounded a few times.
     Elementwise,
     /// Equal inputs matter.
     Comparison,
@@ -85,6 +82,19 @@ pub enum Numerics {
         operand: usize,
         /// The axes that are summed.
         axes: Vec<usize>,
+    },
+    /// A triangular system is solved, so its matrix must be well conditioned.
+    Solve,
+    /// Squares are summed, which may overflow or underflow.
+    Norm,
+    /// The largest element is looked for, so equal ones matter.
+    Search,
+    /// A few numbers define a rotation.
+    Rotation {
+        /// What each operand's values are multiplied by.
+        scales: Vec<f64>,
+        /// How many of the first operands are never negative.
+        weights: usize,
     },
 }
 
@@ -129,8 +139,22 @@ impl Tensor {
         Tensor { name, dtype, flags, shape: shape.to_vec(), strides, offset: 0 }
     }
 
+    /// As an operand whose lowest element is this many, and then its own offset, into a buffer.
+    pub fn placed(&self, buffer: BufferId, margin: usize) -> Operand {
+        let Tensor { name, dtype, flags, shape, strides, offset } = self.clone();
+        let mut operand = Operand { name: name.to_owned(), buffer, dtype, flags, shape, strides, offset: usize::MAX / 2 };
+        // With negative strides, element (0, 0, ...) is not the lowest.
+        operand.offset -= operand.span().start - (margin + offset);
+        operand
+    }
+
+    /// One if it is read or written, and two if both.
+    pub(crate) fn passes(&self) -> f64 {
+        if self.flags.contains(Flags::READ | Flags::WRITE) { 2.0 } else { 1.0 }
+    }
+
     /// The bytes of its distinct elements.
-    fn bytes(&self) -> f64 {
+    pub(crate) fn bytes(&self) -> f64 {
         let sizes = self.shape.iter().zip(&self.strides).filter(|(_, stride)| **stride != 0);
         sizes.map(|(size, _)| *size as f64).product::<f64>() * self.dtype.size() as f64
     }

@@ -79,6 +79,18 @@ pub fn axes_last(operand: &Operand, axes: &[usize]) -> Operand {
     Operand { shape, strides, ..operand.clone() }
 }
 
+/// A complex operand as a real one, with its two parts along a last axis. Any other stays as it is.
+pub fn in_parts(operand: &Operand) -> Operand {
+    let mut parts = Operand { dtype: operand.dtype.part(), ..operand.clone() };
+    if operand.dtype.is_complex() {
+        parts.offset *= 2;
+        parts.strides.iter_mut().for_each(|stride| *stride *= 2);
+        parts.shape.push(2);
+        parts.strides.push(1);
+    }
+    parts
+}
+
 /// Reads a run of a buffer into `values`, which is as long.
 fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
     fn typed<T: Pod + Into<f64>>(buffer: &[u8], run: Run, values: &mut [f64]) {
@@ -93,6 +105,10 @@ fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
         Dtype::F32 => typed::<f32>(buffer, run, values),
         Dtype::F64 => typed::<f64>(buffer, run, values),
         Dtype::BOOL => typed::<u8>(buffer, run, values),
+        Dtype::I64 => {
+            let elements: &[i64] = cast_slice(buffer);
+            values.iter_mut().enumerate().for_each(|(i, v)| *v = elements[run.position(i)] as f64);
+        }
         other => panic!("no op has an operand of {other}"),
     }
 }
@@ -121,9 +137,9 @@ pub struct Array<'a> {
 }
 
 impl<'a> Array<'a> {
-    /// The operand within `buffers`, which are indexed by buffer id.
+    /// The parts of an operand within `buffers`, which are indexed by buffer id.
     pub fn new(operand: &Operand, buffers: &[&'a [u8]]) -> Array<'a> {
-        Array { operand: operand.clone(), buffer: buffers[operand.buffer.0] }
+        Array { operand: in_parts(operand), buffer: buffers[operand.buffer.0] }
     }
 
     /// Reads the elements from flat index `start` on.
@@ -144,40 +160,17 @@ impl<'a> Array<'a> {
 
     /// All elements.
     pub fn to_vec(&self) -> Vec<f64> {
+        const CHUNK: usize = 1 << 16;
         let mut values = vec![0.0; self.operand.count()];
-        self.read_all(&mut values);
+        (values.par_chunks_mut(CHUNK).enumerate()).for_each(|(chunk, values)| self.read(chunk * CHUNK, values));
         values
     }
 
-    /// Reads all elements, on all threads.
-    pub(crate) fn read_all(&self, values: &mut [f64]) {
-        const CHUNK: usize = 1 << 16;
-        const SQUARE: usize = 32;
-        let Operand { dtype, offset, shape, strides, .. } = &self.operand;
-        match (&shape[..], &strides[..]) {
-            // A column-major matrix is read in squares, which stay in cache.
-            (&[rows, cols], &[down, across])
-                if down.abs() < across.abs() && rows > 1 && cols > 1 && values.len() > CHUNK =>
-            {
-                values.par_chunks_mut(SQUARE * cols).enumerate().for_each(|(band, values)| {
-                    for first in (0..cols).step_by(SQUARE) {
-                        let len = SQUARE.min(cols - first);
-                        for (row, values) in (band * SQUARE..).zip(values.chunks_mut(cols)) {
-                            let at = offset
-                                .wrapping_add_signed(row as isize * down + first as isize * across);
-                            decode(
-                                *dtype,
-                                self.buffer,
-                                Run { at, stride: across, len },
-                                &mut values[first..][..len],
-                            );
-                        }
-                    }
-                });
-            }
-            _ => (values.par_chunks_mut(CHUNK).enumerate())
-                .for_each(|(chunk, values)| self.read(chunk * CHUNK, values)),
-        }
+    /// The value at a position of the buffer.
+    pub(crate) fn value_at(&self, at: usize) -> f64 {
+        let mut value = [0.0];
+        decode(self.operand.dtype, self.buffer, Run { at, stride: 1, len: 1 }, &mut value);
+        value[0]
     }
 }
 

@@ -7,8 +7,12 @@
 mod array;
 mod bound;
 mod families;
+mod lines;
+mod output;
 mod sum;
 
-pub use array::{Array, Run, axes_last, encode, runs, stored, stretches};
+pub use array::{Array, Run, axes_last, encode, in_parts, runs, stored, stretches};
 pub use bound::{Expected, Math, unit_roundoff};
-pub use families::{Reference, references};
+pub use families::{Claim, Identity, Reference, Rotation, Solve, claim};
+pub use lines::parts;
+pub use output::Output;

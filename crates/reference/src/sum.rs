@@ -3,6 +3,7 @@
 use std::array;
 
 use etalon_core::Dtype;
+use etalon_ops::blas::Scalar;
 
 use crate::bound::is_integer;
 
@@ -26,32 +27,56 @@ impl Compensated {
     }
 }
 
-/// The sum of `a[i] * b[i]`, and of `|a[i] * b_size[i]|`. `dtype` is the one being checked.
+/// Several sums at once, so that the additions do not wait for each other.
+const LANES: usize = 4;
+
+/// The sum of `a[i] * b[i]`, and that of their sizes, with `b_size` in place of `b`. `dtype` is the
+/// one being checked. If it is complex, so are the numbers, whose size is then |re| + |im|.
 // Inlined, so that a product is made once where `b_size` is `b`.
 #[inline(always)]
-pub(crate) fn dot(dtype: Dtype, a: &[f64], b: &[f64], b_size: &[f64]) -> (f64, f64) {
-    if dtype == Dtype::F64 {
-        let (mut sum, mut magnitude) = (Compensated::default(), 0.0);
-        for ((a, b), size) in a.iter().zip(b).zip(b_size) {
-            sum.add(a * b);
-            magnitude += (a * size).abs();
+pub(crate) fn dot(dtype: Dtype, a: &[f64], b: &[f64], b_size: &[f64]) -> (Scalar, f64) {
+    let lanes = |crossed| match (dtype.part(), crossed) {
+        (Dtype::F64, false) => lanes::<true, 0>(a, b, b_size),
+        (Dtype::F64, true) => lanes::<true, 1>(a, b, b_size),
+        (_, false) => lanes::<false, 0>(a, b, b_size),
+        (_, true) => lanes::<false, 1>(a, b, b_size),
+    };
+    let total = |lanes: [Compensated; LANES], odd_sign: f64| {
+        let mut sum = Compensated::default();
+        for (lane, sign) in lanes.into_iter().zip([1.0, odd_sign].into_iter().cycle()) {
+            sum.add(sign * lane.high);
+            sum.low += sign * lane.low;
         }
-        return (sum.value(), magnitude);
+        sum.value()
+    };
+    let (straight, size) = lanes(false);
+    if !dtype.is_complex() {
+        return (total(straight, 1.0).into(), size);
     }
-    // Several sums at once, so that the additions do not wait for each other.
-    const LANES: usize = 4;
-    let [(a, a_rest), (b, b_rest), (size, size_rest)] =
-        [a, b, b_size].map(<[f64]>::as_chunks::<LANES>);
-    let (mut sums, mut magnitudes) = ([0.0; LANES], [0.0; LANES]);
+    let (crossed, crossed_size) = lanes(true);
+    (Scalar::new(total(straight, -1.0), total(crossed, 1.0)), size + crossed_size)
+}
+
+/// Sums `a[i] * b[i ^ FLIP]` by i modulo `LANES`, and all their absolute values.
+#[inline(always)]
+fn lanes<const COMPENSATED: bool, const FLIP: usize>(a: &[f64], b: &[f64], b_size: &[f64]) -> ([Compensated; LANES], f64) {
+    let [(a, a_rest), (b, b_rest), (size, size_rest)] = [a, b, b_size].map(<[f64]>::as_chunks::<LANES>);
+    let (mut high, mut low, mut magnitudes) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+    let mut add = |lane: usize, a: f64, b: f64, size: f64| {
+        let mut sum = Compensated { high: high[lane], low: low[lane] };
+        if COMPENSATED { sum.add(a * b) } else { sum.high += a * b }
+        (high[lane], low[lane]) = (sum.high, sum.low);
+        magnitudes[lane] += (a * size).abs();
+    };
     for ((a, b), size) in a.iter().zip(b).zip(size) {
-        sums = array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-        magnitudes = array::from_fn(|lane| magnitudes[lane] + (a[lane] * size[lane]).abs());
+        (0..LANES).for_each(|lane| add(lane, a[lane], b[lane ^ FLIP], size[lane ^ FLIP]));
     }
-    for ((a, b), size) in a_rest.iter().zip(b_rest).zip(size_rest) {
-        sums[0] += a * b;
-        magnitudes[0] += (a * size).abs();
+    for lane in 0..LANES - 1 {
+        if let Some(&a) = a_rest.get(lane) {
+            add(lane, a, b_rest[lane ^ FLIP], size_rest[lane ^ FLIP]);
+        }
     }
-    (sums.iter().sum(), magnitudes.iter().sum())
+    (array::from_fn(|lane| Compensated { high: high[lane], low: low[lane] }), magnitudes.iter().sum())
 }
 
 /// What the bounds need to know of a vector.
@@ -89,6 +114,6 @@ mod tests {
     #[test]
     fn an_f64_dot_product_keeps_what_cancellation_would_lose() {
         let a = [1e17, 1.0, -1e17];
-        assert_eq!(dot(Dtype::F64, &a, &[1.0; 3], &[1.0; 3]), (1.0, 2e17));
+        assert_eq!(dot(Dtype::F64, &a, &[1.0; 3], &[1.0; 3]), (1.0.into(), 2e17));
     }
 }

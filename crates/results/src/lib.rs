@@ -9,7 +9,7 @@ pub mod stats;
 mod store;
 
 pub use record::{
-    Block, Check, ErrorStats, Method, Rate, Record, Setup, Shrunk, Status, Summary, Timed,
+    Block, Check, ErrorStats, Method, Rate, Record, Setup, Shrunk, Status, Subject, Summary, Timed,
 };
 pub use run::{BackendInfo, FORMAT, Machine, Run, State, Statistic, Timing};
 pub use store::{Error, Store, read_records, read_run};

@@ -208,6 +208,9 @@ pub struct Setup {
 pub struct Check {
     /// How the output was covered.
     pub method: Method,
+    /// What was compared.
+    #[serde(default)]
+    pub of: Subject,
     /// The kind of inputs.
     pub inputs: String,
     /// How many elements were compared one by one.
@@ -216,6 +219,19 @@ pub struct Check {
     pub absolute: ErrorStats,
     /// Of |a - b| / (|a| + |b|), likewise.
     pub relative: ErrorStats,
+}
+
+/// What a check compares.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// The outputs, with their reference.
+    #[default]
+    Outputs,
+    /// A solve's right-hand side, with what its solution makes of it.
+    Residual,
+    /// The two sides of each equation that defines the outputs.
+    Identities,
 }
 
 /// How a check covered an output.

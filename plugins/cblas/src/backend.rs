@@ -1,21 +1,13 @@
-use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use bytemuck::Pod;
-use etalon_core::{
-    Backend, Buffers, Device, Dtype, Facts, HostBuffer, Options, Result, Step, library,
-};
-use etalon_ops::blas::Gemm;
-use num_traits::AsPrimitive;
+use etalon_core::{Backend, Buffers, Device, Facts, HostBuffer, Options, Result, Step, library};
+use etalon_ops::blas::Call;
 
-use crate::gemm;
+use crate::call::{self, Prepared};
 use crate::library::Library;
 use crate::search::{self, Known};
 use crate::vendor::{self, Configured};
-
-/// A prepared step.
-pub type Call = Box<dyn Fn()>;
 
 pub struct Blas<K> {
     library: Library,
@@ -28,7 +20,7 @@ impl<K: Known> Backend for Blas<K> {
     const VERSION: &'static str = env!("CARGO_PKG_VERSION");
     const ABOUT: &'static str = K::ABOUT;
     type Buffer = HostBuffer;
-    type Prepared = Call;
+    type Prepared = Prepared;
 
     fn devices() -> Result<Vec<Device>> {
         let file = search::find::<K>()?.file.unwrap_or_default();
@@ -58,36 +50,12 @@ impl<K: Known> Backend for Blas<K> {
         self.configured.facts.clone()
     }
 
-    fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
-        match step.operands()[0].dtype {
-            Dtype::F32 => self.routine::<f32>('s', step, buffers),
-            Dtype::F64 => self.routine::<f64>('d', step, buffers),
-            _ => Err(step.unsupported()),
-        }
+    fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Prepared> {
+        call::prepare(&self.library, self.configured.wide, Call::read(step)?, buffers)
     }
 
-    fn run(&mut self, call: &mut Call, _: &mut Buffers<HostBuffer>) -> Result<()> {
+    fn run(&mut self, call: &mut Prepared, _: &mut Buffers<HostBuffer>) -> Result<()> {
         call();
         Ok(())
-    }
-}
-
-impl<K> Blas<K> {
-    /// `letter` is what BLAS puts before the names of routines on `T`.
-    fn routine<T: Pod + Debug>(
-        &self,
-        letter: char,
-        step: &Step,
-        buffers: &Buffers<HostBuffer>,
-    ) -> Result<Call>
-    where
-        f64: AsPrimitive<T>,
-    {
-        let (library, name) = (&self.library, format!("{letter}{}", step.op()));
-        match (step.op(), self.configured.wide) {
-            ("gemm", false) => gemm::prepare::<T, i32>(library, &name, Gemm::read(step)?, buffers),
-            ("gemm", true) => gemm::prepare::<T, i64>(library, &name, Gemm::read(step)?, buffers),
-            _ => Err(step.unsupported()),
-        }
     }
 }

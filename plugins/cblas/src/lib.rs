@@ -2,7 +2,7 @@
 //! `openblas`, `mkl` and `blis` by name.
 
 mod backend;
-mod gemm;
+mod call;
 mod library;
 mod search;
 mod vendor;

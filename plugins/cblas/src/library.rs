@@ -1,5 +1,6 @@
 //! An open BLAS library, and the ways in which builds spell its symbols.
 
+use std::ffi::c_void;
 use std::path::PathBuf;
 
 use etalon_core::library::{self, file_of};
@@ -32,11 +33,18 @@ impl Library {
         self.spelling.1 == "64_"
     }
 
+    pub fn address(&self, name: &str) -> Option<*const c_void> {
+        self.opened.address(&self.spelled(name))
+    }
+
     /// # Safety
     /// `F` is the type of that function's pointer.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
-        let (prefix, suffix) = self.spelling;
         // SAFETY: the caller's promise.
-        unsafe { self.opened.function(&format!("{prefix}{name}{suffix}")) }
+        unsafe { self.opened.function(&self.spelled(name)) }
+    }
+
+    fn spelled(&self, name: &str) -> String {
+        format!("{}{name}{}", self.spelling.0, self.spelling.1)
     }
 }

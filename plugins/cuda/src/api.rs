@@ -91,19 +91,19 @@ impl Code for cublasStatus_t {
 
 /// A call that did not succeed.
 #[derive(Clone, Copy, Debug)]
-pub struct Failed<C> {
-    pub function: &'static str,
+pub struct Failed<'a, C> {
+    pub function: &'a str,
     pub code: C,
 }
 
-impl<C: Code> fmt::Display for Failed<C> {
+impl<C: Code> fmt::Display for Failed<'_, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} gave {}", self.function, self.code.name())?;
         self.code.meaning().map_or(Ok(()), |meaning| write!(f, " ({meaning})"))
     }
 }
 
-impl<C: Code> From<Failed<C>> for Error {
+impl<C: Code> From<Failed<'_, C>> for Error {
     fn from(failed: Failed<C>) -> Error {
         if failed.code.is_out_of_memory() {
             Error::new(Status::OUT_OF_MEMORY, format!("out of memory: {failed}"))
@@ -117,10 +117,10 @@ impl<C: Code> From<Failed<C>> for Error {
 
 #[inline(always)]
 pub fn call<C: Code>(
-    function: &'static str,
+    function: &str,
     arguments: impl FnOnce() -> String,
     call: impl FnOnce() -> C,
-) -> Result<(), Failed<C>> {
+) -> Result<(), Failed<'_, C>> {
     let code = trace::call(function, arguments, call, |code| code.name());
     if code.is_success() { Ok(()) } else { Err(Failed { function, code }) }
 }

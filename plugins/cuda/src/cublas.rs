@@ -1,16 +1,19 @@
 //! cuBLAS, on the queue's stream.
 
-use std::ffi::c_int;
+use std::cell::Cell;
+use std::ffi::c_void;
 use std::ptr;
 
 use cudarc::cublas::sys::{
-    self, cublasHandle_t, cublasMath_t, cublasOperation_t::*, libraryPropertyType,
+    self, cublasDiagType_t::*, cublasFillMode_t::*, cublasHandle_t, cublasMath_t, cublasOperation_t::*, cublasPointerMode_t,
+    cublasSideMode_t::*, cublasStatus_t, libraryPropertyType,
 };
-use etalon_core::{Buffers, Dtype, Error, Facts, Operand, Options, Result, Step};
+use etalon_core::foreign::Foreign;
+use etalon_core::{Buffers, Error, Facts, Operand, Options, Result, Step};
 use etalon_gpu::{Memory, Routines};
-use etalon_ops::blas::Gemm;
+use etalon_ops::blas::{Argument, Call, Choice};
 
-use crate::api::cu;
+use crate::api::{self, cu};
 use crate::driver::{self, Version};
 use crate::queue::Queue;
 use crate::toolkit::Component;
@@ -23,11 +26,18 @@ const CUBLAS: Component = Component {
     is_present: sys::is_culib_present,
 };
 
-/// Puts a routine in the stream of a handle.
-type Call = Box<dyn Fn(cublasHandle_t) -> Result<()>>;
+/// A call that puts a routine in the handle's stream.
+pub struct Prepared {
+    function: String,
+    shown: String,
+    foreign: Foreign,
+    /// Where its scalars or its results are.
+    pointers: cublasPointerMode_t,
+}
 
 pub struct Cublas {
     handle: cublasHandle_t,
+    pointers: Cell<cublasPointerMode_t>,
     facts: Facts,
 }
 
@@ -47,7 +57,7 @@ impl Routines for Cublas {
     const NAME: &'static str = "cublas";
     const ABOUT: &'static str = "cuBLAS, on an NVIDIA GPU; strict f32 unless math=tf32";
     type Queue = Queue;
-    type Prepared = Call;
+    type Prepared = Prepared;
 
     fn probe() -> Result<()> {
         load(driver::start()?).map(drop)
@@ -67,7 +77,7 @@ impl Routines for Cublas {
         // SAFETY: the library is present, the context is current, and the stream outlives the handle.
         unsafe {
             cu!(cublasCreate_v2(&mut handle), [])?;
-            let cublas = Cublas { handle, facts };
+            let cublas = Cublas { handle, pointers: cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST.into(), facts };
             cu!(cublasSetStream_v2(handle, stream.cast()), [handle, stream])?;
             cu!(cublasSetMathMode(handle, math), [handle, math])?;
             Ok(cublas)
@@ -83,15 +93,45 @@ impl Routines for Cublas {
         _: &Queue,
         step: &Step,
         buffers: &Buffers<Memory<Queue>>,
-    ) -> Result<Call> {
-        match step.op() {
-            "gemm" => gemm(&Gemm::read(step)?, buffers),
-            _ => Err(step.unsupported()),
+    ) -> Result<Prepared> {
+        let call = Call::read(step)?.column_major()?;
+        call.fits(32, "cuBLAS")?;
+        // The usual iamax writes 32 bits, and the op's result has 64.
+        let suffix = if step.op() == "iamax" { "_64" } else { "" };
+        let function = format!("cublas{}{}_v2{suffix}", call.routine[..1].to_uppercase(), &call.routine[1..]);
+        // SAFETY: the library is present, and a symbol is an address.
+        let symbol = unsafe { sys::culib().get::<*const c_void>(&function) };
+        let mut foreign = Foreign::new(*symbol.map_err(|_| Error::unsupported(format!("the library has no {function}")))?);
+        let address = |operand: &Operand| buffers.get(operand.buffer).0.0 as usize + operand.span().start * operand.dtype.size();
+        // Its trmm writes to a third matrix, which may be b.
+        let again = call.argument("b").filter(|_| step.op() == "trmm");
+        foreign.word(self.handle.expose_provenance().cast_signed());
+        for argument in call.arguments.iter().map(|(_, argument)| argument).chain(again) {
+            match argument {
+                Argument::Choice(choice) => foreign.word(code(*choice)),
+                Argument::Size(size) => foreign.word(size.cast_signed()),
+                Argument::Reals(values) => foreign.pointer_to_reals(call.dtype.part(), values),
+                Argument::Array(operand, after) => [address(operand).cast_signed()].into_iter().chain(*after).for_each(|word| foreign.word(word)),
+            }
         }
+        // No routine has both. A result that stays on the device is not waited for.
+        let pointers = match call.argument("result").is_some() || call.argument("n").is_none() {
+            true => cublasPointerMode_t::CUBLAS_POINTER_MODE_DEVICE,
+            false => cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST,
+        };
+        Ok(Prepared { function, shown: call.shown(|operand| format!("{:#x}", address(operand))), foreign, pointers })
     }
 
-    fn run(&self, _: &Queue, call: &mut Call) -> Result<()> {
-        call(self.handle)
+    fn run(&self, _: &Queue, call: &mut Prepared) -> Result<()> {
+        let (handle, mode) = (self.handle, call.pointers);
+        // SAFETY: cuBLAS fixes each routine's arguments. The sizes describe exactly the step's operands,
+        // which outlive it, and scalars are read before the call returns.
+        unsafe {
+            if self.pointers.replace(mode) != mode {
+                cu!(cublasSetPointerMode_v2(handle, mode), [handle, mode])?;
+            }
+            Ok(api::call(&call.function, || call.shown.clone(), || call.foreign.call::<cublasStatus_t>())?)
+        }
     }
 }
 
@@ -103,48 +143,17 @@ impl Drop for Cublas {
     }
 }
 
-fn gemm(gemm: &Gemm, buffers: &Buffers<Memory<Queue>>) -> Result<Call> {
-    let integer = |value: usize| {
-        c_int::try_from(value)
-            .map_err(|_| Error::unsupported(format!("{value} is too large for cuBLAS's integers")))
-    };
-    let address = |matrix: &Operand| {
-        buffers.get(matrix.buffer).0.0 as usize + matrix.offset * matrix.dtype.size()
-    };
-    let ([m, n, k], [lda, ldb, ldc]) =
-        (gemm.sizes().map(integer), gemm.leading_dimensions()?.map(integer));
-    let [trans_a, trans_b] =
-        gemm.transposed.map(|trans| if trans { CUBLAS_OP_T } else { CUBLAS_OP_N });
-    let mut factors =
-        [(trans_a, m?, address(&gemm.a), lda?), (trans_b, n?, address(&gemm.b), ldb?)];
-    // cuBLAS is column-major, in which a row-major C = A B reads as C' = B' A'.
-    if gemm.row_major {
-        factors.reverse();
+fn code(choice: Choice) -> isize {
+    match choice {
+        Choice::NoTrans => CUBLAS_OP_N as isize,
+        Choice::Trans => CUBLAS_OP_T as isize,
+        Choice::ConjTrans => CUBLAS_OP_C as isize,
+        Choice::Upper => CUBLAS_FILL_MODE_UPPER as isize,
+        Choice::Lower => CUBLAS_FILL_MODE_LOWER as isize,
+        Choice::NonUnit => CUBLAS_DIAG_NON_UNIT as isize,
+        Choice::Unit => CUBLAS_DIAG_UNIT as isize,
+        Choice::Left => CUBLAS_SIDE_LEFT as isize,
+        Choice::Right => CUBLAS_SIDE_RIGHT as isize,
+        Choice::RowMajor | Choice::ColumnMajor => unreachable!("a column-major call has no order"),
     }
-    let ([(trans_a, m, a, lda), (trans_b, n, b, ldb)], k, c, ldc) =
-        (factors, k?, address(&gemm.c), ldc?);
-    macro_rules! typed {
-        ($function:ident, $real:ty) => {{
-            let (alpha, beta) = (gemm.alpha as $real, gemm.beta as $real);
-            let [a, b, c] = [a, b, c].map(ptr::without_provenance_mut::<$real>);
-            Box::new(move |handle| {
-                // SAFETY: the sizes and leading dimensions describe exactly the step's operands, which
-                // outlive it. The scalars are read before the call returns.
-                Ok(unsafe {
-                    cu!(
-                        $function(
-                            handle, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c,
-                            ldc
-                        ),
-                        [trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc]
-                    )
-                }?)
-            })
-        }};
-    }
-    Ok(if gemm.c.dtype == Dtype::F32 {
-        typed!(cublasSgemm_v2, f32)
-    } else {
-        typed!(cublasDgemm_v2, f64)
-    })
 }

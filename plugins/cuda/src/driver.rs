@@ -75,7 +75,7 @@ pub fn devices() -> Result<Vec<(CUdevice, Device)>> {
 pub fn attribute(
     device: CUdevice,
     attribute: CUdevice_attribute,
-) -> Result<c_int, Failed<CUresult>> {
+) -> Result<c_int, Failed<'static, CUresult>> {
     let mut value = 0;
     // SAFETY: the call gets room for what it returns.
     unsafe { cu!(cuDeviceGetAttribute(&mut value, attribute, device), [attribute, device]) }

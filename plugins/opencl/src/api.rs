@@ -11,8 +11,8 @@ use opencl3::error_codes::{
 
 /// A call that did not succeed.
 #[derive(Clone, Copy, Debug)]
-pub struct Failed {
-    pub function: &'static str,
+pub struct Failed<'a> {
+    pub function: &'a str,
     pub code: i32,
 }
 
@@ -24,13 +24,13 @@ pub fn status_text(code: i32) -> String {
     }
 }
 
-impl fmt::Display for Failed {
+impl fmt::Display for Failed<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} gave {}", self.function, status_text(self.code))
     }
 }
 
-impl From<Failed> for Error {
+impl From<Failed<'_>> for Error {
     fn from(failed: Failed) -> Error {
         match failed.code {
             CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => {
@@ -49,10 +49,10 @@ impl From<Failed> for Error {
 
 #[inline(always)]
 pub fn call<T>(
-    function: &'static str,
+    function: &str,
     arguments: impl FnOnce() -> String,
     call: impl FnOnce() -> Result<T, i32>,
-) -> Result<T, Failed> {
+) -> Result<T, Failed<'_>> {
     let status =
         |result: &Result<T, i32>| status_text(result.as_ref().err().map_or(0, |code| *code));
     trace::call(function, arguments, call, status).map_err(|code| Failed { function, code })

@@ -1,16 +1,17 @@
 //! CLBlast, opened at run time. The types are those of clblast_c.h.
 
-use std::ffi::{c_int, c_void};
-use std::fmt::Debug;
+use std::collections::HashSet;
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
-use std::ptr;
 
+use etalon_core::foreign::Foreign;
 use etalon_core::library::{self, Library, file_of};
-use etalon_core::{Buffers, DeviceKind, Dtype, Error, Facts, Options, Result, Step, arguments};
+use etalon_core::{Buffers, DeviceKind, Dtype, Error, Facts, Operand, Options, Result, Step};
 use etalon_gpu::{Memory, Queue as _, Routines};
-use etalon_ops::blas::Gemm;
+use etalon_ops::blas::{Argument, Call};
 
-use crate::api;
+use crate::api::{self, Owned};
 use crate::devices;
 use crate::queue::Queue;
 
@@ -20,27 +21,22 @@ const REMEDY: &str = "CLBlast was not found; install it (Debian's libclblast1), 
 
 const ON_REQUEST: &str = "on a CPU device it can take longer than all other backends together";
 
-const ROW_MAJOR: c_int = 101;
-const COLUMN_MAJOR: c_int = 102;
-const NO_TRANS: c_int = 111;
-const TRANS: c_int = 112;
+/// Its header declares these, but each only answers that it is not implemented.
+const UNIMPLEMENTED: [&str; 6] = ["rot", "rotg", "rotm", "rotmg", "tbsv", "tpsv"];
 
-type Handle = *mut c_void;
-/// Each matrix is a buffer, an offset and a leading dimension.
-#[rustfmt::skip]
-type GemmFunction<T> = unsafe extern "C" fn(
-    c_int, c_int, c_int, usize, usize, usize,
-    T, Handle, usize, usize, Handle, usize, usize, T, Handle, usize, usize,
-    *mut Handle, *mut Handle,
-) -> c_int;
-
-/// Puts a routine in the queue.
-type Call = Box<dyn Fn(&Queue) -> Result<()>>;
+/// A call that puts a routine in the queue.
+pub struct Prepared {
+    function: String,
+    shown: String,
+    foreign: Foreign,
+    /// The buffer and the byte at which iamax leaves its place.
+    place: Option<(ManuallyDrop<Owned>, usize)>,
+}
 
 pub struct Clblast {
     library: Library,
-    /// The dtypes whose program has been built.
-    built: Vec<Dtype>,
+    /// The routines whose program has been built.
+    built: HashSet<String>,
 }
 
 fn find() -> Result<Library> {
@@ -51,7 +47,7 @@ impl Routines for Clblast {
     const NAME: &'static str = "clblast";
     const ABOUT: &'static str = "CLBlast, on any OpenCL device";
     type Queue = Queue;
-    type Prepared = Call;
+    type Prepared = Prepared;
 
     fn probe() -> Result<()> {
         shares_our_opencl(&find()?)
@@ -62,7 +58,7 @@ impl Routines for Clblast {
             .get::<PathBuf>("lib")?
             .map_or_else(find, |path| Library::open_as_typed(&path))?;
         shares_our_opencl(&library)?;
-        Ok(Clblast { library, built: Vec::new() })
+        Ok(Clblast { library, built: HashSet::new() })
     }
 
     fn facts(&self, queue: &Queue) -> Facts {
@@ -77,43 +73,67 @@ impl Routines for Clblast {
         queue: &Queue,
         step: &Step,
         buffers: &Buffers<Memory<Queue>>,
-    ) -> Result<Call> {
-        if step.op() != "gemm" {
-            return Err(step.unsupported());
+    ) -> Result<Prepared> {
+        let call = Call::read(step)?;
+        if UNIMPLEMENTED.contains(&step.op()) {
+            return Err(Error::unsupported(format!("CLBlast has no {}", step.op())));
         }
-        let gemm = Gemm::read(step)?;
-        if gemm.sizes().contains(&0) {
-            return Err(Error::unsupported("CLBlast refuses a size of 0"));
+        if let Some(why) = step.operands().iter().find_map(refusal) {
+            return Err(Error::unsupported(why));
         }
-        let matrices = [&gemm.a, &gemm.b, &gemm.c];
-        let leading = gemm.leading_dimensions()?;
-        // Its kernels compute every index in an `int`.
-        if let Some(large) =
-            matrices.iter().find(|matrix| i32::try_from(matrix.span().end).is_err())
-        {
-            return Err(Error::unsupported(format!(
-                "`{}` is too large for CLBlast's integers",
-                large.name
-            )));
-        }
-        if !self.built.contains(&gemm.c.dtype) {
+        if !self.built.contains(&call.routine) {
             // It builds a routine's program in the first call, so that call is made here.
-            let scratch = [queue.alloc(8)?, queue.alloc(8)?];
-            scratch.iter().try_for_each(|memory| queue.write(memory, 0, &[0; 8]))?;
-            let [input, output] = scratch.each_ref().map(|memory| (memory.raw, 0, 1));
-            self.gemm(&gemm, [1; 3], [input, input, output])?(queue)?;
-            queue.read(&scratch[1], 0, &mut [0; 8])?;
-            self.built.push(gemm.c.dtype);
+            let scratch = (0..3).map(|_| queue.alloc(SCRATCH_BYTES)).collect::<Result<Vec<_>>>()?;
+            scratch.iter().try_for_each(|memory| queue.write(memory, 0, &[0; SCRATCH_BYTES]))?;
+            let memory = |operand: &Operand| &scratch[step.operands().iter().position(|own| own.name == operand.name).expect("its own")];
+            self.run(queue, &mut self.bind(queue, &tiny(call.clone()), memory)?)?;
+            queue.read(&scratch[0], 0, &mut [0])?;
+            self.built.insert(call.routine.clone());
         }
-        let place = |index: usize| {
-            (buffers.get(matrices[index].buffer).0.raw, matrices[index].offset, leading[index])
-        };
-        self.gemm(&gemm, gemm.sizes(), std::array::from_fn(place))
+        self.bind(queue, &call, |operand| &buffers.get(operand.buffer).0)
     }
 
-    fn run(&self, queue: &Queue, call: &mut Call) -> Result<()> {
-        call(queue)
+    fn run(&self, queue: &Queue, call: &mut Prepared) -> Result<()> {
+        // SAFETY: clblast_c.h fixes each routine's arguments. The buffers outlive the step, and CLBlast
+        // checks the operands against their sizes.
+        let enqueue = || match unsafe { call.foreign.call::<c_int>() } {
+            0 => Ok(()),
+            code => Err(code),
+        };
+        api::call(&call.function, || call.shown.clone(), enqueue)?;
+        // It counts from 0, in 32 bits, and only the host can put that right.
+        if let Some((memory, at)) = &call.place {
+            let mut place = [0; 4];
+            queue.read(memory, *at, &mut place)?;
+            queue.write(memory, *at, &(i64::from(u32::from_ne_bytes(place)) + 1).to_ne_bytes())?;
+        }
+        Ok(())
     }
+}
+
+fn refusal(operand: &Operand) -> Option<String> {
+    match () {
+        _ if operand.count() == 0 => Some("CLBlast refuses a size of 0".to_owned()),
+        _ if operand.strides[0] < 0 => Some("CLBlast takes no negative increment".to_owned()),
+        // Its kernels compute every index in an `int`.
+        _ if i32::try_from(operand.span().end).is_err() => Some(format!("`{}` is too large for CLBlast's integers", operand.name)),
+        _ => None,
+    }
+}
+
+/// Holds any operand of a `tiny` call.
+const SCRATCH_BYTES: usize = 256;
+
+/// With every size 1, at the start of each buffer.
+fn tiny(mut call: Call) -> Call {
+    for (_, argument) in &mut call.arguments {
+        match argument {
+            Argument::Size(size) => *size = 1,
+            Argument::Array(operand, after) => (operand.offset, *after) = (0, after.map(|_| 3)),
+            Argument::Choice(_) | Argument::Reals(_) => {}
+        }
+    }
+    call
 }
 
 /// The objects of one OpenCL library would crash another.
@@ -130,53 +150,36 @@ fn shares_our_opencl(clblast: &Library) -> Result<()> {
 }
 
 impl Clblast {
-    /// `gemm` gives all but the sizes and the places of the matrices.
-    fn gemm(
-        &self,
-        gemm: &Gemm,
-        sizes: [usize; 3],
-        places: [(Handle, usize, usize); 3],
-    ) -> Result<Call> {
-        match gemm.c.dtype {
-            Dtype::F32 => self.typed(
-                "CLBlastSgemm",
-                gemm,
-                sizes,
-                places,
-                [gemm.alpha as f32, gemm.beta as f32],
-            ),
-            _ => self.typed("CLBlastDgemm", gemm, sizes, places, [gemm.alpha, gemm.beta]),
+    fn bind<'a>(&self, queue: &Queue, call: &Call, memory: impl Fn(&Operand) -> &'a Owned) -> Result<Prepared> {
+        // CLBlastSgemm, and CLBlastiSamax. The norms of complex vectors are CLBlastScnrm2 and the like.
+        let (start, rest) = call.routine.split_at(usize::from(call.routine.starts_with('i')));
+        let function = format!("CLBlast{start}{}{}", rest[..1].to_uppercase(), &rest[1..]);
+        let address = self.library.address(&function);
+        let mut foreign = Foreign::new(address.ok_or_else(|| Error::unsupported(format!("the library has no {function}")))?);
+        // A result comes right after the size.
+        let (mut arguments, mut place) = (call.arguments.clone(), None);
+        if call.argument("result").is_some() {
+            arguments[1..].rotate_right(1);
         }
-    }
-
-    fn typed<T: Copy + Debug + 'static>(
-        &self,
-        name: &'static str,
-        gemm: &Gemm,
-        [m, n, k]: [usize; 3],
-        [a, b, c]: [(Handle, usize, usize); 3],
-        [alpha, beta]: [T; 2],
-    ) -> Result<Call> {
-        // SAFETY: `T` is the type that this name stands for.
-        let function = unsafe { self.library.function::<GemmFunction<T>>(name) };
-        let function =
-            function.ok_or_else(|| Error::unsupported(format!("the library has no {name}")))?;
-        let order = if gemm.row_major { ROW_MAJOR } else { COLUMN_MAJOR };
-        let [trans_a, trans_b] = gemm.transposed.map(|trans| if trans { TRANS } else { NO_TRANS });
-        Ok(Box::new(move |queue| {
-            let (mut queue, no_event) = (queue.queue.raw, ptr::null_mut());
-            // SAFETY: the buffers outlive the step, and CLBlast checks the matrices against their sizes.
-            let enqueue = || match unsafe {
-                function(
-                    order, trans_a, trans_b, m, n, k, alpha, a.0, a.1, a.2, b.0, b.1, b.2, beta,
-                    c.0, c.1, c.2, &mut queue, no_event,
-                )
-            } {
-                0 => Ok(()),
-                code => Err(code),
-            };
-            let shown = || arguments!(order, trans_a, trans_b, m, n, k, alpha, a, b, beta, c);
-            Ok(api::call(name, shown, enqueue)?)
-        }))
+        for (_, argument) in &arguments {
+            match argument {
+                Argument::Choice(choice) => foreign.word(*choice as isize),
+                Argument::Size(size) => foreign.word(size.cast_signed()),
+                Argument::Reals(parts) => foreign.reals(call.dtype.part(), parts),
+                Argument::Array(operand, after) => {
+                    let (raw, byte) = (memory(operand).raw, operand.offset * operand.dtype.size());
+                    // Every offset but that of a place counts the routine's own elements.
+                    let unit = if operand.dtype == Dtype::I64 { size_of::<u32>() } else { call.dtype.size() };
+                    place = place.or((operand.dtype == Dtype::I64).then(|| (ManuallyDrop::new(Owned::memory(raw)), byte)));
+                    let words = [raw.expose_provenance(), byte / unit].map(usize::cast_signed);
+                    words.into_iter().chain(*after).for_each(|word| foreign.word(word));
+                }
+            }
+        }
+        foreign.pointer_to(&[queue.queue.raw.expose_provenance()]);
+        // No event.
+        foreign.word(0);
+        let shown = call.shown(|operand| format!("{:?}+{}", memory(operand), operand.offset));
+        Ok(Prepared { function, shown, foreign, place })
     }
 }

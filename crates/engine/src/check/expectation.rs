@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use etalon_reference::{Array, Expected, Reference};
+use etalon_reference::{Array, Expected, Output, Reference};
 use etalon_results::Method;
 use rayon::prelude::*;
 
@@ -29,6 +29,7 @@ const SUSPECT_GROUPS: usize = 32;
 
 pub(super) struct Expectation<'a> {
     reference: Box<dyn Reference + 'a>,
+    output: &'a Output,
     count: usize,
     cover: Cover,
     /// Earlier comparisons, by the hash of the buffer. Right answers often agree to the bit.
@@ -50,20 +51,24 @@ struct Projection {
 }
 
 impl<'a> Expectation<'a> {
-    pub(super) fn new(reference: Box<dyn Reference + 'a>, shape: &[usize], stream: Stream) -> Self {
-        let count: usize = shape.iter().product();
+    pub(super) fn new(reference: Box<dyn Reference + 'a>, output: &'a Output, stream: Stream) -> Self {
+        let count = output.count();
         let cover = if reference.terms() <= CHEAP_TERMS {
             Cover::Recomputed
-        } else if let Some(projection) = Projection::new(&*reference, shape, stream) {
+        } else if let Some(projection) = Projection::new(&*reference, output, stream) {
             Cover::Projected(projection)
         } else {
             let mut all = vec![Expected::default(); count];
-            let together = TASK.div_ceil(reference.terms());
-            (all.par_chunks_mut(together).enumerate())
-                .for_each(|(chunk, expected)| reference.elements(chunk * together, expected));
+            let together = TASK.div_ceil(reference.terms()).next_multiple_of(output.parts());
+            all.par_chunks_mut(together).enumerate().for_each(|(chunk, expected)| {
+                let first = chunk * together;
+                for some in output.stored(first..first + expected.len()) {
+                    reference.elements(some.start, &mut expected[some.start - first..some.end - first]);
+                }
+            });
             Cover::Kept(all)
         };
-        Expectation { reference, count, cover, seen: Mutex::default() }
+        Expectation { reference, output, count, cover, seen: Mutex::default() }
     }
 
     pub(super) fn method(&self) -> Method {
@@ -86,7 +91,8 @@ impl<'a> Expectation<'a> {
                 .collect(),
             Cover::Projected(projection) => {
                 let values = actual.to_vec();
-                let suspects: Vec<_> = projection.suspects(&values).take(SUSPECT_GROUPS).collect();
+                let is_stored = |group: &Range<usize>| !self.output.stored(group.clone()).is_empty();
+                let suspects: Vec<_> = projection.suspects(&values).filter(is_stored).take(SUSPECT_GROUPS).collect();
                 let picks = (projection.picks.iter())
                     .filter(|(flat, _)| !suspects.iter().any(|group| group.contains(flat)))
                     .map(|&(flat, expected)| Tally::of(flat, &[values[flat]], &[expected]));
@@ -106,8 +112,7 @@ impl<'a> Expectation<'a> {
     fn tally(&self, actual: &Array, flat: Range<usize>) -> Tally {
         let most = flat.len().min(CHUNK);
         let (mut values, mut computed) = (vec![0.0; most], vec![Expected::default(); most]);
-        let chunk = |start: usize| {
-            let len = CHUNK.min(flat.end - start);
+        let chunk = |(start, len): (usize, usize)| {
             actual.read(start, &mut values[..len]);
             let expected = match &self.cover {
                 Cover::Kept(all) => &all[start..][..len],
@@ -118,17 +123,18 @@ impl<'a> Expectation<'a> {
             };
             Tally::of(start, &values[..len], expected)
         };
-        flat.clone().step_by(CHUNK).map(chunk).fold(Tally::default(), Tally::merged)
+        let cut = |some: Range<usize>| some.clone().step_by(CHUNK).map(move |start| (start, CHUNK.min(some.end - start)));
+        self.output.stored(flat).into_iter().flat_map(cut).map(chunk).fold(Tally::default(), Tally::merged)
     }
 }
 
 impl Projection {
     /// None where the full reference is affordable, or a projection would save little.
-    fn new(reference: &dyn Reference, shape: &[usize], stream: Stream) -> Option<Projection> {
-        let (count, row): (usize, usize) = (shape.iter().product(), *shape.last()?);
+    fn new(reference: &dyn Reference, output: &Output, stream: Stream) -> Option<Projection> {
+        let (count, row) = (output.count(), output.shape().last()? * output.parts());
         let terms = count as f64 * reference.terms() as f64;
-        let width = ((terms / PROJECTION_TERMS).ceil() as usize).min(row).min(1024);
-        if terms <= FULL_TERMS || width < 2 || count <= 4 * (EDGE + RANDOM_ELEMENTS) {
+        let width = ((terms / PROJECTION_TERMS).ceil() as usize).next_multiple_of(output.parts()).min(row).min(1024);
+        if terms <= FULL_TERMS || width < 2 * output.parts() || count <= 4 * (EDGE + RANDOM_ELEMENTS) {
             return None;
         }
         // All of a size, so that none drowns another, yet unlikely to let two errors cancel.
@@ -140,6 +146,7 @@ impl Projection {
             (0..RANDOM_ELEMENTS).map(|i| for_picks.below(i, count)).collect();
         picked.extend(ends(row).flat_map(|column| [column, count - row + column]));
         picked.extend(ends(count / row).flat_map(|line| [line * row, line * row + row - 1]));
+        picked.retain(|&flat| !output.stored(flat..flat + 1).is_empty());
         let pick = |flat| {
             let mut expected = [Expected::default()];
             reference.elements(flat, &mut expected);

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use etalon_core::{Flags, Operand};
+use etalon_core::{Dtype, Flags, Operand};
 use etalon_ops::Numerics;
-use etalon_reference::{Run, axes_last, encode, runs, stored, stretches};
+use etalon_reference::{Run, axes_last, encode, in_parts, parts, runs, stored};
 use rayon::prelude::*;
 
 use super::pattern::Pattern;
+use super::triangle;
 use crate::layout::Layout;
 use crate::random::Stream;
 
@@ -23,6 +24,14 @@ pub(crate) enum Inputs {
     Sparse = 2,
     /// Magnitudes from 2^-24 to 2^10.
     Wide = 3,
+    /// 1 and -1, whose squares add up exactly under any scaling.
+    Signs = 4,
+    /// So large that squares overflow.
+    Huge = 5,
+    /// So small that squares underflow.
+    Tiny = 6,
+    /// The largest magnitude is at a few places, anywhere.
+    Ties = 7,
 }
 
 impl Inputs {
@@ -32,7 +41,10 @@ impl Inputs {
             Numerics::Elementwise => &[Inputs::Dense],
             Numerics::Comparison => &[Inputs::Integers, Inputs::Dense],
             Numerics::Transcendental => &[Inputs::Wide, Inputs::Dense],
-            Numerics::Sums { .. } => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
+            Numerics::Sums { .. } | Numerics::Solve => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
+            Numerics::Norm => &[Inputs::Signs, Inputs::Sparse, Inputs::Huge, Inputs::Tiny, Inputs::Dense],
+            Numerics::Search => &[Inputs::Signs, Inputs::Ties, Inputs::Dense],
+            Numerics::Rotation { .. } => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
         }
     }
 }
@@ -44,6 +56,10 @@ impl fmt::Display for Inputs {
             Inputs::Integers => "small-integer",
             Inputs::Sparse => "sparse",
             Inputs::Wide => "wide-range",
+            Inputs::Signs => "unit",
+            Inputs::Huge => "huge",
+            Inputs::Tiny => "tiny",
+            Inputs::Ties => "tied",
         })
     }
 }
@@ -56,66 +72,90 @@ const EXACT_TERMS: usize = 1 << 23;
 
 /// Fills the case's part of `staged`: inputs, and patterns everywhere else.
 pub(crate) fn stage(layout: &Layout, inputs: Inputs, stream: Stream, staged: &mut [u8]) {
-    let summed = match &layout.case.signature().numerics {
-        Numerics::Sums { operand, axes } => Some((*operand, axes)),
-        _ => None,
-    };
-    let terms: Option<usize> = summed
-        .map(|(index, axes)| axes.iter().map(|&axis| layout.operands[index].shape[axis]).product());
-    // Products stay far enough below 2^24 to take a simple alpha and beta exactly.
-    let largest = terms.map_or(2, |terms| ((1 << 20) / terms.max(1)).isqrt().clamp(1, 8)) as u64;
-    for (index, (operand, region)) in layout.operands.iter().zip(&layout.regions).enumerate() {
-        let buffer = &mut staged[region.whole.clone()];
-        let (stream, stored) = (stream.branch(index as u64), stored(operand));
-        let size = operand.dtype.size();
-        if stored.is_contiguous() {
-            Pattern::Padding.fill(operand, &mut buffer[..region.data.start]);
-            Pattern::Padding.fill(operand, &mut buffer[region.data.end..]);
-        } else {
-            Pattern::Padding.fill(operand, buffer);
-        }
+    for (operand, region) in layout.operands.iter().zip(&layout.regions) {
+        let (buffer, size) = (&mut staged[region.whole.clone()], operand.dtype.size());
+        let stream = stream.branch(operand.buffer.0 as u64);
         if !operand.flags.contains(Flags::READ) {
-            for Range { start, end } in stretches(operand) {
+            for Range { start, end } in layout.used(operand) {
                 Pattern::Unwritten.fill(operand, &mut buffer[start * size..end * size]);
             }
-            continue;
+        } else if let Some(matrix) = triangle::to_condition(layout, inputs).filter(|matrix| matrix.buffer == operand.buffer) {
+            triangle::fill(matrix, inputs, stream, buffer);
+        } else {
+            generate(layout, operand, inputs, stream, buffer);
         }
-        let along = summed.zip(terms).filter(|((summed, _), _)| *summed == index);
-        match (inputs, along) {
-            (Inputs::Dense, _) => {
-                fill(&stored, buffer, stream, |bits| signed(bits, 1.0 / f64::from(1 << 20)))
-            }
-            (Inputs::Integers, Some((_, terms))) if terms > EXACT_TERMS => {
-                let kept = |bits: u64| (bits >> 1) % terms as u64 <= EXACT_TERMS as u64;
-                fill(
-                    &stored,
-                    buffer,
-                    stream,
-                    |bits| if kept(bits) { integer(bits, 1) } else { 0.0 },
-                );
-            }
-            (Inputs::Integers, _) => fill(&stored, buffer, stream, |bits| integer(bits, largest)),
-            (Inputs::Sparse, Some(((_, axes), terms))) if terms > FEW_TERMS => {
-                fill(&stored, buffer, stream, |_| 0.0);
-                scatter(&axes_last(operand, axes), terms, buffer, stream);
-            }
-            (Inputs::Sparse, _) => fill(&stored, buffer, stream, |bits| signed(bits, 0.5)),
-            (Inputs::Wide, _) => fill(&stored, buffer, stream, |bits| {
-                let exponent = (bits >> 1 & 0x3FF) % 34;
-                signed(bits, 0.5) * (1u64 << exponent) as f64 / f64::from(1 << 23)
-            }),
+        for Range { start, end } in layout.gaps(operand, buffer.len() / size) {
+            Pattern::Padding.fill(operand, &mut buffer[start * size..end * size]);
         }
     }
 }
 
+fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, buffer: &mut [u8]) {
+    let (numerics, index) = (&layout.case.signature().numerics, operand.buffer.0);
+    let summed = match numerics {
+        Numerics::Sums { operand, axes } => Some((*operand, &axes[..])),
+        Numerics::Norm | Numerics::Search => Some((0, &[0][..])),
+        _ => None,
+    };
+    let length: Option<usize> = summed.map(|(index, axes)| axes.iter().map(|&axis| layout.operands[index].shape[axis]).product());
+    // The size of a complex product is that of four real ones.
+    let terms = length.map(|length| length * parts(operand.dtype).pow(2));
+    // Products stay far enough below 2^24 to take a simple alpha and beta exactly.
+    let largest = terms.map_or(2, |terms| ((1 << 20) / terms.max(1)).isqrt().clamp(1, 8)) as u64;
+    let operand = &in_parts(operand);
+    let stored = &stored(operand);
+    let lines = summed.zip(length).filter(|((summed, _), _)| *summed == index);
+    let lines = lines.map(|((_, axes), length)| (axes_last(operand, axes), length));
+    let dense = |bits| signed(bits, 1.0 / f64::from(1 << 20));
+    // Between the square root of the dtype's range and its end, with room for any sum.
+    let extreme = |bits: u64, sign: i32| {
+        let exponent = (67 + (bits >> 1 & 0x3FF) % 40) as i32 * if operand.dtype == Dtype::F32 { 1 } else { 8 };
+        signed(bits, 0.5) * 2f64.powi(sign * exponent)
+    };
+    if let Numerics::Rotation { scales, weights } = numerics {
+        return fill(stored, buffer, stream, |bits| {
+            let value = match inputs {
+                Inputs::Integers => integer(bits, largest),
+                Inputs::Sparse => signed(bits, 0.5),
+                _ => signed(bits, 1.0 / 256.0),
+            };
+            scales[index] * if index < *weights { value.abs() } else { value }
+        });
+    }
+    match (inputs, lines) {
+        (Inputs::Dense, _) => fill(stored, buffer, stream, dense),
+        (Inputs::Integers | Inputs::Signs, Some(_)) if terms > Some(EXACT_TERMS) => {
+            let kept = |bits: u64| (bits >> 1) % terms.unwrap_or(1) as u64 <= EXACT_TERMS as u64;
+            fill(stored, buffer, stream, |bits| if kept(bits) { integer(bits, 1) } else { 0.0 });
+        }
+        (Inputs::Integers, _) => fill(stored, buffer, stream, |bits| integer(bits, largest)),
+        (Inputs::Ties, Some((lines, length @ 1..))) => {
+            fill(stored, buffer, stream, |bits| integer(bits, 1));
+            scatter(&lines, length, buffer, stream, |bits| 2.0 * integer(bits, 1));
+        }
+        (Inputs::Signs | Inputs::Ties, _) => fill(stored, buffer, stream, |bits| integer(bits, 1)),
+        (Inputs::Sparse, Some((lines, length))) if length > FEW_TERMS => {
+            fill(stored, buffer, stream, |_| 0.0);
+            scatter(&lines, length, buffer, stream, |bits| signed(bits, 0.5));
+        }
+        (Inputs::Sparse, _) => fill(stored, buffer, stream, |bits| signed(bits, 0.5)),
+        (Inputs::Wide, _) => fill(stored, buffer, stream, |bits| {
+            let exponent = (bits >> 1 & 0x3FF) % 34;
+            signed(bits, 0.5) * (1u64 << exponent) as f64 / f64::from(1 << 23)
+        }),
+        (Inputs::Huge, _) => fill(stored, buffer, stream, |bits| extreme(bits, 1)),
+        (Inputs::Tiny, _) => fill(stored, buffer, stream, |bits| extreme(bits, -1)),
+    }
+}
+
 /// A number of either sign, with a magnitude uniform between `least` and 1.
-fn signed(bits: u64, least: f64) -> f64 {
+pub(super) fn signed(bits: u64, least: f64) -> f64 {
     let uniform = (bits >> 11).cast_signed() as f64 / (1u64 << 53) as f64;
     f64::from_bits((least + (1.0 - least) * uniform).to_bits() | bits << 63)
 }
 
 /// An integer of either sign, never zero.
-fn integer(bits: u64, largest: u64) -> f64 {
+pub(super) fn integer(bits: u64, largest: u64) -> f64 {
     f64::from_bits((((((bits >> 32) * largest) >> 32) + 1) as u32 as f64).to_bits() | bits << 63)
 }
 
@@ -147,12 +187,12 @@ fn fill(stored: &Operand, buffer: &mut [u8], stream: Stream, value: impl Fn(u64)
 }
 
 /// Puts a few values at random places in each line of `terms` elements.
-fn scatter(lines: &Operand, terms: usize, buffer: &mut [u8], stream: Stream) {
+fn scatter(lines: &Operand, terms: usize, buffer: &mut [u8], stream: Stream, value: impl Fn(u64) -> f64) {
     let places = stream.branch(0);
     for drawn in 0..lines.count() / terms * SPARSE_TERMS {
         let flat = drawn / SPARSE_TERMS * terms + places.below(drawn, terms);
         for run in runs(lines, flat..flat + 1) {
-            encode(lines.dtype, buffer, run, |_| signed(stream.bits(drawn as u64 + 1), 0.5));
+            encode(lines.dtype, buffer, run, |_| value(stream.bits(drawn as u64 + 1)));
         }
     }
 }
@@ -196,6 +236,19 @@ mod tests {
         let long = &staged("sum/shape=20000000", Inputs::Integers)[0];
         let magnitude: f64 = long.iter().map(|value| value.abs()).sum();
         assert!((8e6..9e6).contains(&magnitude), "{magnitude}");
+    }
+
+    #[test]
+    fn the_unused_triangle_and_a_unit_diagonal_hold_nan() {
+        let a = &staged("trsv/n=3/diag=unit", Inputs::Dense)[0];
+        let is_padding = a.iter().map(|&value| Pattern::behind(value) == Some(Pattern::Padding));
+        assert!(is_padding.eq([1, 0, 0, 1, 1, 0, 1, 1, 1].map(|flag| flag == 1)), "{a:?}");
+    }
+
+    #[test]
+    fn squares_of_huge_and_tiny_inputs_leave_the_dtype() {
+        let squares = |inputs| staged("scnrm2/n=99", inputs)[0].iter().map(|&v| (v as f32).powi(2)).sum::<f32>();
+        assert!(squares(Inputs::Huge).is_infinite() && squares(Inputs::Tiny) < f32::MIN_POSITIVE);
     }
 
     #[test]

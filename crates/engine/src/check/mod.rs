@@ -7,11 +7,14 @@ mod moment;
 mod pattern;
 mod stray;
 mod tally;
+mod triangle;
 
-use etalon_reference::{Array, Math, references};
-use etalon_results::Check;
+use etalon_reference::{Array, Claim, Math, Output, Rotation, Solve, claim};
+use etalon_results::{Check, Method, Subject};
 
+use self::diagnosis::Evidence;
 use self::expectation::Expectation;
+use self::tally::{Tally, fingerprint};
 pub(crate) use self::inputs::{Inputs, stage};
 pub(crate) use self::moment::Moment;
 use crate::layout::Layout;
@@ -27,7 +30,14 @@ pub(crate) struct Judge<'a> {
     inputs: Inputs,
     math: Math,
     staged: Vec<&'a [u8]>,
-    expectations: Vec<Expectation<'a>>,
+    test: Test<'a>,
+}
+
+enum Test<'a> {
+    /// One for each output.
+    Elements(Vec<Expectation<'a>>),
+    Residual(Solve, Stream),
+    Identities(Rotation<'a>),
 }
 
 /// What a judge found.
@@ -48,12 +58,17 @@ impl<'a> Judge<'a> {
         stream: Stream,
     ) -> Judge<'a> {
         let staged = layout.buffers(staged);
-        let references = references(&layout.step(), layout.case.signature().timed, math, &staged)
-            .expect("a reference, and the memory for it");
-        let expectations = (references.into_iter().zip(layout.outputs()))
-            .map(|(reference, output)| Expectation::new(reference, &output.shape, stream))
-            .collect();
-        Judge { layout, inputs, math, staged, expectations }
+        let claim = claim(&layout.step(), layout.case.signature().timed, math, &staged);
+        let test = match claim.expect("a reference, and the memory for it") {
+            Claim::Elements(references) => Test::Elements(
+                (references.into_iter().zip(&layout.outputs))
+                    .map(|(reference, output)| Expectation::new(reference, output, stream))
+                    .collect(),
+            ),
+            Claim::Residual(solve) => Test::Residual(solve, stream),
+            Claim::Identities(rotation) => Test::Identities(rotation),
+        };
+        Judge { layout, inputs, math, staged, test }
     }
 
     pub(crate) fn math(&self) -> Math {
@@ -75,34 +90,62 @@ impl<'a> Judge<'a> {
     pub(crate) fn stray(&self, side: &[u8]) -> Option<String> {
         let buffers = self.staged.iter().zip(self.layout.buffers(side));
         (self.layout.operands.iter().zip(buffers))
-            .find_map(|(operand, (before, after))| stray::find(operand, before, after))
+            .find_map(|(operand, (before, after))| stray::find(self.layout, operand, before, after))
     }
 
     /// `earlier` are the fingerprints of the backend's outputs for other inputs.
     pub(crate) fn verdict(&self, side: &[u8], earlier: &[u64]) -> Verdict {
         let returned = self.layout.buffers(side);
-        let verdicts =
-            self.layout.outputs().zip(&self.expectations).map(|(output, expectation)| {
-                let actual = Array::new(output, &returned);
-                let tally = expectation.compare(&actual);
-                let evidence = diagnosis::Evidence {
-                    before: Array::new(output, &self.staged),
-                    after: actual,
-                    inputs: self.inputs,
-                    method: expectation.method(),
-                    seen_before: earlier.contains(&tally.fingerprint),
-                };
-                Verdict {
-                    fault: diagnosis::explain(&tally, &evidence),
-                    check: tally.check(expectation.method(), self.inputs, &output.shape),
-                    fingerprint: tally.fingerprint,
-                }
-            });
-        let mut verdict =
-            verdicts.min_by_key(|verdict| verdict.fault.is_none()).expect("an output");
+        let mut verdict = match &self.test {
+            Test::Elements(expectations) => (self.layout.outputs.iter().zip(expectations))
+                .map(|(output, expectation)| self.by_elements(output, expectation, &returned, earlier))
+                .min_by_key(|verdict| verdict.fault.is_none())
+                .expect("an output"),
+            Test::Residual(solve, stream) => self.by_residual(solve, *stream, &returned, earlier),
+            Test::Identities(rotation) => self.by_identities(rotation, &returned),
+        };
         let faults: Vec<String> = self.stray(side).into_iter().chain(verdict.fault).collect();
         verdict.fault = (!faults.is_empty()).then(|| faults.join("; "));
         verdict
+    }
+
+    fn evidence<'e>(&'e self, output: &'e Output, method: Method, returned: &[&'e [u8]], seen_before: bool) -> Evidence<'e> {
+        let buffer = output.operand.buffer.0;
+        Evidence { output, before: self.staged[buffer], after: returned[buffer], inputs: self.inputs, method, seen_before }
+    }
+
+    fn by_elements(&self, output: &Output, expectation: &Expectation, returned: &[&[u8]], earlier: &[u64]) -> Verdict {
+        let (tally, method) = (output.with_values(returned, |actual| expectation.compare(actual)), expectation.method());
+        Verdict {
+            fault: diagnosis::explain(&tally, &self.evidence(output, method, returned, earlier.contains(&tally.fingerprint))),
+            check: tally.check(method, self.inputs, &output.shape(), output.parts()),
+            fingerprint: tally.fingerprint,
+        }
+    }
+
+    fn by_residual(&self, solve: &Solve, stream: Stream, returned: &[&[u8]], earlier: &[u64]) -> Verdict {
+        let output = &self.layout.outputs[0];
+        let solution = Array::new(&output.operand, returned).to_vec();
+        let expectation = Expectation::new(solve.right_hand_side(returned).expect("the memory for it"), output, stream);
+        let (tally, method) = (expectation.compare(&Array::new(&output.operand, &self.staged)), expectation.method());
+        let fingerprint = fingerprint(&solution);
+        let fault = match solution.iter().position(|value| !value.is_finite()) {
+            Some(flat) => Some(diagnosis::explain_wild(flat, solution[flat], output)),
+            None => diagnosis::explain_residual(&tally, &self.evidence(output, method, returned, earlier.contains(&fingerprint))),
+        };
+        let check = tally.check(method, self.inputs, &output.shape(), output.parts());
+        Verdict { fault, check: Check { of: Subject::Residual, ..check }, fingerprint }
+    }
+
+    fn by_identities(&self, rotation: &Rotation, returned: &[&[u8]]) -> Verdict {
+        let all = rotation.identities(returned);
+        let (found, expected): (Vec<_>, Vec<_>) = all.iter().map(|one| (one.found, one.expected)).unzip();
+        let tally = Tally::of(0, &found, &expected);
+        Verdict {
+            fault: tally.first.map(|miss| diagnosis::explain_identity(all[miss.flat], self.layout.case.dtype())),
+            check: Check { of: Subject::Identities, ..tally.check(Method::Full, self.inputs, &[all.len()], 1) },
+            fingerprint: tally.fingerprint,
+        }
     }
 }
 
@@ -116,7 +159,7 @@ fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
 }
 
 /// An element as messages name it: `C[16,18]`.
-fn element_name(operand: &etalon_core::Operand, flat: usize) -> String {
-    let index: Vec<_> = unravel(flat, &operand.shape).iter().map(usize::to_string).collect();
+fn element_name(operand: &etalon_core::Operand, shape: &[usize], flat: usize) -> String {
+    let index: Vec<_> = unravel(flat, shape).iter().map(usize::to_string).collect();
     format!("{}[{}]", operand.name.to_uppercase(), index.join(","))
 }

@@ -11,7 +11,7 @@ use etalon_core::{Dtype, Operand};
 pub(super) enum Pattern {
     /// In an output, before the call.
     Unwritten,
-    /// In guard bands and between rows.
+    /// In guard bands, between rows, and in what a triangle or a band leaves unused.
     Padding,
 }
 
@@ -27,7 +27,7 @@ impl Pattern {
     pub(super) fn fill(self, operand: &Operand, bytes: &mut [u8]) {
         // The low byte differs between buffers, so that copying past the end of two shows too.
         let payload = self.payload() | (operand.buffer.0 as u32 & 0x7F);
-        match operand.dtype {
+        match operand.dtype.part() {
             Dtype::F32 => cast_slice_mut(bytes).fill(0x7F80_0000 | payload),
             // Placed where a conversion from f32 would put it.
             Dtype::F64 => cast_slice_mut(bytes).fill(0x7FF << 52 | u64::from(payload) << 29),

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use etalon_core::{Flags, Operand};
-use etalon_reference::{runs, stretches};
+use etalon_reference::runs;
 
 use super::{NOT_RETURNED, element_name};
+use crate::layout::Layout;
 
 /// Says what changed in an operand's buffer that should not have.
-pub(super) fn find(operand: &Operand, before: &[u8], after: &[u8]) -> Option<String> {
+pub(super) fn find(layout: &Layout, operand: &Operand, before: &[u8], after: &[u8]) -> Option<String> {
     let size = operand.dtype.size();
     let changed_in = |elements: Range<usize>| {
         let bytes = elements.start * size..elements.end * size;
@@ -20,7 +21,7 @@ pub(super) fn find(operand: &Operand, before: &[u8], after: &[u8]) -> Option<Str
     };
     let end = before.len() / size;
     let changed = match operand.flags.contains(Flags::WRITE) {
-        true => gaps(operand, end).find_map(changed_in),
+        true => layout.gaps(operand, end).find_map(changed_in),
         false => changed_in(0..end),
     }?;
 
@@ -36,17 +37,14 @@ pub(super) fn find(operand: &Operand, before: &[u8], after: &[u8]) -> Option<Str
             span.len()
         )
     } else if let Some(flat) = flat_index(operand, changed) {
-        format!("the read-only input {} was changed", element_name(operand, flat))
+        let element = element_name(operand, &operand.shape, flat);
+        match layout.used(operand).any(|stretch| stretch.contains(&changed)) {
+            true => format!("the read-only input {element} was changed"),
+            false => format!("a write to {element}, which is outside the triangle or band that is in use"),
+        }
     } else {
         format!("a write into the padding of {name}, at element {}", changed - span.start)
     })
-}
-
-/// The stretches of a buffer of `end` elements that lie outside an operand.
-fn gaps(operand: &Operand, end: usize) -> impl Iterator<Item = Range<usize>> {
-    stretches(operand)
-        .chain(std::iter::once(end..end))
-        .scan(0, |covered, piece| Some(std::mem::replace(covered, piece.end)..piece.start))
 }
 
 /// Which of the operand's elements is at this position of its buffer.

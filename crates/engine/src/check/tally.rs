@@ -1,7 +1,7 @@
 //! What a comparison of many elements adds up to.
 
 use etalon_reference::Expected;
-use etalon_results::{Check, ErrorStats, Method};
+use etalon_results::{Check, ErrorStats, Method, Subject};
 
 use super::{Inputs, unravel};
 
@@ -35,11 +35,11 @@ impl Errors {
         Errors { sum: self.sum + other.sum, squares: self.squares + other.squares, ..worse }
     }
 
-    fn stats(self, count: usize, shape: &[usize]) -> ErrorStats {
+    fn stats(self, count: usize, shape: &[usize], parts: usize) -> ErrorStats {
         let (mean, mean_square) =
             (self.sum / count.max(1) as f64, self.squares / count.max(1) as f64);
         let sd = (mean_square - mean * mean).max(0.0).sqrt();
-        ErrorStats { mean, sd, max: self.max, worst_index: unravel(self.worst, shape) }
+        ErrorStats { mean, sd, max: self.max, worst_index: unravel(self.worst / parts, shape) }
     }
 }
 
@@ -112,14 +112,15 @@ impl Tally {
         }
     }
 
-    pub(super) fn check(&self, method: Method, inputs: Inputs, shape: &[usize]) -> Check {
+    pub(super) fn check(&self, method: Method, inputs: Inputs, shape: &[usize], parts: usize) -> Check {
         let finite = self.compared - self.wild;
         Check {
             method,
+            of: Subject::Outputs,
             inputs: inputs.to_string(),
             elements: self.compared,
-            absolute: self.absolute.stats(finite, shape),
-            relative: self.relative.stats(finite, shape),
+            absolute: self.absolute.stats(finite, shape, parts),
+            relative: self.relative.stats(finite, shape, parts),
         }
     }
 }
@@ -134,7 +135,7 @@ mod tests {
         let tally =
             Tally::of(0, &[1.0, f64::NAN], &expected).merged(Tally::of(2, &[3.0, 0.5], &expected));
         assert_eq!((tally.wrong, tally.first.unwrap().flat, tally.last_wrong), (2, 1, 2));
-        let check = tally.check(Method::Full, Inputs::Dense, &[2, 2]);
+        let check = tally.check(Method::Full, Inputs::Dense, &[2, 2], 1);
         assert_eq!((check.absolute.mean, check.absolute.max), (2.5 / 3.0, 2.0));
         assert_eq!((check.relative.max, check.relative.worst_index), (0.5, vec![1, 0]));
     }

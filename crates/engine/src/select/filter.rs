@@ -61,7 +61,7 @@ fn by_parameters(pattern: &str, draft: &Draft, given: &[Entry], axes: &[Axis]) -
     let entry = |draft: &Draft| Entry::new(None, draft, pattern);
     let id = |draft: Draft| draft.finish().ok().map(|case| case.id().to_owned());
     let own_id = id(draft.clone());
-    if own_id.is_some() {
+    if own_id.is_some() && !draft.is_open() {
         let named = matching(given, |entry| entry.id() == own_id);
         return if named.is_empty() { vec![entry(draft)] } else { named };
     }

@@ -128,8 +128,9 @@ impl Selection {
 
 /// The case of a draft or, with a seed, the conformance cases of one that lacks a size.
 fn complete(draft: Draft, seed: Option<u64>) -> Result<Vec<Case>, etalon_ops::Error> {
-    match (draft.clone().finish(), seed) {
-        (Err(etalon_ops::Error::Missing { op, .. }), Some(seed)) => {
+    match seed.filter(|_| draft.is_open()) {
+        Some(seed) => {
+            let op = draft.op().name;
             let (stream, mut drawn) = (Stream(seed).branch(draft.op().hash().cast_unsigned()), 0..);
             let cases =
                 draft.conformance(&mut |limit| stream.below(drawn.next().expect("endless"), limit));
@@ -140,7 +141,7 @@ fn complete(draft: Draft, seed: Option<u64>) -> Result<Vec<Case>, etalon_ops::Er
             };
             if cases.is_empty() { Err(none()) } else { Ok(cases) }
         }
-        (finished, _) => Ok(vec![finished?]),
+        None => Ok(vec![draft.finish()?]),
     }
 }
 

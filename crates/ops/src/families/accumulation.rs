@@ -12,7 +12,7 @@ pub(super) static SUM: Op = Op {
     name: "sum",
     synonyms: &["reduce_sum"],
     groups: &[Group::Accumulation],
-    level: None,
+    blas: None,
     about: "z = the sum of x along `axes`; z keeps those axes, with size 1",
     params: &[
         REAL_DTYPE,

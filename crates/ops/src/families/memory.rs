@@ -14,7 +14,7 @@ pub(super) static LINEAR_VIEW: Op = Op {
     name: "linear_view",
     synonyms: &[],
     groups: &[Group::Memory],
-    level: None,
+    blas: None,
     about: "allocates x, writes its last element by its flat index, and frees it",
     params: &[REAL_DTYPE, SHAPE],
     shorthands: &[],

@@ -13,7 +13,53 @@ use crate::{Error, Fallback, Kind, Op, Param, suggestion};
 
 /// Every op.
 pub static OPS: &[&Op] = &[
+    &blas::SWAP,
+    &blas::SCAL,
+    &blas::SCAL_REAL,
+    &blas::COPY,
+    &blas::AXPY,
+    &blas::DOT,
+    &blas::DOTC,
+    &blas::ROT,
+    &blas::ROTG,
+    &blas::ROTM,
+    &blas::ROTMG,
+    &blas::NRM2,
+    &blas::ASUM,
+    &blas::IAMAX,
+    &blas::GEMV,
+    &blas::GBMV,
+    &blas::SYMV,
+    &blas::SBMV,
+    &blas::SPMV,
+    &blas::HEMV,
+    &blas::HBMV,
+    &blas::HPMV,
+    &blas::TRMV,
+    &blas::TBMV,
+    &blas::TPMV,
+    &blas::TRSV,
+    &blas::TBSV,
+    &blas::TPSV,
+    &blas::GER,
+    &blas::GERC,
+    &blas::SYR,
+    &blas::SPR,
+    &blas::SYR2,
+    &blas::SPR2,
+    &blas::HER,
+    &blas::HPR,
+    &blas::HER2,
+    &blas::HPR2,
     &blas::GEMM,
+    &blas::SYMM,
+    &blas::HEMM,
+    &blas::SYRK,
+    &blas::HERK,
+    &blas::SYR2K,
+    &blas::HER2K,
+    &blas::TRMM,
+    &blas::TRSM,
     &transform::SIGMOID,
     &pairwise::ADD,
     &pairwise::LESS,
@@ -34,9 +80,15 @@ pub fn find(text: &str) -> Result<&'static Op, Error> {
             || hash == Some(op.hash())
             || op.dtype_of(&name).is_some()
     };
-    OPS.iter().copied().find(is_it).ok_or_else(|| Error::UnknownOp {
+    let named = OPS.iter().copied().find(|op| op.name == name);
+    if let Some(op) = named.or_else(|| OPS.iter().copied().find(is_it)) {
+        return Ok(op);
+    }
+    let routines = OPS.iter().filter(|op| op.level().is_some());
+    let typed: Vec<_> = routines.flat_map(|op| op.dtypes().iter().map(|&dtype| op.routine(dtype))).collect();
+    Err(Error::UnknownOp {
         name: text.trim().to_owned(),
-        hint: suggestion(&name, OPS.iter().flat_map(|op| names(op))),
+        hint: suggestion(&name, OPS.iter().flat_map(|op| names(op)).chain(typed.iter().map(String::as_str))),
     })
 }
 
@@ -65,7 +117,8 @@ mod tests {
         let mut seen = HashSet::new();
         for op in OPS {
             let hashes = [op.hash().to_string()];
-            let names = op.synonyms.iter().copied().chain([op.name, &hashes[0]]);
+            let typed: Vec<_> = op.dtypes().iter().map(|&dtype| op.routine(dtype)).collect();
+            let names = op.synonyms.iter().copied().chain([op.name, &hashes[0]]).chain(typed.iter().map(String::as_str));
             for name in names {
                 assert!(seen.insert(name.to_owned()), "{name} is taken");
                 assert_eq!(find(name).unwrap().name, op.name);

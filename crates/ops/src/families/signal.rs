@@ -11,7 +11,7 @@ pub(super) static CONVOLVE: Op = Op {
     name: "convolve",
     synonyms: &[],
     groups: &[Group::Custom],
-    level: None,
+    blas: None,
     about: "z[j] = the sum over i of x[i] * y[j - i]: the full convolution, m + n - 1 long",
     params: &[
         REAL_DTYPE,

@@ -11,7 +11,7 @@ pub(super) static SIGMOID: Op = Op {
     name: "sigmoid",
     synonyms: &["logistic"],
     groups: &[Group::Transform],
-    level: None,
+    blas: None,
     about: "z = 1 / (1 + exp(-x))",
     params: &[REAL_DTYPE, SHAPE, IN_PLACE, OFFSET_X, OFFSET_Z],
     shorthands: &[],

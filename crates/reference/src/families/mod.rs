@@ -10,9 +10,11 @@ mod transform;
 use etalon_core::{Result, Step};
 use etalon_ops::Timed;
 
+pub use self::blas::{Identity, Rotation, Solve};
 use crate::{Expected, Math};
 
-/// What one output of a step must hold.
+/// What one [`Output`](crate::Output) of a step must hold. Each part of a complex number counts as
+/// an element.
 pub trait Reference: Sync {
     /// The elements from flat, row-major index `start` on.
     fn elements(&self, start: usize, expected: &mut [Expected]);
@@ -24,22 +26,30 @@ pub trait Reference: Sync {
 
     /// Cuts each row (the last axis) into groups of `weights.len()` elements, the last of which may
     /// be short, and gives each group's weighted sum, at about the cost of one element a group.
-    /// The weights are integers from 1 to 1023, and at most 1024. None if the op has no such way.
+    /// The weights are integers from 1 to 1023, and at most 1024: an even number, in a complex dtype. None if the op has no such way.
     fn project(&self, _weights: &[f64]) -> Option<Vec<Expected>> {
         None
     }
 }
 
-/// A reference for each written operand of a step, in order. `buffers`, indexed by buffer id, hold
-/// the operands as they are before the call.
-pub fn references<'a>(
+/// How the outputs of a step are judged.
+pub enum Claim<'a> {
+    /// By a reference for each, in order.
+    Elements(Vec<Box<dyn Reference + 'a>>),
+    /// By whether the one output, put back into the equations, gives what it held before.
+    Residual(Solve),
+    /// By equations among them.
+    Identities(Rotation<'a>),
+}
+
+/// What a step must do. `buffers`, indexed by buffer id, hold the operands as they are before the call.
+pub fn claim<'a>(
     step: &Step,
     timed: Timed,
     math: Math,
     buffers: &[&'a [u8]],
-) -> Result<Vec<Box<dyn Reference + 'a>>> {
+) -> Result<Claim<'a>> {
     let only: Box<dyn Reference> = match step.op() {
-        "gemm" => Box::new(blas::Product::new(step, math, buffers)?),
         "sigmoid" => Box::new(transform::Mapped::new(step, buffers, transform::sigmoid)?),
         "add" => Box::new(pairwise::Paired::new(step, buffers, pairwise::add)?),
         "less" => Box::new(pairwise::Paired::new(step, buffers, pairwise::less)?),
@@ -47,42 +57,32 @@ pub fn references<'a>(
         "mean" => Box::new(accumulation::Total::mean(step, buffers)?),
         "convolve" => Box::new(signal::Convolution::new(step, math, buffers)?),
         "linear_view" | "put_scalar" => Box::new(memory::Stored::new(step, timed, buffers)?),
-        _ => return Err(step.unsupported()),
+        _ => return blas::claim(step, math, buffers),
     };
-    Ok(vec![only])
+    Ok(Claim::Elements(vec![only]))
 }
 
 #[cfg(test)]
 pub(crate) mod testing {
-    use etalon_core::{BufferId, Operand};
+    use etalon_core::BufferId;
     use etalon_ops::Case;
 
     use super::*;
 
-    /// Hands `check` the reference of an f32 case whose buffers hold `data`.
-    pub(crate) fn with<R>(
-        id: &str,
-        data: &[&[f32]],
-        check: impl Fn(&dyn Reference, usize) -> R,
-    ) -> R {
+    /// The step of a case whose operands each start a buffer.
+    pub(crate) fn step(id: &str) -> Step {
         let case: Case = id.parse().unwrap();
         let signature = case.signature().clone();
-        let operands = signature.tensors.into_iter().enumerate().map(|(index, tensor)| Operand {
-            name: tensor.name.to_owned(),
-            buffer: BufferId(index),
-            dtype: tensor.dtype,
-            flags: tensor.flags,
-            shape: tensor.shape,
-            strides: tensor.strides,
-            offset: 0,
-        });
-        let step = Step::new(case.op().name, signature.attributes, operands.collect());
-        let output = step.operands().iter().rfind(|o| o.flags.contains(etalon_core::Flags::WRITE));
+        let operands = signature.tensors.iter().enumerate().map(|(index, tensor)| tensor.placed(BufferId(index), 0));
+        Step::new(case.op().name, signature.attributes, operands.collect())
+    }
+
+    /// Hands `check` the first reference of an f32 or c32 case whose buffers hold `data`.
+    pub(crate) fn with<R>(id: &str, data: &[&[f32]], check: impl Fn(&dyn Reference, usize) -> R) -> R {
+        let (step, timed) = (step(id), id.parse::<Case>().unwrap().signature().timed);
         let buffers: Vec<&[u8]> = data.iter().map(|data| bytemuck::cast_slice(data)).collect();
-        check(
-            &*references(&step, signature.timed, Math::Strict, &buffers).unwrap()[0],
-            output.unwrap().count(),
-        )
+        let Ok(Claim::Elements(all)) = claim(&step, timed, Math::Strict, &buffers) else { panic!("{id}") };
+        check(&*all[0], crate::Output::all(&step)[0].count())
     }
 
     pub(crate) fn expected(id: &str, data: &[&[f32]]) -> Vec<Expected> {
@@ -99,10 +99,10 @@ pub(crate) mod testing {
 
     /// Checks a projection against the weighted sums of the elements and of their bounds.
     pub(crate) fn assert_projects(id: &str, data: &[&[f32]], row: usize) {
-        let weights = [3.0, 700.0, 11.0];
+        let weights = [3.0, 700.0, 11.0, 520.0];
         let projected = with(id, data, |reference, _| reference.project(&weights).unwrap());
         let elements = expected(id, data);
-        let groups: Vec<_> = elements.chunks(row).flat_map(|row| row.chunks(3)).collect();
+        let groups: Vec<_> = elements.chunks(row).flat_map(|row| row.chunks(weights.len())).collect();
         assert_eq!(projected.len(), groups.len());
         for (found, group) in projected.iter().zip(groups) {
             let weighted = |part: fn(&Expected) -> f64| -> f64 {

@@ -39,7 +39,7 @@ impl Convolution {
         let (value, magnitude) = dot(self.dtype, long, &kernel[overlap.clone()], &sizes[overlap]);
         let terms = self.nonzero.min(long.len());
         let bound = if self.exact { 0.0 } else { self.math.bound(self.dtype, terms, magnitude) };
-        (Expected { value, bound }, magnitude)
+        (Expected { value: value.re, bound }, magnitude)
     }
 }
 

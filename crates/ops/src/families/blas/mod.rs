@@ -1,0 +1,27 @@
+//! Routines of BLAS.
+//!
+//! A step has the routine's arrays as operands, as they are stored, and its choices and scalars as
+//! attributes. Band and packed routines have their sizes as attributes too. There are three readers:
+//!
+//! - [`Routine`] turns any step into one of a few problems over [`View`]s, for backends that compute.
+//! - [`Call`] turns any step into BLAS's own arguments, for backends that call a library.
+//! - [`Gemm`] reads only a real `gemm`.
+
+mod awkward;
+mod call;
+mod form;
+mod gemm;
+mod operands;
+mod routine;
+mod table;
+mod view;
+
+pub use call::{Argument, Call, Choice};
+pub(crate) use form::{Form, typed_name};
+pub use gemm::Gemm;
+pub use routine::{Change, Measure, Product, Routine, Term, Triangular, structured};
+pub(super) use table::*;
+pub use view::{Element, Structure, View};
+
+/// An alpha or a beta. In a real routine, its imaginary part is zero.
+pub type Scalar = num_complex::Complex64;

@@ -1,0 +1,312 @@
+//! The shape rule of every routine: its operands, attributes and cost.
+
+use etalon_core::{Dtype, Flags, Value};
+
+use super::Scalar;
+use super::form::{Family, Form, Matrix, Storage};
+use crate::args::Args;
+use crate::param::Arg;
+use crate::signature::stride;
+use crate::{Error, Kind, Numerics, Op, Rate, Signature, Tensor};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Extent {
+    /// With an increment.
+    Vector(usize),
+    /// With a leading dimension.
+    Matrix([usize; 2]),
+    /// With neither.
+    Array(Dtype, usize),
+}
+
+impl Extent {
+    /// The least leading dimension of a matrix.
+    pub(super) fn tight(self, args: &Args) -> Option<usize> {
+        let Extent::Matrix([rows, columns]) = self else { return None };
+        Some(if args.word("order") == "row" { columns } else { rows }.max(1))
+    }
+}
+
+/// The operands of a case, in the order of the routine's arguments.
+pub(super) fn extents(form: Form, args: &Args) -> Vec<(&'static str, Extent)> {
+    let size = |name| args.size(if args.has(name) { name } else { "n" });
+    let is = |name, word| args.has(name) && args.word(name) == word;
+    let flipped = |trans, [rows, columns]: [usize; 2]| {
+        if args.has(trans) && !is(trans, "n") { [columns, rows] } else { [rows, columns] }
+    };
+    let matrix = |trans, sizes: [&'static str; 2]| Extent::Matrix(flipped(trans, sizes.map(size)));
+    let dtype = args.dtype();
+    let level_2 = || match form.storage() {
+        Storage::Full => matrix("", ["m", "n"]),
+        Storage::Packed => Extent::Array(dtype, size("n").saturating_mul(size("n").saturating_add(1)) / 2),
+        Storage::Band => {
+            let beside = if form.has("k") { size("k") } else { size("kl").saturating_add(size("ku")) };
+            let width = beside.saturating_add(1);
+            Extent::Matrix(if is("order", "row") { [size("m"), width] } else { [width, size("n")] })
+        }
+    };
+    let extent = |name: &str| {
+        Some(match (form.family, name) {
+            (Family::Measure, "result") if form.name == "iamax" => Extent::Array(Dtype::I64, 1),
+            (Family::Measure, "result") | (Family::Rotg, "c") => Extent::Array(dtype.part(), 1),
+            (Family::Rotmg, "param") => Extent::Array(dtype, 5),
+            (Family::Rotg | Family::Rotmg, _) | (_, "result") => Extent::Array(dtype, 1),
+            (Family::MatrixVector, "x") => Extent::Vector(flipped("trans", ["m", "n"].map(size))[1]),
+            (Family::MatrixVector, "y") => Extent::Vector(flipped("trans", ["m", "n"].map(size))[0]),
+            (Family::Update, "x") => Extent::Vector(size("m")),
+            (_, "x" | "y") => Extent::Vector(size("n")),
+            (Family::Gemm, "a") => matrix("trans_a", ["m", "k"]),
+            (Family::Gemm, "b") => matrix("trans_b", ["k", "n"]),
+            (Family::RankK, "a" | "b") => matrix("trans", ["n", "k"]),
+            (Family::Symm | Family::TriangleMatrix, "a") => {
+                matrix("", [if is("side", "left") { "m" } else { "n" }; 2])
+            }
+            (_, "a") => level_2(),
+            (_, "b" | "c") if form.level() == 3 => matrix("", ["m", "n"]),
+            _ => return None,
+        })
+    };
+    form.arguments.iter().filter_map(|&name| Some((name, extent(name)?))).collect()
+}
+
+fn flags(form: Form, args: &Args, name: &str) -> Flags {
+    let (read, write, both) = (Flags::READ, Flags::WRITE, Flags::READ | Flags::WRITE);
+    let is_empty = || args.size("n") == 0 || (form.has("m") && args.size("m") == 0);
+    match (form.family, form.name, name) {
+        (_, _, "result" | "param") | (_, "rotg", "c" | "s") | (_, "copy", "y") => write,
+        (_, "copy" | "axpy", "x") | (_, _, "y1") => read,
+        (_, "rotg", "b") if args.dtype().is_complex() => read,
+        (Family::MatrixVector, _, "y") if is_empty() => both,
+        (Family::MatrixVector, _, "y") | (_, _, "c") => {
+            if args.complex("beta") == Scalar::ZERO { write } else { both }
+        }
+        (Family::Vectors | Family::Rotg | Family::Rotmg, ..)
+        | (Family::TriangleVector, _, "x")
+        | (Family::Update, _, "a")
+        | (Family::TriangleMatrix, _, "b") => both,
+        _ => read,
+    }
+}
+
+fn tensor(form: Form, args: &mut Args, name: &'static str, extent: Extent) -> Result<Tensor, Error> {
+    let (op, flags) = (form.name, flags(form, args, name));
+    let dense = |dtype, shape: &[usize]| Tensor::dense(name, dtype, flags, shape);
+    match extent {
+        Extent::Array(dtype, len) => Ok(dense(dtype, &[len])),
+        Extent::Vector(len) => {
+            let increment = args.increment(&format!("inc{name}"));
+            if increment < 0 && form.level() == 1 && !form.has("y") {
+                let why = format!("{op} takes only a positive incx, but incx is {increment}");
+                return Err(Error::Inconsistent(why));
+            }
+            Ok(Tensor { strides: vec![increment], ..dense(args.dtype(), &[len]) })
+        }
+        Extent::Matrix([rows, columns]) => {
+            let (tight, key) = (extent.tight(args).expect("a matrix"), format!("ld{name}"));
+            let ld = if args.differs(&key, &Arg::Size(tight)) { args.size(&key) } else { tight };
+            let row_major = args.word("order") == "row";
+            if ld < tight {
+                let (order, name) = (if row_major { "row" } else { "column" }, name.to_uppercase());
+                let what = match form.storage() {
+                    Storage::Band => format!("a band of {tight} diagonals"),
+                    _ => format!("a {order}-major {rows}x{columns} {name}"),
+                };
+                let why = format!("{op} needs {key} >= {tight} for {what}, but {key} is {ld}");
+                return Err(Error::Inconsistent(why));
+            }
+            let strides = if row_major { vec![stride(ld), 1] } else { vec![1, stride(ld)] };
+            Ok(Tensor { strides, ..dense(args.dtype(), &[rows, columns]) })
+        }
+    }
+}
+
+pub(super) fn signature(op: &Op, form: Form, args: &mut Args) -> Result<Signature, Error> {
+    let mut attributes = Vec::new();
+    for param in op.params.iter().filter(|param| !param.name.starts_with("scale_")) {
+        let name = param.name;
+        let value = match param.kind {
+            Kind::Word(_) => Value::Text(args.word(name).to_owned()),
+            Kind::Complex | Kind::Scalar => {
+                let (Scalar { re, im }, dtype) = (args.complex(name), args.dtype());
+                match matches!(param.kind, Kind::Complex) && dtype.is_complex() {
+                    true => Value::Reals(vec![re, im]),
+                    false if im == 0.0 => Value::Reals(vec![re]),
+                    false => {
+                        let why = format!("{name} is complex, but dtype is {dtype}");
+                        return Err(Error::Inconsistent(why));
+                    }
+                }
+            }
+            Kind::Size if form.has(name) && form.storage() != Storage::Full => {
+                Value::Ints(vec![stride(args.size(name)) as i64])
+            }
+            _ => continue,
+        };
+        attributes.push((name.to_owned(), value));
+    }
+    let tensors = extents(form, args).into_iter().map(|(name, extent)| tensor(form, args, name, extent));
+    let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
+    let numerics = numerics(form, args, &tensors)?;
+    let mut signature = Signature { attributes, ..Signature::new(tensors, flops(form, args), numerics) };
+    if form.level() == 3 {
+        signature.cost.rate = Rate::Flops;
+    }
+    if form.level() == 2 {
+        // Only the elements that are used count.
+        let a = signature.tensors.iter().find(|tensor| tensor.name == "a").expect("a matrix");
+        let used = stored_elements(form, args) * a.dtype.size() as f64;
+        signature.cost.bytes += (used - a.bytes()) * a.passes();
+    }
+    // f32 has room for 60 doublings or halvings.
+    let calls = (60.0 / doublings(form, args)).max(1.0) as u64;
+    signature.calls_between_restores = signature.calls_between_restores.min(calls);
+    Ok(signature)
+}
+
+fn numerics(form: Form, args: &Args, tensors: &[Tensor]) -> Result<Numerics, Error> {
+    let sums = |name, axis: bool| Numerics::Sums {
+        operand: tensors.iter().position(|tensor| tensor.name == name).expect("an operand"),
+        axes: vec![axis.into()],
+    };
+    Ok(match (form.family, form.name) {
+        _ if form.solves() => Numerics::Solve,
+        (Family::Vectors | Family::Update, _) => Numerics::Elementwise,
+        (_, "nrm2") => Numerics::Norm,
+        (_, "iamax") => Numerics::Search,
+        (Family::Rotg | Family::Rotmg, _) => {
+            let scale = |tensor: &Tensor| {
+                let name = format!("scale_{}", tensor.name);
+                if args.has(&name) { args.scalar(&name) } else { 1.0 }
+            };
+            let scales: Vec<f64> = tensors.iter().map(scale).collect();
+            let weights = if form.family == Family::Rotmg { 2 } else { 0 };
+            if scales[..weights].iter().any(|&scale| scale < 0.0) {
+                return Err(Error::Inconsistent("rotmg's d1 and d2 cannot be negative".to_owned()));
+            }
+            Numerics::Rotation { scales, weights }
+        }
+        (Family::Gemm, _) => sums("a", args.word("trans_a") == "n"),
+        (Family::RankK, _) => sums("a", args.word("trans") == "n"),
+        (Family::Symm | Family::TriangleMatrix, _) => sums("b", args.word("side") == "right"),
+        _ => sums("x", false),
+    })
+}
+
+fn size_or(args: &Args, name: &str, otherwise: &str) -> f64 {
+    args.size(if args.has(name) { name } else { otherwise }) as f64
+}
+
+/// The elements of a level 2 matrix that lie in its stored triangle and band.
+fn stored_elements(form: Form, args: &Args) -> f64 {
+    let (m, n) = (size_or(args, "m", "n"), args.size("n") as f64);
+    let [below, above] = match form.matrix() {
+        Matrix::General => [size_or(args, "kl", if args.has("m") { "m" } else { "n" }), size_or(args, "ku", "n")],
+        _ => [0.0, size_or(args, "k", "n")],
+    };
+    let triangle = |side: f64| side.max(0.0) * (side.max(0.0) + 1.0) / 2.0;
+    let corner = |side: f64, limit: f64| triangle(side) - triangle(side - limit);
+    m * n - corner(m - below - 1.0, n) - corner(n - above - 1.0, m)
+}
+
+fn flops(form: Form, args: &Args) -> f64 {
+    if !form.has("n") {
+        return 0.0;
+    }
+    let [m, n, k] = ["m", "n", "k"].map(|name| size_or(args, name, "n"));
+    let side = || if args.word("side") == "left" { m } else { n };
+    let stored = || stored_elements(form, args);
+    let (real, times_if_complex) = match (form.family, form.name) {
+        (_, "swap" | "copy") => (0.0, 0.0),
+        (_, "scal") => (n, 6.0),
+        (_, "scal_real" | "asum" | "iamax") => (n, 2.0),
+        (_, "nrm2") => (2.0 * n, 2.0),
+        (_, "rot" | "rotm") => (6.0 * n, 2.0),
+        (Family::MatrixVector, _) if form.matrix() != Matrix::General => (4.0 * stored() - 2.0 * n, 4.0),
+        (Family::Update, _) if form.matrix() != Matrix::General && form.has("y") => (4.0 * stored(), 4.0),
+        (Family::MatrixVector | Family::TriangleVector | Family::Update, _) => (2.0 * stored(), 4.0),
+        (Family::Gemm, _) => (2.0 * m * n * k, 4.0),
+        (Family::Symm, _) => (2.0 * m * n * side(), 4.0),
+        (Family::RankK, _) => (n * n * k * if form.has("b") { 2.0 } else { 1.0 }, 4.0),
+        (Family::TriangleMatrix, _) => (m * n * side(), 4.0),
+        _ => (2.0 * n, 4.0),
+    };
+    if args.dtype().is_complex() { real * times_if_complex } else { real }
+}
+
+/// The most doublings or halvings that one call can give an operand that it updates.
+fn doublings(form: Form, args: &Args) -> f64 {
+    let of = |factor: f64| if factor == 0.0 { 0.0 } else { factor.log2().abs() };
+    let scalar = |name| if args.has(name) { of(args.complex(name).norm()) } else { 0.0 };
+    match (form.family, form.name) {
+        (_, "scal" | "scal_real") => scalar("alpha"),
+        (_, "rot") => of(args.scalar("c").hypot(args.scalar("s"))),
+        (_, "rotm") => {
+            let h = ["h11", "h21", "h12", "h22"].map(|name| args.scalar(name));
+            let [[a, b], [c, d]] = super::routine::modified_rotation(args.word("flag"), h);
+            // The singular values are the sum and the difference of these.
+            let (p, q) = ((a + d).hypot(c - b) / 2.0, (a - d).hypot(c + b) / 2.0);
+            of(p + q).max(of((p - q).abs()))
+        }
+        (Family::Rotg | Family::Rotmg, _) => {
+            let scales = form.arguments.iter().map(|name| format!("scale_{name}"));
+            2.0 + scales.filter(|name| args.has(name)).map(|name| of(args.scalar(&name).abs())).sum::<f64>()
+        }
+        // Their timed matrix has a diagonal of about 1, which outweighs the rest of each row.
+        (Family::TriangleVector | Family::TriangleMatrix, _) => 1.0 + scalar("alpha"),
+        _ => scalar("beta"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Case, Signature};
+
+    fn signature(id: &str) -> Signature {
+        id.parse::<Case>().unwrap().signature().clone()
+    }
+
+    #[test]
+    fn what_blas_would_refuse_is_refused_with_the_cause() {
+        for (id, error) in [
+            ("gemm/m=64/n=8/k=512/lda=64", "gemm needs lda >= 512 for a row-major 64x512 A, but lda is 64"),
+            ("gbmv/size=9/kl=2/ku=1/lda=3", "gbmv needs lda >= 4 for a band of 4 diagonals, but lda is 3"),
+            ("nrm2/n=4/incx=-1", "nrm2 takes only a positive incx, but incx is -1"),
+            ("axpy/n=4/incy=0", "incy is `0`, but must be a whole number other than 0"),
+            ("saxpy/n=4/alpha=1+2i", "alpha is complex, but dtype is f32"),
+            ("her/n=4/alpha=2i", "alpha is `2i`, but must be a finite real number"),
+            ("herk/size=4/trans=t", "trans is `t`, but must be n or c"),
+        ] {
+            assert_eq!(id.parse::<Case>().unwrap_err().to_string(), error);
+        }
+    }
+
+    #[test]
+    fn operands_are_described_as_stored() {
+        let signature = signature("gemm/order=col/m=2/n=3/k=5/trans_a=t/lda=7/beta=1");
+        let layouts: Vec<_> =
+            signature.tensors.iter().map(|t| (&t.shape[..], &t.strides[..])).collect();
+        assert_eq!(layouts, [(&[5, 2][..], &[1, 7][..]), (&[5, 3], &[1, 5]), (&[2, 3], &[1, 2])]);
+        assert_eq!(signature.cost.bytes, 4.0 * (10 + 15 + 12) as f64);
+    }
+
+    #[test]
+    fn level_3_counts_flops_as_clblas_does() {
+        let ids = ["sgemm/m=2/n=3/k=5", "ssymm/m=2/n=3/side=right", "dsyrk/n=3/k=5", "zher2k/n=3/k=5", "ctrsm/m=2/n=3"];
+        assert_eq!(ids.map(|id| signature(id).cost.flops), [60.0, 36.0, 45.0, 360.0, 48.0]);
+    }
+
+    #[test]
+    fn level_2_counts_only_the_bytes_that_are_used() {
+        let elements = |id| signature(id).cost.bytes / 4.0;
+        assert_eq!(elements("symv/n=4/lda=9"), 10.0 + 8.0);
+        assert_eq!(elements("spr/n=4"), 2.0 * 10.0 + 4.0);
+        assert_eq!(elements("gbmv/m=5/n=3/kl=1/ku=9"), 9.0 + 8.0);
+    }
+
+    #[test]
+    fn a_growing_or_shrinking_operand_is_restored_sooner() {
+        let calls = |beta| signature(&format!("gemm/size=2/beta={beta}")).calls_between_restores;
+        assert_eq!([calls(2.0), calls(-0.25), calls(1e9), calls(1.0)], [60, 30, 2, 1 << 20]);
+        assert_eq!(signature("rotm/n=2/flag=0/h12=1/h21=-1").calls_between_restores / 2, 59);
+    }
+}

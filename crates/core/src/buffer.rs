@@ -59,6 +59,11 @@ impl HostBuffer {
         }
     }
 
+    /// The address of its first byte.
+    pub fn start(&self) -> *mut u8 {
+        self.0.as_mut_ptr()
+    }
+
     /// The address of an operand's element (0, 0, ...), for a library or kernel that takes pointers.
     /// A buffer never moves and outlives the steps that use it, so `prepare` may keep this.
     ///

@@ -35,6 +35,7 @@ impl Dtype {
     }
 
     /// The dtype of a complex number's two parts, the real one first. Any other dtype is its own.
+    #[inline]
     pub fn part(self) -> Dtype {
         match self {
             Dtype::C32 => Dtype::F32,
@@ -44,6 +45,7 @@ impl Dtype {
     }
 
     /// Whether each element has two parts.
+    #[inline]
     pub fn is_complex(self) -> bool {
         self.part() != self
     }

@@ -63,11 +63,13 @@ pub(crate) struct Contender {
     pub(crate) info: BackendInfo,
     /// The folder of the run, and the log within it.
     pub(crate) log: Option<(PathBuf, String)>,
+    /// Whether anything is timed, so that no other worker may run until its own has surely stopped.
+    pub(crate) is_timed: bool,
     /// Where its workers report their calls, if the run keeps API logs.
     pub(crate) trace: Option<Trace>,
     /// Listed only for those logs, and for cold trials.
     pub(crate) devices: Vec<Device>,
-    /// By the id of the accumulating case.
+    /// By the id of the accumulating case or, if nothing is timed, by routine.
     pub(crate) repeats: HashMap<String, Repeats>,
     /// By op, where the run counts them.
     hangs: HashMap<String, usize>,
@@ -94,6 +96,7 @@ impl Contender {
             choice: choice.clone(),
             info,
             log: None,
+            is_timed: true,
             trace: None,
             devices: Vec::new(),
             repeats: HashMap::new(),
@@ -192,7 +195,7 @@ impl Contender {
         requests: impl FnOnce(&mut Worker) -> Result<T, Failure>,
     ) -> Result<T, Mishap> {
         let worker = self.worker.as_mut().expect("an open backend");
-        let done = requests(worker).and_then(|value| worker.pause().map(|()| value));
+        let done = requests(worker).and_then(|value| worker.pause(self.is_timed).map(|()| value));
         done.map_err(|failure| Mishap { failure, output: self.dismiss() })
     }
 

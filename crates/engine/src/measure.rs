@@ -194,11 +194,15 @@ impl Measurement<'_> {
         let mut proven = false;
         if let Some(twin) = self.twin.filter(|_| attempt.is_live()) {
             let id = twin.case.id();
-            let repeats = match attempt.contender.repeats.get(id) {
+            let key = match attempt.contender.is_timed {
+                true => id.to_owned(),
+                false => twin.case.op().routine(twin.case.dtype()),
+            };
+            let repeats = match attempt.contender.repeats.get(&key) {
                 Some(known) => Some(known.clone()),
                 None => attempt.turn(|worker| repeats::prove(worker, twin, memory, self.stream))?,
             };
-            attempt.contender.repeats.extend(repeats.clone().map(|found| (id.to_owned(), found)));
+            attempt.contender.repeats.extend(repeats.clone().map(|found| (key, found)));
             match (repeats, &mut attempt.ending) {
                 (Some(Repeats::Honoured), _) => proven = true,
                 (Some(Repeats::Unproven { warning }), _) => attempt.warnings.extend(warning),

@@ -204,6 +204,7 @@ impl Plan {
         for (index, mut contender) in self.contenders(&allowed_cpus()?).into_iter().enumerate() {
             contender.log =
                 Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
+            contender.is_timed = !self.check_only;
             contender.trace = self.timing.api_log.then(Trace::new).transpose()?;
             if self.timing.api_log || self.timing.cold {
                 // Not by its own worker, where listing might load a library that it does not use.

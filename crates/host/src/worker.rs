@@ -226,13 +226,16 @@ impl Worker {
         ask!(self, Close, Request::Close, Answer::Done => ())
     }
 
-    /// Stops all of the worker's threads, and returns once they have stopped.
-    pub fn pause(&mut self) -> Result<(), Failure> {
+    /// Stops all of the worker's threads. If it `waits`, it returns only once they have stopped.
+    pub fn pause(&mut self, waits: bool) -> Result<(), Failure> {
         if self.stopped {
             return Ok(());
         }
         killpg(self.process.pid(), Signal::SIGSTOP).map_err(io::Error::from)?;
         self.stopped = true;
+        if !waits {
+            return Ok(());
+        }
         match self.process.wait(WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED, SIGNAL_PATIENCE) {
             Some(WaitStatus::Stopped(..)) => Ok(()),
             Some(ended) => Err(self.crashed(ended)),

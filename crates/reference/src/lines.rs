@@ -38,7 +38,27 @@ pub(crate) struct Lines {
     pub(crate) profiles: Vec<Profile>,
 }
 
+/// One of some lines.
+#[derive(Clone, Copy)]
+pub(crate) struct Line<'a> {
+    /// The elements that it holds.
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    values: &'a [f64],
+    /// How many parts are not zero.
+    pub(crate) nonzero: usize,
+}
+
+impl<'a> Line<'a> {
+    /// Some of its elements, each of this many parts.
+    #[inline(always)]
+    pub(crate) fn part(self, of: Range<usize>, parts: usize) -> &'a [f64] {
+        if of.is_empty() { &[] } else { &self.values[(of.start - self.start) * parts..(of.end - self.start) * parts] }
+    }
+}
+
 /// The parts of an element.
+#[inline]
 pub fn parts(dtype: Dtype) -> usize {
     1 + usize::from(dtype.is_complex())
 }
@@ -82,6 +102,7 @@ impl Lines {
         self.memory
     }
 
+    #[inline(always)]
     fn values(&self) -> &[f64] {
         match &self.memory {
             Memory::Small(values) => values,
@@ -89,15 +110,15 @@ impl Lines {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn reach(&self, line: usize) -> Range<usize> {
         self.view.reach(line)
     }
 
-    /// Some elements within a line's reach.
-    pub(crate) fn part(&self, line: usize, of: Range<usize>) -> &[f64] {
-        let parts = parts(self.view.dtype);
-        let skipped = if of.is_empty() { 0 } else { of.start - self.reach(line).start };
-        &self.values()[line * self.pitch + skipped * parts..][..of.len() * parts]
+    #[inline(always)]
+    pub(crate) fn line(&self, index: usize) -> Line<'_> {
+        let Range { start, end } = self.reach(index);
+        Line { start, end, values: &self.values()[index * self.pitch..], nonzero: self.profiles[index].nonzero }
     }
 
     /// The most elements in a line.
@@ -115,6 +136,7 @@ impl Lines {
 }
 
 /// The number that has these one or two parts.
+#[inline(always)]
 pub(crate) fn scalar(parts: &[f64]) -> Scalar {
     Scalar::new(parts[0], parts.get(1).copied().unwrap_or(0.0))
 }
@@ -163,7 +185,7 @@ mod tests {
         let data: Vec<f32> = (10..99u8).map(f32::from).collect();
         let view = structured(&step(id)).unwrap();
         let lines = Lines::of(view, &[cast_slice(&data); 3], None).unwrap();
-        (0..view.rows).map(|row| lines.part(row, lines.reach(row)).to_vec()).collect()
+        (0..view.rows).map(|row| lines.line(row).part(lines.reach(row), parts(view.dtype)).to_vec()).collect()
     }
 
     #[test]

@@ -35,25 +35,29 @@ const LANES: usize = 4;
 // Inlined, so that a product is made once where `b_size` is `b`.
 #[inline(always)]
 pub(crate) fn dot(dtype: Dtype, a: &[f64], b: &[f64], b_size: &[f64]) -> (Scalar, f64) {
-    let lanes = |crossed| match (dtype.part(), crossed) {
-        (Dtype::F64, false) => lanes::<true, 0>(a, b, b_size),
-        (Dtype::F64, true) => lanes::<true, 1>(a, b, b_size),
-        (_, false) => lanes::<false, 0>(a, b, b_size),
-        (_, true) => lanes::<false, 1>(a, b, b_size),
-    };
+    match dtype {
+        Dtype::F32 => typed::<false, false>(a, b, b_size),
+        Dtype::C32 => typed::<false, true>(a, b, b_size),
+        Dtype::F64 => typed::<true, false>(a, b, b_size),
+        _ => typed::<true, true>(a, b, b_size),
+    }
+}
+
+#[inline(always)]
+fn typed<const COMPENSATED: bool, const COMPLEX: bool>(a: &[f64], b: &[f64], b_size: &[f64]) -> (Scalar, f64) {
     let total = |lanes: [Compensated; LANES], odd_sign: f64| {
-        let mut sum = Compensated::default();
-        for (lane, sign) in lanes.into_iter().zip([1.0, odd_sign].into_iter().cycle()) {
-            sum.add(sign * lane.high);
+        let mut sum = lanes[0];
+        for (lane, sign) in lanes[1..].iter().zip([odd_sign, 1.0, odd_sign]) {
+            if COMPENSATED { sum.add(sign * lane.high) } else { sum.high += sign * lane.high }
             sum.low += sign * lane.low;
         }
         sum.value()
     };
-    let (straight, size) = lanes(false);
-    if !dtype.is_complex() {
+    let (straight, size) = lanes::<COMPENSATED, 0>(a, b, b_size);
+    if !COMPLEX {
         return (total(straight, 1.0).into(), size);
     }
-    let (crossed, crossed_size) = lanes(true);
+    let (crossed, crossed_size) = lanes::<COMPENSATED, 1>(a, b, b_size);
     (Scalar::new(total(straight, -1.0), total(crossed, 1.0)), size + crossed_size)
 }
 

@@ -22,7 +22,7 @@ pub(super) fn to_condition(layout: &Layout, inputs: Inputs) -> Option<View> {
 pub(super) fn fill(matrix: View, inputs: Inputs, stream: Stream, buffer: &mut [u8]) {
     let view = if matrix.lies_in_rows() { matrix } else { matrix.transposed() };
     let (parts, choices) = (parts(view.dtype), stream.branch(0));
-    let width = view.diagonals[0].abs().max(view.diagonals[1].abs()).unsigned_abs().min(view.rows).max(1);
+    let width = view.filled()[1].abs_diff(view.filled()[0]).min(view.rows).max(1);
     // The nearest diagonal makes each unknown depend on the one before it.
     let sparse: [usize; SPARSE_DIAGONALS] = std::array::from_fn(|index| if index == 0 { 1 } else { 1 + choices.below(index, width) });
     // With entries only from the first kind of index to the second, the inverse of the matrix, or of

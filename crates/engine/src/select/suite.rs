@@ -19,6 +19,8 @@ impl Suite {
     pub const ALL: &[Suite] = &[
         Suite { name: "quick", text: include_str!("../../suites/quick.toml") },
         Suite { name: "nd4j", text: include_str!("../../suites/nd4j.toml") },
+        Suite { name: "blas", text: include_str!("../../suites/blas.toml") },
+        Suite { name: "blas-large", text: include_str!("../../suites/blas-large.toml") },
     ];
 
     /// One line about it.
@@ -71,7 +73,8 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Entry>, Error> {
             }
         }
     }
-    for (index, case) in cases.into_iter().enumerate() {
+    let numbered = cases.into_iter().enumerate();
+    for (index, case) in numbered.flat_map(|(index, case)| one_for_each_op(case).into_iter().map(move |case| (index, case))) {
         let place = format!("{file}, case {}", index + 1);
         let (name, draft, axes) = read_case(case).map_err(|why| Error::at(&place, why))?;
         let count = axis::count(&axes, &draft);
@@ -93,6 +96,18 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Entry>, Error> {
         }
     }
     Ok(entries)
+}
+
+/// A case as it is or, if its `op` is a list, a copy for each of those.
+fn one_for_each_op(case: Value) -> Vec<Value> {
+    let Some(table) = case.as_table() else { return vec![case] };
+    match table.iter().find(|(key, _)| key.eq_ignore_ascii_case("op")) {
+        Some((key, Value::Array(ops))) if !ops.is_empty() => {
+            let with = |op: &Value| table.clone().into_iter().chain([(key.clone(), op.clone())]).collect::<Table>().into();
+            ops.iter().map(with).collect()
+        }
+        _ => vec![case],
+    }
 }
 
 /// A case's name, its op with what `id` sets, and its other keys as axes.

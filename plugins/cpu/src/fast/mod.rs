@@ -1,6 +1,7 @@
 //! `cpu`: SIMD kernels chosen at run time, on a persistent pool of threads.
 
 mod array;
+mod blas;
 mod gemm;
 mod pool;
 mod real;
@@ -56,7 +57,7 @@ impl Backend for Cpu {
         match step.operands()[0].dtype {
             Dtype::F32 => self.prepare_as::<f32>(step, buffers),
             Dtype::F64 => self.prepare_as::<f64>(step, buffers),
-            _ => Err(step.unsupported()),
+            _ => blas::prepare(self, step, buffers),
         }
     }
 
@@ -76,7 +77,7 @@ impl Cpu {
             "sum" => array::sum::<T>(Reduction::read(step)?, false),
             "mean" => array::sum::<T>(Reduction::read(step)?, true),
             "convolve" => array::convolve::<T>(self, step),
-            _ => Err(step.unsupported()),
+            _ => blas::prepare(self, step, buffers),
         }
     }
 }

@@ -18,6 +18,9 @@ const SPIN: Duration = Duration::from_micros(200);
 /// Handing work to another thread pays once its share takes about this many nanoseconds.
 const WORTH_A_THREAD: f64 = 3000.0;
 
+/// Roughly how long a thread takes to pass over a byte in its own cache.
+pub const NANOSECONDS_A_BYTE: f64 = 0.02;
+
 type Task<'a> = &'a (dyn Fn(usize, &mut HostBuffer) + Sync);
 
 /// What the caller and one helper share, on a cache line of its own.
@@ -72,6 +75,17 @@ impl Pool {
     #[inline]
     pub fn run(&mut self, parts: usize, task: impl Fn(usize, &mut HostBuffer) + Sync) {
         if parts == 1 { task(0, &mut self.scratch) } else { self.share(parts, &task) }
+    }
+
+    /// Sets each result to `task(part, scratch)`, as for [`run`](Pool::run).
+    #[inline]
+    pub fn collect<R: Send>(&mut self, results: &mut [R], task: impl Fn(usize, &mut HostBuffer) -> R + Sync) {
+        if let [only] = results {
+            return *only = task(0, &mut self.scratch);
+        }
+        let (parts, slots) = (results.len(), AtomicPtr::new(results.as_mut_ptr()));
+        // SAFETY: each part has its own slot.
+        self.share(parts, &|part, scratch| unsafe { *slots.load(Ordering::Relaxed).add(part) = task(part, scratch) });
     }
 
     /// Calls `task(start, piece)` for at most `parts` pieces of `all`, each a multiple of `unit` long.

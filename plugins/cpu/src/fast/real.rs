@@ -4,7 +4,8 @@ use bytemuck::Pod;
 use num_traits::{Float, NumAssign};
 
 #[cfg(target_arch = "x86_64")]
-use super::simd::{Vector, x86};
+use super::simd::x86;
+use super::simd::{Portable, Vector};
 
 /// `matrixmultiply`'s sgemm or dgemm.
 type PortableGemm<T> = unsafe fn(
@@ -29,6 +30,7 @@ pub trait Real: Float + NumAssign + Pod + Send + Sync {
     type Avx2: Vector<Real = Self>;
     #[cfg(target_arch = "x86_64")]
     type Avx512: Vector<Real = Self>;
+    type Portable: Vector<Real = Self>;
 
     const PORTABLE_GEMM: PortableGemm<Self>;
     /// The bits of the mantissa, without the implicit one.
@@ -49,6 +51,7 @@ macro_rules! real {
             type Avx2 = x86::$avx2;
             #[cfg(target_arch = "x86_64")]
             type Avx512 = x86::$avx512;
+            type Portable = Portable<$type, { 16 / size_of::<$type>() }>;
 
             const PORTABLE_GEMM: PortableGemm<Self> = matrixmultiply::$gemm;
             const MANTISSA_BITS: u32 = $type::MANTISSA_DIGITS - 1;

@@ -62,28 +62,45 @@ impl Product {
     }
 
     /// `count` products of parts that are not zero go into each part of the element.
+    #[inline(always)]
     fn bound(&self, count: usize, magnitude: f64) -> f64 {
         // A term is rounded as a product, by alpha, and in at most `count` additions.
         let roundings = count + 2 * parts(self.dtype) + self.slack.1;
         if self.exact { 0.0 } else { self.math.bound(self.dtype.part(), roundings, magnitude) }
     }
 
-    fn element(&self, i: usize, j: usize) -> [Expected; 2] {
-        let c = self.c_rows.as_ref().map_or(Scalar::ZERO, |c| scalar(c.part(i, j..j + 1)));
-        let (mut value, mut magnitude, mut count) = (self.beta * c, self.beta.l1_norm() * c.l1_norm(), 0);
-        for Term { alpha, a_rows, b_columns } in &self.terms {
-            let shared = overlap(a_rows.reach(i), b_columns.reach(j));
-            let column = b_columns.part(j, shared.clone());
-            let (product, size) = dot(self.dtype, a_rows.part(i, shared), column, column);
-            (value, magnitude) = (value + alpha * product, magnitude + alpha.l1_norm() * size);
-            count += a_rows.profiles[i].nonzero.min(b_columns.profiles[j].nonzero);
+    /// Some elements of a row, part by part, in a dtype that has `PARTS`.
+    fn row<const PARTS: usize>(&self, i: usize, first: usize, expected: &mut [[Expected; PARTS]]) {
+        let c_row = self.c_rows.as_ref().map(|c| c.line(i).part(first..first + expected.len(), PARTS).as_chunks::<PARTS>().0);
+        let a_rows = [0, 1].map(|index| self.terms.get(index).map(|term| (term, term.a_rows.line(i))));
+        for (j, expected) in (first..).zip(expected) {
+            let c = c_row.map_or(Scalar::ZERO, |row| scalar(&row[j - first]));
+            let (mut value, mut magnitude, mut count) = (self.beta * c, self.beta.l1_norm() * c.l1_norm() + self.slack.0, 0);
+            for (Term { alpha, b_columns, .. }, row) in a_rows.iter().flatten() {
+                let column = b_columns.line(j);
+                let shared = row.start.max(column.start)..row.end.min(column.end);
+                let (product, size) = match (row.part(shared.clone(), PARTS), column.part(shared, PARTS)) {
+                    (a, b) if a.len() == PARTS => (scalar(a) * scalar(b), scalar(a).l1_norm() * scalar(b).l1_norm()),
+                    (a, b) => dot(self.dtype, a, b, b),
+                };
+                (value, magnitude) = (value + alpha * product, magnitude + alpha.l1_norm() * size);
+                count += row.nonzero.min(column.nonzero);
+            }
+            let bound = self.bound(count, magnitude);
+            *expected = std::array::from_fn(|part| match part {
+                0 => Expected { value: value.re, bound },
+                _ if self.has_real_diagonal && i == j => Expected::exactly(0.0),
+                _ => Expected { value: value.im, bound },
+            });
         }
-        let bound = self.bound(count, magnitude + self.slack.0);
-        let imaginary = match self.has_real_diagonal && i == j {
-            true => Expected::exactly(0.0),
-            false => Expected { value: value.im, bound },
-        };
-        [Expected { value: value.re, bound }, imaginary]
+    }
+
+    fn rows<const PARTS: usize>(&self, start: usize, mut expected: &mut [[Expected; PARTS]]) {
+        let (mut i, mut j) = (start / self.shape[1], start % self.shape[1]);
+        while let Some(row) = expected.split_off_mut(..expected.len().min(self.shape[1] - j)).filter(|row| !row.is_empty()) {
+            self.row(i, j, row);
+            (i, j) = (i + 1, 0);
+        }
     }
 
     /// The sums of a term's columns and of their sizes, each times its weight, over a group.
@@ -93,7 +110,7 @@ impl Product {
         let (mut values, mut sizes) = (vec![0.0; len * parts], vec![0.0; len * parts]);
         for (j, &(weight, size)) in columns.zip(weights) {
             let reach = term.b_columns.reach(j);
-            let (first, column) = (reach.start * parts, term.b_columns.part(j, reach));
+            let (first, column) = (reach.start * parts, term.b_columns.line(j).part(reach, parts));
             sizes[first..].iter_mut().zip(column).for_each(|(sum, b)| *sum += size * b.abs());
             values[first..].iter_mut().zip(column).for_each(|(sum, b)| *sum += weight.re * b);
             if parts == 2 {
@@ -106,16 +123,17 @@ impl Product {
     }
 }
 
-fn overlap(a: Range<usize>, b: Range<usize>) -> Range<usize> {
-    a.start.max(b.start)..a.end.min(b.end)
-}
-
 impl Reference for Product {
     fn elements(&self, start: usize, expected: &mut [Expected]) {
-        let (n, parts) = (self.shape[1], parts(self.dtype));
-        let places = (start / parts / n..).flat_map(|i| (0..n).map(move |j| (i, j))).skip(start / parts % n);
-        let all = places.flat_map(|(i, j)| self.element(i, j).into_iter().take(parts));
-        expected.iter_mut().zip(all.skip(start % parts)).for_each(|(slot, found)| *slot = found);
+        if !self.dtype.is_complex() {
+            return self.rows::<1>(start, expected.as_chunks_mut().0);
+        }
+        if start % 2 + expected.len() % 2 == 0 {
+            return self.rows::<2>(start / 2, expected.as_chunks_mut().0);
+        }
+        let mut whole = vec![[Expected::default(); 2]; (start % 2 + expected.len()).div_ceil(2)];
+        self.rows(start / 2, &mut whole);
+        expected.copy_from_slice(&whole.as_flattened()[start % 2..][..expected.len()]);
     }
 
     fn terms(&self) -> usize {
@@ -140,7 +158,7 @@ impl Reference for Product {
             for (group, columns) in groups.iter().zip(&columns) {
                 let (mut value, mut count) = (Scalar::ZERO, 0);
                 let mut magnitude = self.slack.0 * weights[..group.len()].iter().map(|weight| weight.1).sum::<f64>();
-                let c = self.c_rows.as_ref().map_or(&[][..], |c| c.part(i, group.clone()));
+                let c = self.c_rows.as_ref().map_or(&[][..], |c| c.line(i).part(group.clone(), parts));
                 for (c, (weight, size)) in c.chunks(parts).map(scalar).zip(&weights) {
                     value += self.beta * c * weight;
                     magnitude += self.beta.l1_norm() * c.l1_norm() * size;
@@ -148,7 +166,7 @@ impl Reference for Product {
                 for (Term { alpha, a_rows, .. }, [values, sizes]) in self.terms.iter().zip(columns) {
                     let reach = a_rows.reach(i);
                     let within = reach.start * parts..reach.end * parts;
-                    let (product, size) = dot(self.dtype, a_rows.part(i, reach), &values[within.clone()], &sizes[within]);
+                    let (product, size) = dot(self.dtype, a_rows.line(i).part(reach, parts), &values[within.clone()], &sizes[within]);
                     (value, magnitude) = (value + alpha * product, magnitude + alpha.l1_norm() * size);
                     count += a_rows.profiles[i].nonzero;
                 }

@@ -11,7 +11,7 @@ pub use elementwise::{arithmetic, comparison};
 pub use sigmoid::sigmoid;
 pub use sum::sum;
 
+use super::pool::NANOSECONDS_A_BYTE;
+
 /// Threads get multiples of this many elements, so that no two write to one cache line.
 const LINE: usize = 64;
-/// Roughly how long a thread takes to pass over a byte in its own cache.
-const NANOSECONDS_A_BYTE: f64 = 0.02;

@@ -12,15 +12,13 @@ mod pack;
 mod product;
 #[cfg(test)]
 mod tests;
-#[cfg(target_arch = "x86_64")]
-mod tile;
+pub(super) mod tile;
 
 use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::blas::Gemm;
 
 use self::grid::Grid;
-use self::product::steps;
-pub use self::product::{Matrix, Product};
+pub use self::product::{Matrix, Product, even, steps};
 use super::pool::Pool;
 use super::real::Real;
 use super::simd::Path;

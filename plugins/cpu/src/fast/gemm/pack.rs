@@ -4,7 +4,7 @@ use num_traits::Zero;
 
 use super::Matrix;
 use super::product::steps;
-use crate::fast::simd::Vector;
+use crate::fast::simd::{Vector, square};
 
 /// Copies `rows` by `columns` of a matrix into panels of `width` columns. Each panel holds its rows
 /// one after another, `width` apart, and the last is padded with zeros to a whole vector.
@@ -81,13 +81,13 @@ unsafe fn by_squares<V: Vector>(
     to: *mut V::Real,
 ) {
     let to = Matrix { first: to, down: width as isize, across: 1 };
-    for across in steps(columns.next_multiple_of(V::LANES), V::SQUARE) {
-        for down in steps(rows, V::SQUARE) {
+    for across in steps(columns.next_multiple_of(V::LANES), square::<V::Real>()) {
+        for down in steps(rows, square::<V::Real>()) {
             let (source, target) =
                 (from.at(down.start, across.start), to.at(down.start, across.start));
             // SAFETY: as for `pack`.
             unsafe {
-                if from.down == 1 && down.len() == V::SQUARE && across.start + V::SQUARE <= columns
+                if from.down == 1 && down.len() == square::<V::Real>() && across.start + square::<V::Real>() <= columns
                 {
                     V::transpose(source.first, from.across, target.first, to.down);
                     continue;

@@ -113,7 +113,6 @@ pub fn steps(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// The size, a multiple of `unit`, that cuts `len` into the fewest even pieces of about `most`.
-#[cfg(target_arch = "x86_64")]
 pub fn even(len: usize, most: usize, unit: usize) -> usize {
     len.div_ceil(len.div_ceil(most.max(unit))).next_multiple_of(unit)
 }

@@ -4,7 +4,6 @@
 //! which the rows of A, B and C are contiguous.
 
 use std::arch::asm;
-use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
 
 use num_traits::Zero;
 
@@ -60,7 +59,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL
 ) {
     const UNROLL: usize = 4;
     // SAFETY: as the module requires. The tile has `ROWS` rows, and more than `VECTORS - 1` vectors
-    // of columns; lanes beyond those are masked off, or padding. A prefetch may name any address.
+    // of columns; lanes beyond those are masked off, or padding.
     unsafe {
         V::enabled(
             #[inline(always)]
@@ -71,7 +70,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL
                 for (row, a_row) in a_rows.iter_mut().enumerate() {
                     *a_row = a.at(row, 0).first;
                     for vector in 0..VECTORS {
-                        _mm_prefetch::<_MM_HINT_T0>(
+                        prefetch::<true>(
                             c.at(row, 0).first.add(vector * V::LANES).cast(),
                         );
                     }
@@ -81,8 +80,8 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL
                 // The rows of the tile below take turns, two at a time, to have a line fetched.
                 for group in 0..k / UNROLL {
                     let below = (ROWS + group % 4) as isize * a.down;
-                    _mm_prefetch::<_MM_HINT_T1>(a_rows[0].wrapping_offset(below).cast());
-                    _mm_prefetch::<_MM_HINT_T1>(a_rows[ROWS / 2].wrapping_offset(below).cast());
+                    prefetch::<false>(a_rows[0].wrapping_offset(below).cast());
+                    prefetch::<false>(a_rows[ROWS / 2].wrapping_offset(below).cast());
                     for term in 0..UNROLL {
                         add_term::<V, ROWS, VECTORS, CAREFUL>(&mut sums, a_rows, term, b_row, last);
                         b_row = opaque(b_row.wrapping_offset(b.down));
@@ -123,7 +122,7 @@ unsafe fn add_term<V: Vector, const ROWS: usize, const VECTORS: usize, const CAR
             *value = V::load_some(from, (CAREFUL && vector == VECTORS - 1).then_some(last));
             // Further along the row of a streamed B, or some rows down a packed one.
             if (vector * size_of::<V>()).is_multiple_of(64) {
-                _mm_prefetch::<_MM_HINT_T0>(
+                prefetch::<true>(
                     from.wrapping_byte_add(if CAREFUL { 256 } else { 768 }).cast(),
                 );
             }
@@ -135,6 +134,19 @@ unsafe fn add_term<V: Vector, const ROWS: usize, const VECTORS: usize, const CAR
             }
         }
     }
+}
+
+/// Into the first-level cache, or else the second. Any address will do.
+#[inline(always)]
+fn prefetch<const NEAREST: bool>(address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 has it, and it reads nothing.
+        unsafe { if NEAREST { _mm_prefetch::<_MM_HINT_T0>(address) } else { _mm_prefetch::<_MM_HINT_T1>(address) } }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// Hides where a pointer came from, and keeps loads on their own side. Otherwise the compiler moves

@@ -1,7 +1,9 @@
 //! Instruction sets: which the processor has, and how to compile code for one.
 
+mod portable;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
+mod vector;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
@@ -9,8 +11,8 @@ use std::fmt;
 
 use etalon_core::{Error, Result};
 
-#[cfg(target_arch = "x86_64")]
-pub use self::x86::Vector;
+pub use self::portable::Portable;
+pub use self::vector::{Vector, square};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Path {

@@ -1,12 +1,30 @@
 //! Small squares, transposed in registers. Each register is loaded as two halves from rows half a
 //! square apart, which leaves only shuffles that stay within a half.
 //!
-//! Both functions need AVX, and pointers that are valid for a whole square.
+//! All functions need AVX, and pointers that are valid for a whole square.
 
 use std::arch::x86_64::*;
 
+/// A square of 32 bytes a side, of elements of 4, 8 or 16 bytes.
 #[inline(always)]
-pub unsafe fn f32_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
+pub unsafe fn square<E: Copy>(from: *const E, from_stride: isize, to: *mut E, to_stride: isize) {
+    // SAFETY: as the module requires. Shuffles keep every bit.
+    unsafe {
+        match size_of::<E>() {
+            4 => f32_8x8(from.cast(), from_stride, to.cast(), to_stride),
+            8 => f64_4x4(from.cast(), from_stride, to.cast(), to_stride),
+            _ => {
+                for row in 0..2 {
+                    let from = from.offset(row);
+                    _mm256_storeu_pd(to.offset(row * to_stride).cast(), _mm256_loadu2_m128d(from.offset(from_stride).cast(), from.cast()));
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn f32_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
     for half in [0, 4] {
         // SAFETY: as the module requires.
         unsafe {
@@ -27,7 +45,7 @@ pub unsafe fn f32_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_str
 }
 
 #[inline(always)]
-pub unsafe fn f64_4x4(from: *const f64, from_stride: isize, to: *mut f64, to_stride: isize) {
+unsafe fn f64_4x4(from: *const f64, from_stride: isize, to: *mut f64, to_stride: isize) {
     for half in [0, 2] {
         // SAFETY: as the module requires.
         unsafe {

@@ -1,0 +1,125 @@
+//! Any matrix times a vector, in one pass over its stored elements in the order of memory.
+//!
+//! A stored row gives a dot product if the matrix lies in rows, and is spread over the sums if it
+//! lies in columns. A row of a symmetric or Hermitian matrix does both.
+
+use std::ops::Range;
+
+use etalon_core::{Buffers, HostBuffer, Result};
+use etalon_ops::blas::{Scalar, Structure, Term, View};
+
+use super::lines::{Pass, ROWS};
+use super::number::Number;
+use super::placed::{Column, Placed, Room};
+use super::shares::by_weight;
+use super::{NANOSECONDS_A_BYTE, vectors};
+use crate::fast::simd::Vector;
+use crate::fast::{Call, Cpu};
+
+/// A thread's rows, and the sums that it spreads them over.
+struct Share<N> {
+    rows: Range<usize>,
+    columns: Range<usize>,
+    sums: Room<N>,
+}
+
+/// y may be x.
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, term: Term, beta: Scalar, y: View, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+    let (whole, transposed) = Placed::<N>::new(term.a, buffers).needs_lines("a")?.in_rows();
+    let [x, y] = [term.b, y].map(|view| Placed::<N>::new(view, buffers).column());
+    let (alpha, beta) = (N::of_scalar(term.alpha), N::of_scalar(beta));
+    let (is_hermitian, mut a) = (whole.structure == Structure::Hermitian, whole);
+    let spreads_conjugates = a.conjugated != (is_hermitian && !transposed);
+    if a.is_mirrored() {
+        // The diagonal must count only once.
+        a.view.diagonals = if a.is_upper() { [1, a.diagonals[1]] } else { [a.diagonals[0], -1] };
+        a.view.conjugated = is_hermitian && !spreads_conjugates;
+    }
+    let (dots, spreads) = (a.is_mirrored() || !transposed, a.is_mirrored() || transposed);
+    let kernel = match (dots, spreads) {
+        (true, true) => multiply::<V, N, true, true>,
+        (true, false) => multiply::<V, N, true, false>,
+        _ => multiply::<V, N, false, true>,
+    };
+    // A row costs about as much as this many elements more.
+    let weight = |row| a.stored(row).len() + 4 * V::LANES / N::PARTS;
+    let bytes = (0..a.rows).map(weight).sum::<usize>() * size_of::<N>();
+    let share = |rows: Range<usize>| Share {
+        columns: if spreads && !rows.is_empty() { a.stored(rows.start).start..a.stored(rows.end - 1).end } else { 0..0 },
+        sums: Room::new(if spreads { y.len } else { 0 }),
+        rows,
+    };
+    let shares: Vec<Share<N>> = by_weight(0..a.rows, cpu.pool.parts(bytes as f64 * NANOSECONDS_A_BYTE), 16, weight).into_iter().map(share).collect();
+    let (products, x_room) = (Room::<N>::new(y.len), Room::<N>::new(if x.step == 1 { 0 } else { x.len }));
+    // SAFETY: as the module requires. Each thread has its own rows of the products, and its own sums.
+    Ok(Box::new(move |cpu, _| unsafe {
+        let x = Column { first: x.together(false, x_room.first()).cast::<N>(), step: 1, ..x };
+        let all = |room: &Room<N>| Column { first: room.first(), step: 1, len: y.len };
+        let total = all(&products);
+        match (dots, a.structure) {
+            (true, _) => {}
+            (false, Structure::Unit) => total.first.copy_from_nonoverlapping(x.first, y.len),
+            (false, _) => total.first.write_bytes(0, y.len),
+        }
+        cpu.pool.run(shares.len(), |part, _| {
+            let Share { rows, columns, sums } = &shares[part];
+            sums.first().wrapping_add(columns.start).write_bytes(0, columns.len());
+            let pass = Pass { a, x: x.at(0).cast(), sums: sums.first().cast(), spreads_conjugates };
+            kernel(pass, rows.clone(), products.first());
+        });
+        for Share { columns, sums, .. } in shares.iter().filter(|_| spreads) {
+            vectors::add::<V, N>(N::one(), [all(sums), total].map(|vector| vector.part(columns.clone())));
+        }
+        finish::<V, N>(alpha, total, beta, y);
+    }))
+}
+
+/// y = alpha * total + beta * y.
+unsafe fn finish<V: Vector<Real = N::Part>, N: Number>(alpha: N, total: Column<N>, beta: N, y: Column<N>) {
+    // SAFETY: as the module requires.
+    unsafe {
+        if beta.is_zero() {
+            if !alpha.is_one() {
+                vectors::scale::<V, N>(alpha, total);
+            }
+            return vectors::copy([total, y]);
+        }
+        if !beta.is_one() {
+            vectors::scale::<V, N>(beta, y);
+        }
+        vectors::add::<V, N>(alpha, [total, y]);
+    }
+}
+
+unsafe fn multiply<V: Vector<Real = N::Part>, N: Number, const DOT: bool, const SPREAD: bool>(pass: Pass<N>, rows: Range<usize>, products: *mut N) {
+    #[inline(always)]
+    unsafe fn some<V: Vector<Real = N::Part>, N: Number, const R: usize, const DOT: bool, const SPREAD: bool>(pass: &Pass<N>, first: usize, products: *mut N) {
+        let (a, x) = (&pass.a, pass.x.cast::<N>());
+        // SAFETY: as the module requires. x has an element for each row that is spread or has a diagonal.
+        unsafe {
+            let scales = if SPREAD { *x.add(first).cast() } else { [N::zero(); R] };
+            let dots = pass.rows::<V, R, DOT, SPREAD>(first, 0..a.columns, scales);
+            for (row, dot) in (first..).zip(dots).filter(|_| DOT) {
+                *products.add(row) = match a.structure {
+                    Structure::General => dot,
+                    Structure::Unit => dot + *x.add(row),
+                    // A symmetric matrix of level 2 is real, and so is the diagonal of a Hermitian one.
+                    _ => dot + (*x.add(row)).scaled((*a.at(row, row)).re()),
+                };
+            }
+        }
+    }
+    // SAFETY: as the module requires.
+    unsafe {
+        V::enabled(#[inline(always)] move || {
+            let (pass, mut first) = (pass, rows.start);
+            while first + ROWS <= rows.end {
+                some::<V, N, ROWS, DOT, SPREAD>(&pass, first, products);
+                first += ROWS;
+            }
+            for row in first..rows.end {
+                some::<V, N, 1, DOT, SPREAD>(&pass, row, products);
+            }
+        });
+    }
+}

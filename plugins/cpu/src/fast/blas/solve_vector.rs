@@ -1,0 +1,81 @@
+//! Triangular solves for one vector, by substitution, a few stored rows at a time.
+//!
+//! If the matrix lies in rows, each group takes the dot products with what is solved, and then
+//! solves its own small triangle. If it lies in columns, a group first solves, and then spreads.
+
+use etalon_ops::blas::Structure;
+
+use super::lines::{Pass, ROWS};
+use super::number::Number;
+use super::placed::{Column, Placed, Room};
+use super::vectors;
+use crate::fast::Call;
+use crate::fast::simd::Vector;
+
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Column<N>) -> Call {
+    let ((lines, transposed), room) = (a.in_rows(), Room::<N>::new(x.len));
+    let kernel = match (transposed, !a.is_upper()) {
+        (false, false) => solve::<V, N, false, false>,
+        (false, true) => solve::<V, N, false, true>,
+        (true, false) => solve::<V, N, true, false>,
+        (true, true) => solve::<V, N, true, true>,
+    };
+    // SAFETY: as the module requires.
+    Box::new(move |_, _| unsafe {
+        let copy = Column { first: room.first(), step: 1, len: x.len };
+        vectors::copy([x, copy]);
+        kernel(Pass { a: lines, x: copy.first.cast(), sums: copy.first.cast(), spreads_conjugates: a.conjugated });
+        vectors::copy([copy, x]);
+    })
+}
+
+unsafe fn solve<V: Vector<Real = N::Part>, N: Number, const SPREAD: bool, const FORWARDS: bool>(pass: Pass<N>) {
+    // SAFETY: as the module requires.
+    unsafe {
+        V::enabled(#[inline(always)] move || {
+            let (pass, len, mut done) = (pass, pass.a.rows, 0);
+            while done + ROWS <= len {
+                group::<V, N, ROWS, SPREAD, FORWARDS>(&pass, if FORWARDS { done } else { len - done - ROWS });
+                done += ROWS;
+            }
+            for done in done..len {
+                group::<V, N, 1, SPREAD, FORWARDS>(&pass, if FORWARDS { done } else { len - done - 1 });
+            }
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn group<V: Vector<Real = N::Part>, N: Number, const R: usize, const SPREAD: bool, const FORWARDS: bool>(pass: &Pass<N>, first: usize) {
+    let (a, x) = (&pass.a, pass.sums.cast::<N>());
+    let beside = if FORWARDS == SPREAD { first + R..a.columns } else { 0..first };
+    let width = a.filled()[1].abs_diff(a.filled()[0]);
+    // SAFETY: as the module requires. An element within `width` of the diagonal, on the side that
+    // the solved unknowns are on, is stored.
+    unsafe {
+        let mut own: [N; R] = *x.add(first).cast();
+        if !SPREAD {
+            let dots = pass.rows::<V, R, true, false>(first, beside.clone(), own);
+            (0..R).for_each(|row| own[row] -= dots[row]);
+        }
+        let nth = |index: usize| if FORWARDS { index } else { R - 1 - index };
+        let element = |row: usize, column: usize| (*a.at(first + row, first + column)).conjugate_if(a.conjugated);
+        for index in 0..R {
+            let row = nth(index);
+            for earlier in 0..index {
+                if index - earlier <= width {
+                    let solved = own[nth(earlier)];
+                    own[row] -= solved * if SPREAD { element(nth(earlier), row) } else { element(row, nth(earlier)) };
+                }
+            }
+            if a.structure != Structure::Unit {
+                // The division then does not wait for the unknowns before it.
+                own[row] *= element(row, row).reciprocal();
+            }
+        }
+        if SPREAD {
+            pass.rows::<V, R, false, true>(first, beside, own.map(N::neg));
+        }
+        *x.add(first).cast() = own;
+    }
+}

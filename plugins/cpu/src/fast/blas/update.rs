@@ -1,0 +1,96 @@
+//! Updates of rank one and two: each stored row gets multiples of one or two vectors added.
+
+use std::ops::Range;
+
+use etalon_core::{Buffers, HostBuffer};
+use etalon_ops::blas::Product;
+
+use super::NANOSECONDS_A_BYTE;
+use super::number::{Factor, Number};
+use super::placed::{Column, Placed, Room};
+use super::shares::by_weight;
+use crate::fast::simd::Vector;
+use crate::fast::{Call, Cpu};
+
+/// `alpha * column * row`.
+#[derive(Clone, Copy)]
+struct Outer<N> {
+    alpha: N,
+    column: Placed<N>,
+    /// With no gaps.
+    row: Column<N>,
+}
+
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, product: Product, buffers: &Buffers<HostBuffer>) -> Call {
+    let product = if product.c.lies_in_rows() { product } else { product.transposed() };
+    // SAFETY: as the module requires.
+    unsafe {
+        match product.terms.len() {
+            1 => of_rank::<V, N, 1>(cpu, &product, buffers),
+            _ => of_rank::<V, N, 2>(cpu, &product, buffers),
+        }
+    }
+}
+
+unsafe fn of_rank<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(cpu: &Cpu, product: &Product, buffers: &Buffers<HostBuffer>) -> Call {
+    let place = |view| Placed::<N>::new(view, buffers);
+    let c = place(product.c);
+    let terms: [_; RANK] = std::array::from_fn(|index| {
+        let term = product.terms[index];
+        (N::of_scalar(term.alpha), place(term.a), place(term.b.transposed()), Room::<N>::new(c.columns))
+    });
+    let weight = |row| c.stored(row).len() + 2 * V::LANES / N::PARTS;
+    let bytes = 2 * (0..c.rows).map(weight).sum::<usize>() * size_of::<N>();
+    let shares = by_weight(0..c.rows, cpu.pool.parts(bytes as f64 * NANOSECONDS_A_BYTE), 1, weight);
+    // SAFETY: as the module requires, and each thread has its own rows.
+    Box::new(move |cpu, _| unsafe {
+        let outers = terms.each_ref().map(|(alpha, column, row, room)| {
+            let first = row.column().together(row.conjugated, room.first()).cast();
+            Outer { alpha: *alpha, column: *column, row: Column { first, step: 1, len: c.columns } }
+        });
+        cpu.pool.run(shares.len(), |part, _| update::<V, N, RANK>(c, outers, shares[part].clone()));
+    })
+}
+
+unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(c: Placed<N>, outers: [Outer<N>; RANK], rows: Range<usize>) {
+    #[inline(always)]
+    unsafe fn step<V: Vector, const RANK: usize>(to: *mut V::Real, terms: &[(Factor<V>, *const V::Real); RANK], at: isize, mask: Option<V::Mask>) {
+        // SAFETY: as in `update`.
+        unsafe {
+            let mut sum = V::load_some(to.wrapping_offset(at), mask);
+            for (factor, from) in terms {
+                sum = factor.add_times(V::load_some(from.wrapping_offset(at), mask), sum);
+            }
+            sum.store_some(to.wrapping_offset(at), mask);
+        }
+    }
+    // SAFETY: as the module requires. A lane is used only within its row's stored elements.
+    unsafe {
+        V::enabled(#[inline(always)] move || {
+            let (c, outers, lanes) = (c, outers, V::LANES as isize);
+            for row in rows.clone() {
+                let stored = c.stored(row);
+                let (to, len) = (c.at(row, stored.start).cast::<N::Part>(), (stored.len() * N::PARTS) as isize);
+                let mut terms = [(Factor::<V>::new(N::zero(), false), to.cast_const()); RANK];
+                for (term, Outer { alpha, column, row: along }) in terms.iter_mut().zip(&outers) {
+                    let scale = (*column.column().at(row)).conjugate_if(column.conjugated).times(*alpha);
+                    *term = (Factor::new(scale, N::IS_COMPLEX), along.first.add(stored.start).cast());
+                }
+                // Stores that straddle cache lines cost twice.
+                let mut at = -((to.addr() % size_of::<V>() / size_of::<N>() * N::PARTS) as isize);
+                if at < 0 {
+                    step(to, &terms, at, Some(V::between(-at, len - at)));
+                    at += lanes;
+                }
+                while at + lanes <= len {
+                    step(to, &terms, at, None);
+                    at += lanes;
+                }
+                if at < len {
+                    step(to, &terms, at, Some(V::first((len - at) as usize)));
+                }
+            }
+            c.block(rows.clone(), rows).make_diagonal_real();
+        });
+    }
+}

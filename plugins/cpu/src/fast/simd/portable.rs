@@ -1,0 +1,61 @@
+//! A vector for any processor: a short array, which the compiler maps onto what there is.
+
+use std::array;
+
+use super::vector::methods;
+use super::{Vector, square};
+use crate::fast::real::Real;
+
+/// 16 bytes of reals.
+#[derive(Clone, Copy)]
+pub struct Portable<T, const LANES: usize>([T; LANES]);
+
+impl<T: Real, const LANES: usize> Portable<T, LANES> {
+    #[inline(always)]
+    fn each(lane: impl FnMut(usize) -> T) -> Self {
+        Portable(array::from_fn(lane))
+    }
+}
+
+impl<T: Real, const LANES: usize> Vector for Portable<T, LANES> {
+    type Real = T;
+    type Mask = [bool; LANES];
+    const LANES: usize = LANES;
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[inline(always)]
+    unsafe fn transpose<E: Copy>(from: *const E, from_stride: isize, to: *mut E, to_stride: isize) {
+        for row in 0..square::<E>() as isize {
+            for column in 0..square::<E>() as isize {
+                // SAFETY: the contract of the trait.
+                unsafe { *to.offset(column * to_stride + row) = *from.offset(row * from_stride + column) };
+            }
+        }
+    }
+
+    methods! {
+        fn first(lanes: usize) -> [bool; LANES] = array::from_fn(|lane| lane < lanes);
+        fn between(start: isize, end: isize) -> [bool; LANES] = array::from_fn(|lane| (start..end).contains(&(lane as isize)));
+        fn splat(value: T) -> Self = Portable([value; LANES]);
+        fn load(from: *const T) -> Self = Portable(*from.cast());
+        fn load_masked(from: *const T, mask: [bool; LANES]) -> Self =
+            Self::each(|lane| if mask[lane] { *from.wrapping_add(lane) } else { T::zero() });
+        fn store(self, to: *mut T) = *to.cast() = self.0;
+        fn store_masked(self, to: *mut T, mask: [bool; LANES]) =
+            (0..LANES).filter(|&lane| mask[lane]).for_each(|lane| *to.wrapping_add(lane) = self.0[lane]);
+        fn add(self, other: Self) -> Self = Self::each(|lane| self.0[lane] + other.0[lane]);
+        fn mul(self, other: Self) -> Self = Self::each(|lane| self.0[lane] * other.0[lane]);
+        fn mul_add(self, factor: Self, addend: Self) -> Self = self.mul(factor).add(addend);
+        fn abs(self) -> Self = Portable(self.0.map(T::abs));
+        fn max(self, other: Self) -> Self =
+            Self::each(|lane| if self.0[lane] > other.0[lane] { self.0[lane] } else { other.0[lane] });
+        fn swap_pairs(self) -> Self = Self::each(|lane| self.0[lane ^ 1]);
+        fn keep(self, mask: [bool; LANES]) -> Self = Self::each(|lane| if mask[lane] { self.0[lane] } else { T::zero() });
+        fn sum(self) -> T = self.0.into_iter().fold(T::zero(), |sum, lane| sum + lane);
+    }
+}

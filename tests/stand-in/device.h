@@ -17,6 +17,10 @@ extern "C" HostKernel host_kernel;
 
 static inline float exp(float x) { return __builtin_expf(x); }
 static inline double exp(double x) { return __builtin_exp(x); }
+static inline float fabs(float x) { return __builtin_fabsf(x); }
+static inline double fabs(double x) { return __builtin_fabs(x); }
+static inline float sqrt(float x) { return __builtin_sqrtf(x); }
+static inline double sqrt(double x) { return __builtin_sqrt(x); }
 
 // Unnamed, or the loader would give all kernels of one name the parameters of the first.
 namespace {

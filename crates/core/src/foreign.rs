@@ -12,7 +12,11 @@ use bytemuck::{Pod, cast_slice_mut};
 use crate::Dtype;
 
 const _: () = assert!(
-    cfg!(all(target_os = "linux", target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    cfg!(all(
+        target_os = "linux",
+        target_endian = "little",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     "the calling convention is not known"
 );
 
@@ -34,7 +38,13 @@ pub struct Foreign {
 impl Foreign {
     /// With no arguments yet. There is room for 18 integers and pointers, and 4 floats.
     pub fn new(address: *const c_void) -> Foreign {
-        Foreign { address, words: [0; WORDS], floats: [0.0; FLOATS], counts: (0, 0), kept: Vec::new() }
+        Foreign {
+            address,
+            words: [0; WORDS],
+            floats: [0.0; FLOATS],
+            counts: (0, 0),
+            kept: Vec::new(),
+        }
     }
 
     /// Adds an integer of any width that holds the value, an enum or an address.
@@ -56,7 +66,9 @@ impl Foreign {
     /// Adds a pointer to these numbers as f32 or f64.
     pub fn pointer_to_reals(&mut self, dtype: Dtype, values: &[f64]) {
         match dtype {
-            Dtype::F32 => self.pointer_to(&Vec::from_iter(values.iter().map(|&value| value as f32))),
+            Dtype::F32 => {
+                self.pointer_to(&Vec::from_iter(values.iter().map(|&value| value as f32)))
+            }
             _ => self.pointer_to(values),
         }
     }
@@ -71,7 +83,9 @@ impl Foreign {
         };
         match (dtype, parts) {
             // Only x86-64 puts two f32 in one register.
-            (Dtype::F32, &[re, im]) if cfg!(target_arch = "x86_64") => add(narrow(re) | narrow(im) << 32),
+            (Dtype::F32, &[re, im]) if cfg!(target_arch = "x86_64") => {
+                add(narrow(re) | narrow(im) << 32)
+            }
             (Dtype::F32, _) => parts.iter().for_each(|&part| add(narrow(part))),
             _ => parts.iter().for_each(|part| add(part.to_bits())),
         }
@@ -117,7 +131,19 @@ mod tests {
     struct Pair(f32, f32);
 
     #[allow(clippy::too_many_arguments, reason = "some must go on the stack")]
-    extern "C" fn mixed(a: i32, x: f32, b: &f64, c: u8, pair: Pair, d: i64, e: i32, f: i32, g: i32, y: f64, h: i32) -> f32 {
+    extern "C" fn mixed(
+        a: i32,
+        x: f32,
+        b: &f64,
+        c: u8,
+        pair: Pair,
+        d: i64,
+        e: i32,
+        f: i32,
+        g: i32,
+        y: f64,
+        h: i32,
+    ) -> f32 {
         assert_eq!((a, x, *b, c, pair.0, pair.1), (-1, 2.5, 7.0, 3, 0.25, -8.0));
         assert_eq!((d, e, f, g, y, h), (1 << 40, 5, 6, -7, 1e300, 8));
         x * 2.0

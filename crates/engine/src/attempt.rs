@@ -62,8 +62,12 @@ pub(crate) fn read_back(
     layout: &Layout,
     returned: &mut [u8],
 ) -> Result<Duration, Failure> {
-    returned[layout.extent()].par_chunks_mut(1 << 22).for_each(|part| part.fill(NOT_RETURNED));
+    clear(layout, returned);
     worker.read()
+}
+
+fn clear(layout: &Layout, returned: &mut [u8]) {
+    returned[layout.extent()].par_chunks_mut(1 << 22).for_each(|part| part.fill(NOT_RETURNED));
 }
 
 impl<'a> Attempt<'a> {
@@ -132,7 +136,8 @@ impl<'a> Attempt<'a> {
         returned: &mut [u8],
     ) -> Result<(), Interrupted> {
         let times = self.turn(|worker| {
-            Ok([worker.write()?, worker.run(1)?, read_back(worker, layout, returned)?])
+            clear(layout, returned);
+            worker.call_once()
         })?;
         if let Some([upload, call, download]) = times {
             if self.fingerprints.is_empty() {

@@ -63,8 +63,8 @@ pub(crate) struct Contender {
     pub(crate) info: BackendInfo,
     /// The folder of the run, and the log within it.
     pub(crate) log: Option<(PathBuf, String)>,
-    /// Whether anything is timed, so that no other worker may run until its own has surely stopped.
-    pub(crate) is_timed: bool,
+    /// Whether nothing is timed and there is no other worker, so that its own need never be stopped.
+    pub(crate) checks_alone: bool,
     /// Where its workers report their calls, if the run keeps API logs.
     pub(crate) trace: Option<Trace>,
     /// Listed only for those logs, and for cold trials.
@@ -96,7 +96,7 @@ impl Contender {
             choice: choice.clone(),
             info,
             log: None,
-            is_timed: true,
+            checks_alone: false,
             trace: None,
             devices: Vec::new(),
             repeats: HashMap::new(),
@@ -195,7 +195,9 @@ impl Contender {
         requests: impl FnOnce(&mut Worker) -> Result<T, Failure>,
     ) -> Result<T, Mishap> {
         let worker = self.worker.as_mut().expect("an open backend");
-        let done = requests(worker).and_then(|value| worker.pause(self.is_timed).map(|()| value));
+        let done = requests(worker).and_then(|value| {
+            if self.checks_alone { Ok(value) } else { worker.pause().map(|()| value) }
+        });
         done.map_err(|failure| Mishap { failure, output: self.dismiss() })
     }
 

@@ -69,7 +69,11 @@ impl Layout {
     }
 
     /// The rest of a buffer of `end` elements.
-    pub(crate) fn gaps(&self, operand: &Operand, end: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    pub(crate) fn gaps(
+        &self,
+        operand: &Operand,
+        end: usize,
+    ) -> impl Iterator<Item = Range<usize>> + use<> {
         (self.used(operand).chain(std::iter::once(end..end)))
             .scan(0, |covered, piece| Some(std::mem::replace(covered, piece.end)..piece.start))
     }

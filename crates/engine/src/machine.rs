@@ -42,7 +42,8 @@ pub(crate) fn check_fits(case: &Case, copies: usize, available: u64) -> Result<(
     // The reference of a product keeps its operands as f64, and a few words on each row and column.
     let inputs = tensors.iter().filter(|tensor| tensor.flags == Flags::READ).count();
     let in_f64 = |tensor: &Tensor| {
-        8.0 * parts(tensor.dtype) as f64 * tensor.shape.iter().map(|&size| size.max(1) as f64).product::<f64>()
+        8.0 * parts(tensor.dtype) as f64
+            * tensor.shape.iter().map(|&size| size.max(1) as f64).product::<f64>()
     };
     let is_product = matches!(case.signature().numerics, Numerics::Sums { .. }) && inputs > 1;
     let lines: f64 = tensors[tensors.len() - 1].shape.iter().map(|&size| size as f64).sum();

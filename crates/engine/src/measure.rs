@@ -37,7 +37,7 @@ impl Measurement<'_> {
             self.check_on(inputs, Moment::BeforeTiming, attempts, memory)?;
         }
         for attempt in attempts.iter_mut() {
-            let proven = self.prove_repeats(attempt, memory)?;
+            let proven = self.prove_repeats(attempt, memory, is_timed)?;
             if is_timed {
                 self.pace(attempt, proven)?;
             } else {
@@ -57,7 +57,8 @@ impl Measurement<'_> {
             for &inputs in battery {
                 self.check_on(inputs, Moment::Fresh, attempts, memory)?;
             }
-        } else {
+        } else if battery.len() == 1 {
+            // A longer battery has already put new inputs in the same buffers.
             self.check_on(Inputs::Dense, Moment::Again, attempts, memory)?;
         }
         self.check_exact_twin(attempts, memory)?;
@@ -190,11 +191,12 @@ impl Measurement<'_> {
         &self,
         attempt: &mut Attempt,
         memory: &mut Mapped,
+        is_timed: bool,
     ) -> Result<bool, Interrupted> {
         let mut proven = false;
         if let Some(twin) = self.twin.filter(|_| attempt.is_live()) {
             let id = twin.case.id();
-            let key = match attempt.contender.is_timed {
+            let key = match is_timed {
                 true => id.to_owned(),
                 false => twin.case.op().routine(twin.case.dtype()),
             };

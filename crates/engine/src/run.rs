@@ -201,10 +201,12 @@ impl Plan {
         let (mut opened, mut hashes) = (Vec::new(), HashMap::new());
         let mut hash =
             |file: &Path| hashes.entry(file.to_owned()).or_insert_with(|| hash_file(file)).clone();
-        for (index, mut contender) in self.contenders(&allowed_cpus()?).into_iter().enumerate() {
+        let contenders = self.contenders(&allowed_cpus()?);
+        let is_alone = contenders.len() == 1;
+        for (index, mut contender) in contenders.into_iter().enumerate() {
             contender.log =
                 Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
-            contender.is_timed = !self.check_only;
+            contender.checks_alone = self.check_only && is_alone;
             contender.trace = self.timing.api_log.then(Trace::new).transpose()?;
             if self.timing.api_log || self.timing.cold {
                 // Not by its own worker, where listing might load a library that it does not use.

@@ -11,7 +11,9 @@
 #define GLOBAL
 #define SHARED __shared__ __align__(16)
 #define IN_SHARED
+#define ALIGN(bytes) __align__(bytes)
 #define BARRIER() __syncthreads()
+#define GLOBAL_BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 #define THREAD ((int)threadIdx.x)
@@ -46,6 +48,7 @@ HELPER Vector operator+(Vector a, Vector b) { EACH_PART(a.part[i] + b.part[i]); 
 HELPER Vector operator*(Vector a, Vector b) { EACH_PART(a.part[i] * b.part[i]); }
 HELPER Vector operator/(Vector a, Vector b) { EACH_PART(a.part[i] / b.part[i]); }
 HELPER Vector exp(Vector a) { EACH_PART(exp(a.part[i])); }
+HELPER Vector fabs(Vector a) { EACH_PART(fabs(a.part[i])); }
 
 HELPER Vector load_shared(const Real *from) { return *(const Vector *)from; }
 HELPER void store_shared(Real *to, Vector value) { *(Vector *)to = value; }

@@ -12,7 +12,9 @@
 #define GLOBAL __global
 #define SHARED __local __attribute__((aligned(16)))
 #define IN_SHARED __local
+#define ALIGN(bytes) __attribute__((aligned(bytes)))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 #define THREAD ((int)get_local_id(0))

@@ -127,7 +127,7 @@ impl<R: Routines> Backend for Gpu<R> {
     }
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<Self::Buffer>) -> Result<R::Prepared> {
-        if step.operands().iter().any(|operand| operand.dtype == Dtype::F64)
+        if step.operands().iter().any(|operand| operand.dtype.part() == Dtype::F64)
             && !self.queue.has_fp64()
         {
             let device = &self.queue.device().name;

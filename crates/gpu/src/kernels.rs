@@ -98,7 +98,7 @@ impl<C: Compiler> Routines for Kernels<C> {
         step: &Step,
         buffers: &Buffers<Memory<C::Queue>>,
     ) -> Result<Prepared<C>> {
-        let Plan { launches, scratch } = plans::plan(step, self.compiler.profile())?;
+        let Plan { launches, scratch, .. } = plans::plan(step, self.compiler.profile())?;
         let scratch =
             scratch.into_iter().map(|bytes| queue.alloc(bytes)).collect::<Result<Vec<_>>>()?;
         let mut bound = Vec::new();

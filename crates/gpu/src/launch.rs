@@ -174,11 +174,16 @@ pub(crate) struct Plan {
     pub(crate) launches: Vec<Launch<Storage>>,
     /// The bytes of each piece of scratch memory.
     pub(crate) scratch: Vec<usize>,
+    /// How many of those hold something that a later launch will need.
+    pub(crate) taken: usize,
 }
 
 impl Plan {
     pub(crate) fn scratch(&mut self, dtype: Dtype, elements: usize) -> Storage {
-        self.scratch.push(elements * dtype.size());
-        Storage::Scratch(self.scratch.len() - 1)
+        self.taken += 1;
+        self.scratch.resize(self.scratch.len().max(self.taken), 0);
+        let bytes = &mut self.scratch[self.taken - 1];
+        *bytes = (elements * dtype.size()).max(*bytes);
+        Storage::Scratch(self.taken - 1)
     }
 }

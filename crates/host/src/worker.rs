@@ -139,7 +139,7 @@ impl Drop for Process {
 
 /// A child process that holds one plugin, and at most one open backend.
 ///
-/// A call resumes a stopped worker. After any failure but [`Failure::Refused`], only
+/// A call resumes a stopped worker. After any failure but the [`Failure::Refused`] of a single request, only
 /// [`kill`](Worker::kill) is left to do.
 #[derive(Debug)]
 pub struct Worker {
@@ -152,12 +152,14 @@ pub struct Worker {
     stopped: bool,
 }
 
+const OTHER_QUESTION: &str = "an answer to another question";
+
 /// Sends a request, and unwraps the one kind of answer that fits it.
 macro_rules! ask {
     ($worker:expr, $phase:ident, $request:expr, $answer:pat => $value:expr) => {
         match $worker.call(Phase::$phase, &$request)? {
             $answer => Ok($value),
-            _ => Err(Failure::Channel("an answer to another question".to_owned())),
+            _ => Err(Failure::Channel(OTHER_QUESTION.to_owned())),
         }
     };
 }
@@ -206,6 +208,23 @@ impl Worker {
         ask!(self, Run, Request::Run { repeat }, Answer::Took(time) => time)
     }
 
+    /// [`write`](Worker::write), one call and [`read`](Worker::read), with no wait between them.
+    pub fn call_once(&mut self) -> Result<[Duration; 3], Failure> {
+        let requests = [
+            (Phase::Write, Request::Write),
+            (Phase::Run, Request::Run { repeat: 1 }),
+            (Phase::Read, Request::Read),
+        ];
+        self.phase = Phase::Write;
+        // A worker that has died on an earlier one refuses the later ones, and its answers say how.
+        let _ = requests.iter().try_for_each(|(_, request)| self.send(request));
+        let mut took = |index: usize| match self.receive(requests[index].0)? {
+            Answer::Took(time) => Ok(time),
+            _ => Err(Failure::Channel(OTHER_QUESTION.to_owned())),
+        };
+        Ok([took(0)?, took(1)?, took(2)?])
+    }
+
     /// Times a block of trials.
     pub fn time(&mut self, block: Block) -> Result<Vec<Sample>, Failure> {
         ask!(self, Run, Request::Time(block), Answer::Samples(samples) => samples)
@@ -226,16 +245,13 @@ impl Worker {
         ask!(self, Close, Request::Close, Answer::Done => ())
     }
 
-    /// Stops all of the worker's threads. If it `waits`, it returns only once they have stopped.
-    pub fn pause(&mut self, waits: bool) -> Result<(), Failure> {
+    /// Stops all of the worker's threads, and returns once they have stopped.
+    pub fn pause(&mut self) -> Result<(), Failure> {
         if self.stopped {
             return Ok(());
         }
         killpg(self.process.pid(), Signal::SIGSTOP).map_err(io::Error::from)?;
         self.stopped = true;
-        if !waits {
-            return Ok(());
-        }
         match self.process.wait(WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED, SIGNAL_PATIENCE) {
             Some(WaitStatus::Stopped(..)) => Ok(()),
             Some(ended) => Err(self.crashed(ended)),
@@ -251,10 +267,19 @@ impl Worker {
 
     fn call(&mut self, phase: Phase, request: &Request) -> Result<Answer, Failure> {
         self.phase = phase;
+        self.send(request).map_err(|_| self.lost())?;
+        self.receive(phase)
+    }
+
+    fn send(&mut self, request: &Request) -> io::Result<()> {
         if std::mem::take(&mut self.stopped) {
-            killpg(self.process.pid(), Signal::SIGCONT).map_err(io::Error::from)?;
+            killpg(self.process.pid(), Signal::SIGCONT)?;
         }
-        protocol::send(&mut self.channel, request).map_err(|_| self.lost())?;
+        protocol::send(&mut self.channel, request)
+    }
+
+    fn receive(&mut self, phase: Phase) -> Result<Answer, Failure> {
+        self.phase = phase;
         let mut waited = Duration::ZERO;
         let response: Response = protocol::receive(|bytes| self.fill(bytes, &mut waited))?;
         response.map_err(|error| Failure::Refused(phase, error))

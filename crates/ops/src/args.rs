@@ -42,7 +42,9 @@ impl Args {
     /// A scalar as the case's dtype holds it, so that backend and reference use the same number.
     pub(crate) fn complex(&self, name: &str) -> Scalar {
         let Scalar { re, im } = self.exact_scalar(name);
-        let held = |part: f64| if self.dtype().part() == Dtype::F32 { f64::from(part as f32) } else { part };
+        let held = |part: f64| {
+            if self.dtype().part() == Dtype::F32 { f64::from(part as f32) } else { part }
+        };
         Scalar::new(held(re), held(im))
     }
 

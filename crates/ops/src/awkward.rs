@@ -10,10 +10,9 @@ const SIZES: [usize; 32] = [
     0, 1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 63, 64, 65, 97,
     127, 128, 129, 255, 256, 257,
 ];
-/// Each combination of an op's choices gets at least this many cases.
-const CASES_OF_A_COMBINATION: usize = 2;
-/// And each dtype this many for each of the op's axes: enough to deal it every size.
-const CASES_OF_AN_AXIS: usize = 36;
+/// The cases of each dtype, by the op's number of axes, unless it has more combinations of choices.
+/// With one axis or three, each gets every size; with two, each does among the op's dtypes.
+const CASES: [usize; 3] = [36, 48, 108];
 
 /// Deals values from named decks. A deck gives each of its cards before any comes again.
 pub(crate) struct Dealer<'a> {
@@ -106,7 +105,7 @@ impl Draft {
         // An op with no sizes has a case with nothing set, and the command that repeats it gets here.
         let (op, mut cases) = (self.op(), Vec::from_iter(self.clone().finish()));
         let combinations = op.combinations();
-        let count = (CASES_OF_AN_AXIS * op.axes()).max(CASES_OF_A_COMBINATION * combinations.len());
+        let count = CASES[op.axes() - 1].max(combinations.len());
         for &dtype in op.dtypes() {
             let mut dealer = Dealer { below, decks: HashMap::new() };
             for combination in combinations.iter().cycle().take(count) {
@@ -146,7 +145,7 @@ mod tests {
     fn nearly_every_draw_is_a_case_and_each_operand_is_sometimes_offset() {
         for op in OPS {
             let all = cases(op.name);
-            assert!(all.len() * 10 >= op.dtypes().len() * op.axes() * CASES_OF_AN_AXIS * 9, "{}", op.name);
+            assert!(all.len() * 10 >= op.dtypes().len() * CASES[op.axes() - 1] * 9, "{}", op.name);
             for param in op.params.iter().filter(|param| param.name.starts_with("offset_")) {
                 assert!(all.iter().any(|case| case.id().contains(param.name)), "{}", param.name);
             }

@@ -79,7 +79,8 @@ impl Draft {
     /// Whether it stands for several cases: it lacks a size or, where the op has none, it sets no
     /// more than the dtype.
     pub fn is_open(&self) -> bool {
-        let mut required = self.op.params.iter().filter(|p| p.fallback == Fallback::Required).peekable();
+        let mut required =
+            self.op.params.iter().filter(|p| p.fallback == Fallback::Required).peekable();
         match required.peek() {
             Some(_) => required.any(|param| !self.args.has(param.name)),
             None => self.args.0.keys().all(|name| *name == "dtype"),
@@ -214,7 +215,8 @@ impl Case {
                 }
             }
         }
-        (matches!(self.signature.numerics, Numerics::Sums { .. } | Numerics::Solve) && args != self.draft.args)
+        (matches!(self.signature.numerics, Numerics::Sums { .. } | Numerics::Solve)
+            && args != self.draft.args)
             .then(|| Draft { op: self.op(), args }.finish().expect("only scalars have changed"))
     }
 }

@@ -37,11 +37,14 @@ pub(crate) fn complex(text: &str) -> Result<Scalar, String> {
     let text = text.trim().trim_start_matches('(').trim_end_matches(')').replace('−', "-");
     let Some(both) = text.strip_suffix(['i', 'j']) else { return real(&text).map(Scalar::from) };
     // The sign before the imaginary part, which is not that of an exponent.
-    let sign = both.rmatch_indices(['+', '-']).map(|(at, _)| at).find(|&at| !both[..at].ends_with('e'));
+    let sign =
+        both.rmatch_indices(['+', '-']).map(|(at, _)| at).find(|&at| !both[..at].ends_with('e'));
     let (re, im) = both.split_at(sign.unwrap_or(0));
     let im = im.replace(' ', "");
     let im = if im.trim_start_matches(['+', '-']).is_empty() { im + "1" } else { im };
-    let part = |text: &str| real(text).map_err(|why| why.replace("real number", "number, such as 2 or 0.5-2i"));
+    let part = |text: &str| {
+        real(text).map_err(|why| why.replace("real number", "number, such as 2 or 0.5-2i"))
+    };
     Ok(Scalar::new(if re.trim().is_empty() { 0.0 } else { part(re.trim())? }, part(&im)?))
 }
 

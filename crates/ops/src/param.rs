@@ -151,8 +151,13 @@ impl Kind {
             Kind::Complex => scalar(number::complex(text)?),
             Kind::Increment => {
                 let magnitude = text.strip_prefix(['-', '−']);
-                match size(magnitude.unwrap_or(text)).ok().and_then(|size| isize::try_from(size).ok()) {
-                    Some(step @ 1..) => Ok(Arg::Increment(if magnitude.is_some() { -step } else { step })),
+                match size(magnitude.unwrap_or(text))
+                    .ok()
+                    .and_then(|size| isize::try_from(size).ok())
+                {
+                    Some(step @ 1..) => {
+                        Ok(Arg::Increment(if magnitude.is_some() { -step } else { step }))
+                    }
                     _ => Err(not_one()),
                 }
             }

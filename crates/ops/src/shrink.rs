@@ -55,7 +55,9 @@ impl Case {
                 Arg::Size(size) => below(*size).into_iter().for_each(|smaller| {
                     change(&|args| drop(args.0.insert(name, Arg::Size(smaller))))
                 }),
-                Arg::Increment(..-1) => change(&|args| drop(args.0.insert(name, Arg::Increment(-1)))),
+                Arg::Increment(..-1) => {
+                    change(&|args| drop(args.0.insert(name, Arg::Increment(-1))))
+                }
                 Arg::Shape(shape) => {
                     rank = rank.max(shape.len());
                     lengths.extend(shape.iter().copied());

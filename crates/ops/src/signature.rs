@@ -142,7 +142,15 @@ impl Tensor {
     /// As an operand whose lowest element is this many, and then its own offset, into a buffer.
     pub fn placed(&self, buffer: BufferId, margin: usize) -> Operand {
         let Tensor { name, dtype, flags, shape, strides, offset } = self.clone();
-        let mut operand = Operand { name: name.to_owned(), buffer, dtype, flags, shape, strides, offset: usize::MAX / 2 };
+        let mut operand = Operand {
+            name: name.to_owned(),
+            buffer,
+            dtype,
+            flags,
+            shape,
+            strides,
+            offset: usize::MAX / 2,
+        };
         // With negative strides, element (0, 0, ...) is not the lowest.
         operand.offset -= operand.span().start - (margin + offset);
         operand

@@ -117,7 +117,14 @@ fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
 pub fn encode(dtype: Dtype, buffer: &mut [u8], run: Run, value: impl Fn(usize) -> f64) {
     fn typed<T: Pod>(buffer: &mut [u8], run: Run, value: impl Fn(usize) -> T) {
         let elements: &mut [T] = cast_slice_mut(buffer);
-        (0..run.len).for_each(|index| elements[run.position(index)] = value(index));
+        if run.stride == 1 {
+            elements[run.at..][..run.len]
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, element)| *element = value(index));
+        } else {
+            (0..run.len).for_each(|index| elements[run.position(index)] = value(index));
+        }
     }
     match dtype {
         Dtype::F32 => typed(buffer, run, |index| value(index) as f32),
@@ -162,7 +169,8 @@ impl<'a> Array<'a> {
     pub fn to_vec(&self) -> Vec<f64> {
         const CHUNK: usize = 1 << 16;
         let mut values = vec![0.0; self.operand.count()];
-        (values.par_chunks_mut(CHUNK).enumerate()).for_each(|(chunk, values)| self.read(chunk * CHUNK, values));
+        (values.par_chunks_mut(CHUNK).enumerate())
+            .for_each(|(chunk, values)| self.read(chunk * CHUNK, values));
         values
     }
 

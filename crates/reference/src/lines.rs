@@ -53,7 +53,11 @@ impl<'a> Line<'a> {
     /// Some of its elements, each of this many parts.
     #[inline(always)]
     pub(crate) fn part(self, of: Range<usize>, parts: usize) -> &'a [f64] {
-        if of.is_empty() { &[] } else { &self.values[(of.start - self.start) * parts..(of.end - self.start) * parts] }
+        if of.is_empty() {
+            &[]
+        } else {
+            &self.values[(of.start - self.start) * parts..(of.end - self.start) * parts]
+        }
     }
 }
 
@@ -65,7 +69,11 @@ pub fn parts(dtype: Dtype) -> usize {
 
 impl Lines {
     /// Each element is passed through `change`, if there is one.
-    pub(crate) fn of(view: View, buffers: &[&[u8]], change: Option<&(dyn Fn(Scalar) -> Scalar + Sync)>) -> Result<Lines> {
+    pub(crate) fn of(
+        view: View,
+        buffers: &[&[u8]],
+        change: Option<&(dyn Fn(Scalar) -> Scalar + Sync)>,
+    ) -> Result<Lines> {
         let ([lowest, highest], parts) = (view.filled(), parts(view.dtype));
         let pitch = (view.columns.min((highest + 1 - lowest).max(0) as usize) * parts).max(parts);
         let len = view.rows * pitch;
@@ -92,7 +100,10 @@ impl Lines {
                     element.copy_from_slice(&[re, im][..parts]);
                 }
             }
-            profiles.iter_mut().zip(values.chunks(pitch)).for_each(|(profile, line)| *profile = Profile::of(line));
+            profiles
+                .iter_mut()
+                .zip(values.chunks(pitch))
+                .for_each(|(profile, line)| *profile = Profile::of(line));
         });
         Ok(Lines { view, memory, pitch, profiles })
     }
@@ -118,7 +129,12 @@ impl Lines {
     #[inline(always)]
     pub(crate) fn line(&self, index: usize) -> Line<'_> {
         let Range { start, end } = self.reach(index);
-        Line { start, end, values: &self.values()[index * self.pitch..], nonzero: self.profiles[index].nonzero }
+        Line {
+            start,
+            end,
+            values: &self.values()[index * self.pitch..],
+            nonzero: self.profiles[index].nonzero,
+        }
     }
 
     /// The most elements in a line.
@@ -141,7 +157,13 @@ pub(crate) fn scalar(parts: &[f64]) -> Scalar {
     Scalar::new(parts[0], parts.get(1).copied().unwrap_or(0.0))
 }
 
-fn read_rows<T: Pod + Into<f64>, const PARTS: usize>(view: &View, buffer: &[u8], rows: Range<usize>, pitch: usize, values: &mut [f64]) {
+fn read_rows<T: Pod + Into<f64>, const PARTS: usize>(
+    view: &View,
+    buffer: &[u8],
+    rows: Range<usize>,
+    pitch: usize,
+    values: &mut [f64],
+) {
     let elements = cast_slice::<u8, T>(buffer).as_chunks::<PARTS>().0;
     let signed = |at: usize, sign: f64| -> [f64; PARTS] {
         std::array::from_fn(|part| match part {
@@ -160,7 +182,9 @@ fn read_rows<T: Pod + Into<f64>, const PARTS: usize>(view: &View, buffer: &[u8],
             let line = line.as_chunks_mut::<PARTS>().0.iter_mut().skip(these.start - reach.start);
             if is_plain {
                 let origin = view.position(row, 0);
-                line.zip(these).for_each(|(value, column)| *value = signed((origin + column as isize * view.across) as usize, sign));
+                line.zip(these).for_each(|(value, column)| {
+                    *value = signed((origin + column as isize * view.across) as usize, sign)
+                });
                 continue;
             }
             for (value, column) in line.zip(these) {
@@ -185,14 +209,19 @@ mod tests {
         let data: Vec<f32> = (10..99u8).map(f32::from).collect();
         let view = structured(&step(id)).unwrap();
         let lines = Lines::of(view, &[cast_slice(&data); 3], None).unwrap();
-        (0..view.rows).map(|row| lines.line(row).part(lines.reach(row), parts(view.dtype)).to_vec()).collect()
+        (0..view.rows)
+            .map(|row| lines.line(row).part(lines.reach(row), parts(view.dtype)).to_vec())
+            .collect()
     }
 
     #[test]
     fn each_storage_is_laid_out_as_blas_documents_it() {
         assert_eq!(rows("spmv/order=col/n=3"), [[10., 11., 13.], [11., 12., 14.], [13., 14., 15.]]);
         assert_eq!(rows("tpmv/n=3/diag=unit"), [&[1., 11., 12.][..], &[1., 14.], &[1.]]);
-        assert_eq!(rows("gbmv/order=col/m=3/n=2/kl=1/ku=1"), [&[11., 13.][..], &[12., 14.], &[15.]]);
+        assert_eq!(
+            rows("gbmv/order=col/m=3/n=2/kl=1/ku=1"),
+            [&[11., 13.][..], &[12., 14.], &[15.]]
+        );
         assert_eq!(rows("tbmv/n=2/k=1/uplo=lower/lda=4"), [&[11.][..], &[14., 15.]]);
     }
 

@@ -36,7 +36,8 @@ impl Output {
 
     /// Its shape, in elements.
     pub fn shape(&self) -> Vec<usize> {
-        self.triangle.map_or_else(|| self.operand.shape.clone(), |view| vec![view.rows, view.columns])
+        self.triangle
+            .map_or_else(|| self.operand.shape.clone(), |view| vec![view.rows, view.columns])
     }
 
     /// The number of its values.
@@ -46,7 +47,8 @@ impl Output {
 
     /// The number of its values that are stored.
     pub fn stored_count(&self) -> usize {
-        self.triangle.map_or(self.operand.count(), |view| view.rows * (view.rows + 1) / 2) * self.parts()
+        self.triangle.map_or(self.operand.count(), |view| view.rows * (view.rows + 1) / 2)
+            * self.parts()
     }
 
     /// Those of some values that are stored, and not mirrored from others.
@@ -57,7 +59,10 @@ impl Output {
             let Range { start, end } = view.stored(row);
             flat.start.max(row * width + start * parts)..flat.end.min(row * width + end * parts)
         };
-        (flat.start / width..flat.end.div_ceil(width)).map(within).filter(|some| !some.is_empty()).collect()
+        (flat.start / width..flat.end.div_ceil(width))
+            .map(within)
+            .filter(|some| !some.is_empty())
+            .collect()
     }
 
     /// Where a stored value is in the buffer, counted in parts.
@@ -79,11 +84,19 @@ impl Output {
             // A view ignores the imaginary parts of the diagonal, but they are output too.
             let stored = Array::new(&self.operand, buffers);
             for row in 0..view.rows {
-                let Element::At(at, _) = view.element(row, row) else { unreachable!("it is stored") };
+                let Element::At(at, _) = view.element(row, row) else {
+                    unreachable!("it is stored")
+                };
                 values.as_mut()[2 * row * (view.columns + 1) + 1] = stored.value_at(2 * at + 1);
             }
         }
-        let operand = Operand { dtype: Dtype::F64, shape: vec![count], strides: vec![1], offset: 0, ..self.operand.clone() };
+        let operand = Operand {
+            dtype: Dtype::F64,
+            shape: vec![count],
+            strides: vec![1],
+            offset: 0,
+            ..self.operand.clone()
+        };
         read(&Array { operand, buffer: cast_slice(values.as_mut()) })
     }
 }

@@ -44,11 +44,19 @@ pub(crate) fn dot(dtype: Dtype, a: &[f64], b: &[f64], b_size: &[f64]) -> (Scalar
 }
 
 #[inline(always)]
-fn typed<const COMPENSATED: bool, const COMPLEX: bool>(a: &[f64], b: &[f64], b_size: &[f64]) -> (Scalar, f64) {
+fn typed<const COMPENSATED: bool, const COMPLEX: bool>(
+    a: &[f64],
+    b: &[f64],
+    b_size: &[f64],
+) -> (Scalar, f64) {
     let total = |lanes: [Compensated; LANES], odd_sign: f64| {
         let mut sum = lanes[0];
         for (lane, sign) in lanes[1..].iter().zip([odd_sign, 1.0, odd_sign]) {
-            if COMPENSATED { sum.add(sign * lane.high) } else { sum.high += sign * lane.high }
+            if COMPENSATED {
+                sum.add(sign * lane.high)
+            } else {
+                sum.high += sign * lane.high
+            }
             sum.low += sign * lane.low;
         }
         sum.value()
@@ -63,12 +71,21 @@ fn typed<const COMPENSATED: bool, const COMPLEX: bool>(a: &[f64], b: &[f64], b_s
 
 /// Sums `a[i] * b[i ^ FLIP]` by i modulo `LANES`, and all their absolute values.
 #[inline(always)]
-fn lanes<const COMPENSATED: bool, const FLIP: usize>(a: &[f64], b: &[f64], b_size: &[f64]) -> ([Compensated; LANES], f64) {
-    let [(a, a_rest), (b, b_rest), (size, size_rest)] = [a, b, b_size].map(<[f64]>::as_chunks::<LANES>);
+fn lanes<const COMPENSATED: bool, const FLIP: usize>(
+    a: &[f64],
+    b: &[f64],
+    b_size: &[f64],
+) -> ([Compensated; LANES], f64) {
+    let [(a, a_rest), (b, b_rest), (size, size_rest)] =
+        [a, b, b_size].map(<[f64]>::as_chunks::<LANES>);
     let (mut high, mut low, mut magnitudes) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
     let mut add = |lane: usize, a: f64, b: f64, size: f64| {
         let mut sum = Compensated { high: high[lane], low: low[lane] };
-        if COMPENSATED { sum.add(a * b) } else { sum.high += a * b }
+        if COMPENSATED {
+            sum.add(a * b)
+        } else {
+            sum.high += a * b
+        }
         (high[lane], low[lane]) = (sum.high, sum.low);
         magnitudes[lane] += (a * size).abs();
     };
@@ -80,7 +97,10 @@ fn lanes<const COMPENSATED: bool, const FLIP: usize>(a: &[f64], b: &[f64], b_siz
             add(lane, a, b_rest[lane ^ FLIP], size_rest[lane ^ FLIP]);
         }
     }
-    (array::from_fn(|lane| Compensated { high: high[lane], low: low[lane] }), magnitudes.iter().sum())
+    (
+        array::from_fn(|lane| Compensated { high: high[lane], low: low[lane] }),
+        magnitudes.iter().sum(),
+    )
 }
 
 /// What the bounds need to know of a vector.
@@ -98,7 +118,26 @@ impl Profile {
         Profile { nonzero: 0, absolute_sum: 0.0, largest: 0.0, integers: true };
 
     pub(crate) fn of(values: &[f64]) -> Profile {
-        values.iter().fold(Profile::EMPTY, |profile, &value| profile.with(value))
+        let (whole, rest) = values.as_chunks::<LANES>();
+        // In floats and lane by lane, so that it vectorises. A float this large holds no fraction.
+        const LARGE: f64 = (1u64 << 52) as f64;
+        let [mut nonzero, mut sums, mut largest, mut fractions] = [[0.0; LANES]; 4];
+        for values in whole {
+            for (lane, size) in values.map(f64::abs).into_iter().enumerate() {
+                nonzero[lane] += if size != 0.0 { 1.0 } else { 0.0 };
+                sums[lane] += size;
+                largest[lane] = if size > largest[lane] { size } else { largest[lane] };
+                fractions[lane] += (size + LARGE - LARGE - size).abs();
+            }
+        }
+        let largest = largest.into_iter().fold(0.0, f64::max);
+        let profile = Profile {
+            nonzero: nonzero.iter().sum::<f64>() as usize,
+            absolute_sum: sums.iter().sum(),
+            largest,
+            integers: fractions == [0.0; LANES] && is_integer(largest),
+        };
+        rest.iter().fold(profile, |profile, &value| profile.with(value))
     }
 
     pub(crate) fn with(self, value: f64) -> Profile {

@@ -5,8 +5,9 @@ use std::ffi::c_void;
 use std::ptr;
 
 use cudarc::cublas::sys::{
-    self, cublasDiagType_t::*, cublasFillMode_t::*, cublasHandle_t, cublasMath_t, cublasOperation_t::*, cublasPointerMode_t,
-    cublasSideMode_t::*, cublasStatus_t, libraryPropertyType,
+    self, cublasDiagType_t::*, cublasFillMode_t::*, cublasHandle_t, cublasMath_t,
+    cublasOperation_t::*, cublasPointerMode_t, cublasSideMode_t::*, cublasStatus_t,
+    libraryPropertyType,
 };
 use etalon_core::foreign::Foreign;
 use etalon_core::{Buffers, Error, Facts, Operand, Options, Result, Step};
@@ -77,7 +78,11 @@ impl Routines for Cublas {
         // SAFETY: the library is present, the context is current, and the stream outlives the handle.
         unsafe {
             cu!(cublasCreate_v2(&mut handle), [])?;
-            let cublas = Cublas { handle, pointers: cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST.into(), facts };
+            let cublas = Cublas {
+                handle,
+                pointers: cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST.into(),
+                facts,
+            };
             cu!(cublasSetStream_v2(handle, stream.cast()), [handle, stream])?;
             cu!(cublasSetMathMode(handle, math), [handle, math])?;
             Ok(cublas)
@@ -98,11 +103,16 @@ impl Routines for Cublas {
         call.fits(32, "cuBLAS")?;
         // The usual iamax writes 32 bits, and the op's result has 64.
         let suffix = if step.op() == "iamax" { "_64" } else { "" };
-        let function = format!("cublas{}{}_v2{suffix}", call.routine[..1].to_uppercase(), &call.routine[1..]);
+        let function =
+            format!("cublas{}{}_v2{suffix}", call.routine[..1].to_uppercase(), &call.routine[1..]);
         // SAFETY: the library is present, and a symbol is an address.
         let symbol = unsafe { sys::culib().get::<*const c_void>(&function) };
-        let mut foreign = Foreign::new(*symbol.map_err(|_| Error::unsupported(format!("the library has no {function}")))?);
-        let address = |operand: &Operand| buffers.get(operand.buffer).0.0 as usize + operand.span().start * operand.dtype.size();
+        let mut foreign = Foreign::new(
+            *symbol.map_err(|_| Error::unsupported(format!("the library has no {function}")))?,
+        );
+        let address = |operand: &Operand| {
+            buffers.get(operand.buffer).0.0 as usize + operand.span().start * operand.dtype.size()
+        };
         // Its trmm writes to a third matrix, which may be b.
         let again = call.argument("b").filter(|_| step.op() == "trmm");
         foreign.word(self.handle.expose_provenance().cast_signed());
@@ -111,7 +121,10 @@ impl Routines for Cublas {
                 Argument::Choice(choice) => foreign.word(code(*choice)),
                 Argument::Size(size) => foreign.word(size.cast_signed()),
                 Argument::Reals(values) => foreign.pointer_to_reals(call.dtype.part(), values),
-                Argument::Array(operand, after) => [address(operand).cast_signed()].into_iter().chain(*after).for_each(|word| foreign.word(word)),
+                Argument::Array(operand, after) => [address(operand).cast_signed()]
+                    .into_iter()
+                    .chain(*after)
+                    .for_each(|word| foreign.word(word)),
             }
         }
         // No routine has both. A result that stays on the device is not waited for.
@@ -119,7 +132,12 @@ impl Routines for Cublas {
             true => cublasPointerMode_t::CUBLAS_POINTER_MODE_DEVICE,
             false => cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST,
         };
-        Ok(Prepared { function, shown: call.shown(|operand| format!("{:#x}", address(operand))), foreign, pointers })
+        Ok(Prepared {
+            function,
+            shown: call.shown(|operand| format!("{:#x}", address(operand))),
+            foreign,
+            pointers,
+        })
     }
 
     fn run(&self, _: &Queue, call: &mut Prepared) -> Result<()> {
@@ -130,7 +148,11 @@ impl Routines for Cublas {
             if self.pointers.replace(mode) != mode {
                 cu!(cublasSetPointerMode_v2(handle, mode), [handle, mode])?;
             }
-            Ok(api::call(&call.function, || call.shown.clone(), || call.foreign.call::<cublasStatus_t>())?)
+            Ok(api::call(
+                &call.function,
+                || call.shown.clone(),
+                || call.foreign.call::<cublasStatus_t>(),
+            )?)
         }
     }
 }

@@ -85,7 +85,13 @@ impl Routines for Clblast {
             // It builds a routine's program in the first call, so that call is made here.
             let scratch = (0..3).map(|_| queue.alloc(SCRATCH_BYTES)).collect::<Result<Vec<_>>>()?;
             scratch.iter().try_for_each(|memory| queue.write(memory, 0, &[0; SCRATCH_BYTES]))?;
-            let memory = |operand: &Operand| &scratch[step.operands().iter().position(|own| own.name == operand.name).expect("its own")];
+            let memory = |operand: &Operand| {
+                &scratch[step
+                    .operands()
+                    .iter()
+                    .position(|own| own.name == operand.name)
+                    .expect("its own")]
+            };
             self.run(queue, &mut self.bind(queue, &tiny(call.clone()), memory)?)?;
             queue.read(&scratch[0], 0, &mut [0])?;
             self.built.insert(call.routine.clone());
@@ -116,7 +122,9 @@ fn refusal(operand: &Operand) -> Option<String> {
         _ if operand.count() == 0 => Some("CLBlast refuses a size of 0".to_owned()),
         _ if operand.strides[0] < 0 => Some("CLBlast takes no negative increment".to_owned()),
         // Its kernels compute every index in an `int`.
-        _ if i32::try_from(operand.span().end).is_err() => Some(format!("`{}` is too large for CLBlast's integers", operand.name)),
+        _ if i32::try_from(operand.span().end).is_err() => {
+            Some(format!("`{}` is too large for CLBlast's integers", operand.name))
+        }
         _ => None,
     }
 }
@@ -150,12 +158,19 @@ fn shares_our_opencl(clblast: &Library) -> Result<()> {
 }
 
 impl Clblast {
-    fn bind<'a>(&self, queue: &Queue, call: &Call, memory: impl Fn(&Operand) -> &'a Owned) -> Result<Prepared> {
+    fn bind<'a>(
+        &self,
+        queue: &Queue,
+        call: &Call,
+        memory: impl Fn(&Operand) -> &'a Owned,
+    ) -> Result<Prepared> {
         // CLBlastSgemm, and CLBlastiSamax. The norms of complex vectors are CLBlastScnrm2 and the like.
         let (start, rest) = call.routine.split_at(usize::from(call.routine.starts_with('i')));
         let function = format!("CLBlast{start}{}{}", rest[..1].to_uppercase(), &rest[1..]);
         let address = self.library.address(&function);
-        let mut foreign = Foreign::new(address.ok_or_else(|| Error::unsupported(format!("the library has no {function}")))?);
+        let mut foreign = Foreign::new(
+            address.ok_or_else(|| Error::unsupported(format!("the library has no {function}")))?,
+        );
         // A result comes right after the size.
         let (mut arguments, mut place) = (call.arguments.clone(), None);
         if call.argument("result").is_some() {
@@ -169,8 +184,13 @@ impl Clblast {
                 Argument::Array(operand, after) => {
                     let (raw, byte) = (memory(operand).raw, operand.offset * operand.dtype.size());
                     // Every offset but that of a place counts the routine's own elements.
-                    let unit = if operand.dtype == Dtype::I64 { size_of::<u32>() } else { call.dtype.size() };
-                    place = place.or((operand.dtype == Dtype::I64).then(|| (ManuallyDrop::new(Owned::memory(raw)), byte)));
+                    let unit = if operand.dtype == Dtype::I64 {
+                        size_of::<u32>()
+                    } else {
+                        call.dtype.size()
+                    };
+                    place = place.or((operand.dtype == Dtype::I64)
+                        .then(|| (ManuallyDrop::new(Owned::memory(raw)), byte)));
                     let words = [raw.expose_provenance(), byte / unit].map(usize::cast_signed);
                     words.into_iter().chain(*after).for_each(|word| foreign.word(word));
                 }

@@ -101,7 +101,11 @@ pub fn platforms() -> Result<Vec<Platform>> {
     Ok(all)
 }
 
-fn devices_of(id: cl_platform_id, platform: usize, first: usize) -> Result<Vec<Found>, Failed<'static>> {
+fn devices_of(
+    id: cl_platform_id,
+    platform: usize,
+    first: usize,
+) -> Result<Vec<Found>, Failed<'static>> {
     let describe = |(index, id)| {
         let kind = match device_info!(id, CL_DEVICE_TYPE as u64)? {
             // A simulator claims every type, and is none of them.

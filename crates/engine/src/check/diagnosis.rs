@@ -23,7 +23,11 @@ pub(super) struct Evidence<'a> {
 pub(super) fn explain(tally: &Tally, evidence: &Evidence) -> Option<String> {
     let (miss, dtype) = (tally.first?, evidence.output.operand.dtype);
     let (name, actual) = (value_name(evidence.output, miss.flat), number(dtype, miss.actual));
-    let finding = format!("{name} is {actual}, expected {} ({})", within(dtype, miss.expected), extent(tally, miss, evidence));
+    let finding = format!(
+        "{name} is {actual}, expected {} ({})",
+        within(dtype, miss.expected),
+        extent(tally, miss, evidence)
+    );
     Some(with_cause(finding, cause(tally, miss, evidence)))
 }
 
@@ -48,8 +52,12 @@ pub(super) fn explain_wild(flat: usize, value: f64, output: &Output) -> String {
 
 pub(super) fn explain_identity(identity: Identity, dtype: Dtype) -> String {
     let Identity { name, found, expected } = identity;
-    let cause = (Pattern::behind(found) == Some(Pattern::Unwritten)).then(|| "an output was never written".to_owned());
-    with_cause(format!("{name} is {}, expected {}", number(dtype, found), within(dtype, expected)), cause)
+    let cause = (Pattern::behind(found) == Some(Pattern::Unwritten))
+        .then(|| "an output was never written".to_owned());
+    with_cause(
+        format!("{name} is {}, expected {}", number(dtype, found), within(dtype, expected)),
+        cause,
+    )
 }
 
 const FROM_PADDING: &str = "it was computed from padding or from outside an operand, its triangle or its band; check strides, offsets, uplo and diag";
@@ -120,7 +128,10 @@ fn shared_row(tally: &Tally, miss: Miss, evidence: &Evidence) -> Option<String> 
 
 /// With as many digits as tell two values of the dtype apart.
 fn number(dtype: Dtype, value: f64) -> String {
-    let text =
-        if dtype.part() == Dtype::F32 { format!("{:?}", value as f32) } else { format!("{value:?}") };
+    let text = if dtype.part() == Dtype::F32 {
+        format!("{:?}", value as f32)
+    } else {
+        format!("{value:?}")
+    };
     text.trim_end_matches(".0").to_owned()
 }

@@ -51,7 +51,11 @@ struct Projection {
 }
 
 impl<'a> Expectation<'a> {
-    pub(super) fn new(reference: Box<dyn Reference + 'a>, output: &'a Output, stream: Stream) -> Self {
+    pub(super) fn new(
+        reference: Box<dyn Reference + 'a>,
+        output: &'a Output,
+        stream: Stream,
+    ) -> Self {
         let count = output.count();
         let cover = if reference.terms() <= CHEAP_TERMS {
             Cover::Recomputed
@@ -63,7 +67,8 @@ impl<'a> Expectation<'a> {
             all.par_chunks_mut(together).enumerate().for_each(|(chunk, expected)| {
                 let first = chunk * together;
                 for some in output.stored(first..first + expected.len()) {
-                    reference.elements(some.start, &mut expected[some.start - first..some.end - first]);
+                    reference
+                        .elements(some.start, &mut expected[some.start - first..some.end - first]);
                 }
             });
             Cover::Kept(all)
@@ -91,8 +96,10 @@ impl<'a> Expectation<'a> {
                 .collect(),
             Cover::Projected(projection) => {
                 let values = actual.to_vec();
-                let is_stored = |group: &Range<usize>| !self.output.stored(group.clone()).is_empty();
-                let suspects: Vec<_> = projection.suspects(&values).filter(is_stored).take(SUSPECT_GROUPS).collect();
+                let is_stored =
+                    |group: &Range<usize>| !self.output.stored(group.clone()).is_empty();
+                let suspects: Vec<_> =
+                    projection.suspects(&values).filter(is_stored).take(SUSPECT_GROUPS).collect();
                 let picks = (projection.picks.iter())
                     .filter(|(flat, _)| !suspects.iter().any(|group| group.contains(flat)))
                     .map(|&(flat, expected)| Tally::of(flat, &[values[flat]], &[expected]));
@@ -123,8 +130,15 @@ impl<'a> Expectation<'a> {
             };
             Tally::of(start, &values[..len], expected)
         };
-        let cut = |some: Range<usize>| some.clone().step_by(CHUNK).map(move |start| (start, CHUNK.min(some.end - start)));
-        self.output.stored(flat).into_iter().flat_map(cut).map(chunk).fold(Tally::default(), Tally::merged)
+        let cut = |some: Range<usize>| {
+            some.clone().step_by(CHUNK).map(move |start| (start, CHUNK.min(some.end - start)))
+        };
+        self.output
+            .stored(flat)
+            .into_iter()
+            .flat_map(cut)
+            .map(chunk)
+            .fold(Tally::default(), Tally::merged)
     }
 }
 
@@ -133,8 +147,14 @@ impl Projection {
     fn new(reference: &dyn Reference, output: &Output, stream: Stream) -> Option<Projection> {
         let (count, row) = (output.count(), output.shape().last()? * output.parts());
         let terms = count as f64 * reference.terms() as f64;
-        let width = ((terms / PROJECTION_TERMS).ceil() as usize).next_multiple_of(output.parts()).min(row).min(1024);
-        if terms <= FULL_TERMS || width < 2 * output.parts() || count <= 4 * (EDGE + RANDOM_ELEMENTS) {
+        let width = ((terms / PROJECTION_TERMS).ceil() as usize)
+            .next_multiple_of(output.parts())
+            .min(row)
+            .min(1024);
+        if terms <= FULL_TERMS
+            || width < 2 * output.parts()
+            || count <= 4 * (EDGE + RANDOM_ELEMENTS)
+        {
             return None;
         }
         // All of a size, so that none drowns another, yet unlikely to let two errors cancel.

@@ -41,8 +41,12 @@ impl Inputs {
             Numerics::Elementwise => &[Inputs::Dense],
             Numerics::Comparison => &[Inputs::Integers, Inputs::Dense],
             Numerics::Transcendental => &[Inputs::Wide, Inputs::Dense],
-            Numerics::Sums { .. } | Numerics::Solve => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
-            Numerics::Norm => &[Inputs::Signs, Inputs::Sparse, Inputs::Huge, Inputs::Tiny, Inputs::Dense],
+            Numerics::Sums { .. } | Numerics::Solve => {
+                &[Inputs::Integers, Inputs::Sparse, Inputs::Dense]
+            }
+            Numerics::Norm => {
+                &[Inputs::Signs, Inputs::Sparse, Inputs::Huge, Inputs::Tiny, Inputs::Dense]
+            }
             Numerics::Search => &[Inputs::Signs, Inputs::Ties, Inputs::Dense],
             Numerics::Rotation { .. } => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
         }
@@ -79,7 +83,9 @@ pub(crate) fn stage(layout: &Layout, inputs: Inputs, stream: Stream, staged: &mu
             for Range { start, end } in layout.used(operand) {
                 Pattern::Unwritten.fill(operand, &mut buffer[start * size..end * size]);
             }
-        } else if let Some(matrix) = triangle::to_condition(layout, inputs).filter(|matrix| matrix.buffer == operand.buffer) {
+        } else if let Some(matrix) =
+            triangle::to_condition(layout, inputs).filter(|matrix| matrix.buffer == operand.buffer)
+        {
             triangle::fill(matrix, inputs, stream, buffer);
         } else {
             generate(layout, operand, inputs, stream, buffer);
@@ -97,7 +103,8 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
         Numerics::Norm | Numerics::Search => Some((0, &[0][..])),
         _ => None,
     };
-    let length: Option<usize> = summed.map(|(index, axes)| axes.iter().map(|&axis| layout.operands[index].shape[axis]).product());
+    let length: Option<usize> = summed
+        .map(|(index, axes)| axes.iter().map(|&axis| layout.operands[index].shape[axis]).product());
     // The size of a complex product is that of four real ones.
     let terms = length.map(|length| length * parts(operand.dtype).pow(2));
     // Products stay far enough below 2^24 to take a simple alpha and beta exactly.
@@ -109,7 +116,8 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
     let dense = |bits| signed(bits, 1.0 / f64::from(1 << 20));
     // Between the square root of the dtype's range and its end, with room for any sum.
     let extreme = |bits: u64, sign: i32| {
-        let exponent = (67 + (bits >> 1 & 0x3FF) % 40) as i32 * if operand.dtype == Dtype::F32 { 1 } else { 8 };
+        let exponent = (67 + (bits >> 1 & 0x3FF) % 40) as i32
+            * if operand.dtype == Dtype::F32 { 1 } else { 8 };
         signed(bits, 0.5) * 2f64.powi(sign * exponent)
     };
     if let Numerics::Rotation { scales, weights } = numerics {
@@ -187,7 +195,13 @@ fn fill(stored: &Operand, buffer: &mut [u8], stream: Stream, value: impl Fn(u64)
 }
 
 /// Puts a few values at random places in each line of `terms` elements.
-fn scatter(lines: &Operand, terms: usize, buffer: &mut [u8], stream: Stream, value: impl Fn(u64) -> f64) {
+fn scatter(
+    lines: &Operand,
+    terms: usize,
+    buffer: &mut [u8],
+    stream: Stream,
+    value: impl Fn(u64) -> f64,
+) {
     let places = stream.branch(0);
     for drawn in 0..lines.count() / terms * SPARSE_TERMS {
         let flat = drawn / SPARSE_TERMS * terms + places.below(drawn, terms);
@@ -247,7 +261,9 @@ mod tests {
 
     #[test]
     fn squares_of_huge_and_tiny_inputs_leave_the_dtype() {
-        let squares = |inputs| staged("scnrm2/n=99", inputs)[0].iter().map(|&v| (v as f32).powi(2)).sum::<f32>();
+        let squares = |inputs| {
+            staged("scnrm2/n=99", inputs)[0].iter().map(|&v| (v as f32).powi(2)).sum::<f32>()
+        };
         assert!(squares(Inputs::Huge).is_infinite() && squares(Inputs::Tiny) < f32::MIN_POSITIVE);
     }
 

@@ -14,9 +14,9 @@ use etalon_results::{Check, Method, Subject};
 
 use self::diagnosis::Evidence;
 use self::expectation::Expectation;
-use self::tally::{Tally, fingerprint};
 pub(crate) use self::inputs::{Inputs, stage};
 pub(crate) use self::moment::Moment;
+use self::tally::{Tally, fingerprint};
 use crate::layout::Layout;
 use crate::random::Stream;
 
@@ -98,7 +98,9 @@ impl<'a> Judge<'a> {
         let returned = self.layout.buffers(side);
         let mut verdict = match &self.test {
             Test::Elements(expectations) => (self.layout.outputs.iter().zip(expectations))
-                .map(|(output, expectation)| self.by_elements(output, expectation, &returned, earlier))
+                .map(|(output, expectation)| {
+                    self.by_elements(output, expectation, &returned, earlier)
+                })
                 .min_by_key(|verdict| verdict.fault.is_none())
                 .expect("an output"),
             Test::Residual(solve, stream) => self.by_residual(solve, *stream, &returned, earlier),
@@ -109,29 +111,68 @@ impl<'a> Judge<'a> {
         verdict
     }
 
-    fn evidence<'e>(&'e self, output: &'e Output, method: Method, returned: &[&'e [u8]], seen_before: bool) -> Evidence<'e> {
+    fn evidence<'e>(
+        &'e self,
+        output: &'e Output,
+        method: Method,
+        returned: &[&'e [u8]],
+        seen_before: bool,
+    ) -> Evidence<'e> {
         let buffer = output.operand.buffer.0;
-        Evidence { output, before: self.staged[buffer], after: returned[buffer], inputs: self.inputs, method, seen_before }
+        Evidence {
+            output,
+            before: self.staged[buffer],
+            after: returned[buffer],
+            inputs: self.inputs,
+            method,
+            seen_before,
+        }
     }
 
-    fn by_elements(&self, output: &Output, expectation: &Expectation, returned: &[&[u8]], earlier: &[u64]) -> Verdict {
-        let (tally, method) = (output.with_values(returned, |actual| expectation.compare(actual)), expectation.method());
+    fn by_elements(
+        &self,
+        output: &Output,
+        expectation: &Expectation,
+        returned: &[&[u8]],
+        earlier: &[u64],
+    ) -> Verdict {
+        let (tally, method) = (
+            output.with_values(returned, |actual| expectation.compare(actual)),
+            expectation.method(),
+        );
         Verdict {
-            fault: diagnosis::explain(&tally, &self.evidence(output, method, returned, earlier.contains(&tally.fingerprint))),
+            fault: diagnosis::explain(
+                &tally,
+                &self.evidence(output, method, returned, earlier.contains(&tally.fingerprint)),
+            ),
             check: tally.check(method, self.inputs, &output.shape(), output.parts()),
             fingerprint: tally.fingerprint,
         }
     }
 
-    fn by_residual(&self, solve: &Solve, stream: Stream, returned: &[&[u8]], earlier: &[u64]) -> Verdict {
+    fn by_residual(
+        &self,
+        solve: &Solve,
+        stream: Stream,
+        returned: &[&[u8]],
+        earlier: &[u64],
+    ) -> Verdict {
         let output = &self.layout.outputs[0];
         let solution = Array::new(&output.operand, returned).to_vec();
-        let expectation = Expectation::new(solve.right_hand_side(returned).expect("the memory for it"), output, stream);
-        let (tally, method) = (expectation.compare(&Array::new(&output.operand, &self.staged)), expectation.method());
+        let expectation = Expectation::new(
+            solve.right_hand_side(returned).expect("the memory for it"),
+            output,
+            stream,
+        );
+        let (tally, method) =
+            (expectation.compare(&Array::new(&output.operand, &self.staged)), expectation.method());
         let fingerprint = fingerprint(&solution);
         let fault = match solution.iter().position(|value| !value.is_finite()) {
             Some(flat) => Some(diagnosis::explain_wild(flat, solution[flat], output)),
-            None => diagnosis::explain_residual(&tally, &self.evidence(output, method, returned, earlier.contains(&fingerprint))),
+            None => diagnosis::explain_residual(
+                &tally,
+                &self.evidence(output, method, returned, earlier.contains(&fingerprint)),
+            ),
         };
         let check = tally.check(method, self.inputs, &output.shape(), output.parts());
         Verdict { fault, check: Check { of: Subject::Residual, ..check }, fingerprint }
@@ -139,11 +180,17 @@ impl<'a> Judge<'a> {
 
     fn by_identities(&self, rotation: &Rotation, returned: &[&[u8]]) -> Verdict {
         let all = rotation.identities(returned);
-        let (found, expected): (Vec<_>, Vec<_>) = all.iter().map(|one| (one.found, one.expected)).unzip();
+        let (found, expected): (Vec<_>, Vec<_>) =
+            all.iter().map(|one| (one.found, one.expected)).unzip();
         let tally = Tally::of(0, &found, &expected);
         Verdict {
-            fault: tally.first.map(|miss| diagnosis::explain_identity(all[miss.flat], self.layout.case.dtype())),
-            check: Check { of: Subject::Identities, ..tally.check(Method::Full, self.inputs, &[all.len()], 1) },
+            fault: tally
+                .first
+                .map(|miss| diagnosis::explain_identity(all[miss.flat], self.layout.case.dtype())),
+            check: Check {
+                of: Subject::Identities,
+                ..tally.check(Method::Full, self.inputs, &[all.len()], 1)
+            },
             fingerprint: tally.fingerprint,
         }
     }

@@ -9,7 +9,12 @@ use super::{NOT_RETURNED, element_name};
 use crate::layout::Layout;
 
 /// Says what changed in an operand's buffer that should not have.
-pub(super) fn find(layout: &Layout, operand: &Operand, before: &[u8], after: &[u8]) -> Option<String> {
+pub(super) fn find(
+    layout: &Layout,
+    operand: &Operand,
+    before: &[u8],
+    after: &[u8],
+) -> Option<String> {
     let size = operand.dtype.size();
     let changed_in = |elements: Range<usize>| {
         let bytes = elements.start * size..elements.end * size;
@@ -40,7 +45,9 @@ pub(super) fn find(layout: &Layout, operand: &Operand, before: &[u8], after: &[u
         let element = element_name(operand, &operand.shape, flat);
         match layout.used(operand).any(|stretch| stretch.contains(&changed)) {
             true => format!("the read-only input {element} was changed"),
-            false => format!("a write to {element}, which is outside the triangle or band that is in use"),
+            false => format!(
+                "a write to {element}, which is outside the triangle or band that is in use"
+            ),
         }
     } else {
         format!("a write into the padding of {name}, at element {}", changed - span.start)

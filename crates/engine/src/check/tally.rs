@@ -112,7 +112,13 @@ impl Tally {
         }
     }
 
-    pub(super) fn check(&self, method: Method, inputs: Inputs, shape: &[usize], parts: usize) -> Check {
+    pub(super) fn check(
+        &self,
+        method: Method,
+        inputs: Inputs,
+        shape: &[usize],
+        parts: usize,
+    ) -> Check {
         let finite = self.compared - self.wild;
         Check {
             method,

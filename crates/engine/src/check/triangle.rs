@@ -24,25 +24,33 @@ pub(super) fn fill(matrix: View, inputs: Inputs, stream: Stream, buffer: &mut [u
     let (parts, choices) = (parts(view.dtype), stream.branch(0));
     let width = view.filled()[1].abs_diff(view.filled()[0]).min(view.rows).max(1);
     // The nearest diagonal makes each unknown depend on the one before it.
-    let sparse: [usize; SPARSE_DIAGONALS] = std::array::from_fn(|index| if index == 0 { 1 } else { 1 + choices.below(index, width) });
+    let sparse: [usize; SPARSE_DIAGONALS] =
+        std::array::from_fn(|index| if index == 0 { 1 } else { 1 + choices.below(index, width) });
     // With entries only from the first kind of index to the second, the inverse of the matrix, or of
     // any block of it, has no products of entries. It is as small and as whole as they are.
-    let is_first_kind: Vec<bool> = (0..view.rows).map(|index| choices.bits((SPARSE_DIAGONALS + index) as u64) & 1 == 0).collect();
+    let is_first_kind: Vec<bool> = (0..view.rows)
+        .map(|index| choices.bits((SPARSE_DIAGONALS + index) as u64) & 1 == 0)
+        .collect();
     // All that is beside the diagonal adds up to at most half of it, in each row and each column.
     let share = |count: usize| 0.5 / (count * parts) as f64;
     for row in 0..view.rows {
         let stored = view.stored(row);
         let at = view.position(row, stored.start) as usize * parts;
         let value = |index: usize| {
-            let (column, bits) = (stored.start + index / parts, stream.bits((1 + at + index) as u64));
+            let (column, bits) =
+                (stored.start + index / parts, stream.bits((1 + at + index) as u64));
             match (inputs, row.abs_diff(column), index % parts) {
                 (Inputs::Integers, 0, 0) => integer(bits, 1),
-                (Inputs::Integers, ..) if is_first_kind[row] && !is_first_kind[column] => integer(bits, 2),
+                (Inputs::Integers, ..) if is_first_kind[row] && !is_first_kind[column] => {
+                    integer(bits, 2)
+                }
                 (Inputs::Integers, ..) => 0.0,
                 (_, 0, 0) => 1.25 * signed(bits, 0.8),
                 (_, 0, _) => 0.25 * signed(bits, 0.5),
                 (Inputs::Dense, ..) => share(width) * signed(bits, 1.0 / 1024.0),
-                (_, distance, _) if sparse.contains(&distance) => share(SPARSE_DIAGONALS) * signed(bits, 0.5),
+                (_, distance, _) if sparse.contains(&distance) => {
+                    share(SPARSE_DIAGONALS) * signed(bits, 0.5)
+                }
                 _ => 0.0,
             }
         };

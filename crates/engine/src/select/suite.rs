@@ -74,7 +74,9 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Entry>, Error> {
         }
     }
     let numbered = cases.into_iter().enumerate();
-    for (index, case) in numbered.flat_map(|(index, case)| one_for_each_op(case).into_iter().map(move |case| (index, case))) {
+    for (index, case) in numbered
+        .flat_map(|(index, case)| one_for_each_op(case).into_iter().map(move |case| (index, case)))
+    {
         let place = format!("{file}, case {}", index + 1);
         let (name, draft, axes) = read_case(case).map_err(|why| Error::at(&place, why))?;
         let count = axis::count(&axes, &draft);
@@ -103,7 +105,14 @@ fn one_for_each_op(case: Value) -> Vec<Value> {
     let Some(table) = case.as_table() else { return vec![case] };
     match table.iter().find(|(key, _)| key.eq_ignore_ascii_case("op")) {
         Some((key, Value::Array(ops))) if !ops.is_empty() => {
-            let with = |op: &Value| table.clone().into_iter().chain([(key.clone(), op.clone())]).collect::<Table>().into();
+            let with = |op: &Value| {
+                table
+                    .clone()
+                    .into_iter()
+                    .chain([(key.clone(), op.clone())])
+                    .collect::<Table>()
+                    .into()
+            };
             ops.iter().map(with).collect()
         }
         _ => vec![case],

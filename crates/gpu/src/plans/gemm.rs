@@ -1,9 +1,7 @@
-//! The product of two matrices.
-
-use etalon_ops::blas::Gemm;
+//! The product of two real matrices.
 
 use super::fold::Fold;
-use super::walk::{Axis, Operands, X, Y, Z, is_aligned};
+use super::walk::{Axis, X, Y, Z, is_aligned};
 use crate::launch::{Plan, Storage, kernel_file};
 use crate::{Argument, Kernel, Launch, Profile, Tiles};
 
@@ -12,42 +10,25 @@ const FEW_OUTPUTS: usize = 64;
 /// The kernels count the terms of a part in 32 bits.
 const MOST_TERMS: usize = 1 << 30;
 
-pub(super) fn plan(profile: Profile, gemm: &Gemm) -> Plan {
-    let Gemm { a, b, c, alpha, beta, .. } = gemm;
-    let [m, n, k] = gemm.sizes();
-    // With alpha = 0, BLAS does not read A or B.
-    let k = if *alpha == 0.0 { 0 } else { k };
-    let axis = |size, step: [isize; 3]| Axis { size, step: step.map(|step| step as i64) };
-    let mut fold = Fold {
-        dtype: c.dtype,
-        operands: Operands::of([a, b, c]),
-        is_product: true,
-        kept: vec![
-            axis(m, [a.strides[0], 0, c.strides[0]]),
-            axis(n, [0, b.strides[1], c.strides[1]]),
-        ],
-        summed: vec![axis(k, [a.strides[1], b.strides[0], 0])],
-        alpha: *alpha,
-        beta: *beta,
-    };
-    let mut plan = Plan::default();
-    if m.min(n) <= 1 || m * n <= FEW_OUTPUTS || k == 0 {
-        fold.add_to(&mut plan, profile);
-        return plan;
-    }
-    // Vectors run along the rows of C, so a column-major C = A B is made as C' = B' A'.
-    if c.strides[0].abs() < c.strides[1].abs() {
-        fold.kept.reverse();
-        fold.swap_inputs();
-    }
+/// What a product may leave out, as `gemm.h` says.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Zeros {
+    /// For A, B and C.
+    pub(super) sides: [i64; 3],
+    pub(super) parts: usize,
+}
+
+/// The fold keeps the rows and the columns of C, in that order, and sums one axis.
+pub(super) fn add_to(plan: &mut Plan, profile: Profile, product: Fold, zeros: Zeros) {
+    let [m, n, _] = axes(&product).map(|axis| axis.size);
     let rest = match profile.tiles {
-        Tiles::Gpu => through_shared_memory(&mut plan, profile, fold),
-        Tiles::Cpu => in_registers(&mut plan, profile, fold),
+        _ if m.min(n) <= 1 || m * n <= FEW_OUTPUTS => Some(product),
+        Tiles::Gpu => through_shared_memory(plan, profile, product, zeros),
+        Tiles::Cpu => in_registers(plan, profile, product, zeros),
     };
     if let Some(rest) = rest {
-        rest.add_to(&mut plan, profile);
+        rest.add_to(plan, profile);
     }
-    plan
 }
 
 /// m, n and k.
@@ -74,17 +55,29 @@ impl Cut {
     }
 
     /// The three pointers, the `Product`, one more argument, alpha and beta.
-    fn arguments(self, product: &Fold, own: Argument<Storage>) -> Vec<Argument<Storage>> {
+    fn arguments(
+        self,
+        product: &Fold,
+        zeros: Zeros,
+        own: Argument<Storage>,
+    ) -> Vec<Argument<Storage>> {
         let (Cut([rows, columns, terms]), [down, across, parts]) = (self, self.counts(product));
         let (axes, Fold { dtype, operands, alpha, beta, .. }) = (axes(product), product);
         let cut = [down, across, rows, columns, parts, terms, axes[0].size * axes[1].size];
         let all = operands.start.into_iter().chain(axes.into_iter().flat_map(Axis::indices));
-        let all = Argument::indices(all.chain(cut.map(|size| size as i64)));
+        let all = Argument::indices(
+            all.chain(cut.map(|size| size as i64)).chain(zeros.sides).chain([zeros.parts as i64]),
+        );
         operands.and([all, own, Argument::real(*dtype, *alpha), Argument::real(*dtype, *beta)])
     }
 }
 
-fn through_shared_memory(plan: &mut Plan, profile: Profile, mut product: Fold) -> Option<Fold> {
+fn through_shared_memory(
+    plan: &mut Plan,
+    profile: Profile,
+    mut product: Fold,
+    zeros: Zeros,
+) -> Option<Fold> {
     let width = profile.width(product.dtype);
     let tiled = |held: usize| {
         // Two of the large tiles fill a multiprocessor, or four of the small.
@@ -123,12 +116,17 @@ fn through_shared_memory(plan: &mut Plan, profile: Profile, mut product: Fold) -
             .with("B_ALONG_K", b_along_k)
             .with("ALL_WHOLE", whole.is_some()),
         groups: counts.iter().product(),
-        arguments: cut.arguments(&product, Argument::index(c_is_aligned.into())),
+        arguments: cut.arguments(&product, zeros, Argument::index(c_is_aligned.into())),
     });
     rest
 }
 
-fn in_registers(plan: &mut Plan, profile: Profile, mut product: Fold) -> Option<Fold> {
+fn in_registers(
+    plan: &mut Plan,
+    profile: Profile,
+    mut product: Fold,
+    zeros: Zeros,
+) -> Option<Fold> {
     const ROWS: usize = 6;
     const DEPTH: usize = 256;
     /// A packed slab of B stays in any second-level cache.
@@ -163,7 +161,7 @@ fn in_registers(plan: &mut Plan, profile: Profile, mut product: Fold) -> Option<
             .with("HELD", held)
             .with("DEPTH", DEPTH),
         groups,
-        arguments: cut.arguments(&product, Argument::Memory(packed)),
+        arguments: cut.arguments(&product, zeros, Argument::Memory(packed)),
     });
     rest
 }

@@ -1,5 +1,6 @@
 //! From a step to its launches, one file a kernel family.
 
+mod blas;
 mod convolve;
 mod fold;
 mod gemm;
@@ -8,7 +9,6 @@ mod walk;
 
 use etalon_core::{Dtype, Result, Step};
 use etalon_ops::accumulation::Reduction;
-use etalon_ops::blas::Gemm;
 use etalon_ops::pairwise::{Pairwise, Second};
 use etalon_ops::transform::Transform;
 
@@ -18,7 +18,7 @@ use crate::launch::Plan;
 pub(crate) fn plan(step: &Step, profile: Profile) -> Result<Plan> {
     if !step.operands().first().is_some_and(|first| [Dtype::F32, Dtype::F64].contains(&first.dtype))
     {
-        return Err(step.unsupported());
+        return blas::plan(profile, step);
     }
     let transform = |function| {
         let Transform { x, z } = Transform::read(step)?;
@@ -33,8 +33,7 @@ pub(crate) fn plan(step: &Step, profile: Profile) -> Result<Plan> {
         "mean" => {
             Reduction::read(step).map(|all| fold::sum(profile, &all, 1.0 / all.terms() as f64))
         }
-        "gemm" => Ok(gemm::plan(profile, &Gemm::read(step)?)),
         "convolve" => convolve::plan(profile, step),
-        _ => Err(step.unsupported()),
+        _ => blas::plan(profile, step),
     }
 }

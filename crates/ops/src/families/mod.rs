@@ -85,10 +85,14 @@ pub fn find(text: &str) -> Result<&'static Op, Error> {
         return Ok(op);
     }
     let routines = OPS.iter().filter(|op| op.level().is_some());
-    let typed: Vec<_> = routines.flat_map(|op| op.dtypes().iter().map(|&dtype| op.routine(dtype))).collect();
+    let typed: Vec<_> =
+        routines.flat_map(|op| op.dtypes().iter().map(|&dtype| op.routine(dtype))).collect();
     Err(Error::UnknownOp {
         name: text.trim().to_owned(),
-        hint: suggestion(&name, OPS.iter().flat_map(|op| names(op)).chain(typed.iter().map(String::as_str))),
+        hint: suggestion(
+            &name,
+            OPS.iter().flat_map(|op| names(op)).chain(typed.iter().map(String::as_str)),
+        ),
     })
 }
 
@@ -118,7 +122,12 @@ mod tests {
         for op in OPS {
             let hashes = [op.hash().to_string()];
             let typed: Vec<_> = op.dtypes().iter().map(|&dtype| op.routine(dtype)).collect();
-            let names = op.synonyms.iter().copied().chain([op.name, &hashes[0]]).chain(typed.iter().map(String::as_str));
+            let names = op
+                .synonyms
+                .iter()
+                .copied()
+                .chain([op.name, &hashes[0]])
+                .chain(typed.iter().map(String::as_str));
             for name in names {
                 assert!(seen.insert(name.to_owned()), "{name} is taken");
                 assert_eq!(find(name).unwrap().name, op.name);

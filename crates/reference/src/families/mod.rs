@@ -43,12 +43,7 @@ pub enum Claim<'a> {
 }
 
 /// What a step must do. `buffers`, indexed by buffer id, hold the operands as they are before the call.
-pub fn claim<'a>(
-    step: &Step,
-    timed: Timed,
-    math: Math,
-    buffers: &[&'a [u8]],
-) -> Result<Claim<'a>> {
+pub fn claim<'a>(step: &Step, timed: Timed, math: Math, buffers: &[&'a [u8]]) -> Result<Claim<'a>> {
     let only: Box<dyn Reference> = match step.op() {
         "sigmoid" => Box::new(transform::Mapped::new(step, buffers, transform::sigmoid)?),
         "add" => Box::new(pairwise::Paired::new(step, buffers, pairwise::add)?),
@@ -73,15 +68,25 @@ pub(crate) mod testing {
     pub(crate) fn step(id: &str) -> Step {
         let case: Case = id.parse().unwrap();
         let signature = case.signature().clone();
-        let operands = signature.tensors.iter().enumerate().map(|(index, tensor)| tensor.placed(BufferId(index), 0));
+        let operands = signature
+            .tensors
+            .iter()
+            .enumerate()
+            .map(|(index, tensor)| tensor.placed(BufferId(index), 0));
         Step::new(case.op().name, signature.attributes, operands.collect())
     }
 
     /// Hands `check` the first reference of an f32 or c32 case whose buffers hold `data`.
-    pub(crate) fn with<R>(id: &str, data: &[&[f32]], check: impl Fn(&dyn Reference, usize) -> R) -> R {
+    pub(crate) fn with<R>(
+        id: &str,
+        data: &[&[f32]],
+        check: impl Fn(&dyn Reference, usize) -> R,
+    ) -> R {
         let (step, timed) = (step(id), id.parse::<Case>().unwrap().signature().timed);
         let buffers: Vec<&[u8]> = data.iter().map(|data| bytemuck::cast_slice(data)).collect();
-        let Ok(Claim::Elements(all)) = claim(&step, timed, Math::Strict, &buffers) else { panic!("{id}") };
+        let Ok(Claim::Elements(all)) = claim(&step, timed, Math::Strict, &buffers) else {
+            panic!("{id}")
+        };
         check(&*all[0], crate::Output::all(&step)[0].count())
     }
 
@@ -102,7 +107,8 @@ pub(crate) mod testing {
         let weights = [3.0, 700.0, 11.0, 520.0];
         let projected = with(id, data, |reference, _| reference.project(&weights).unwrap());
         let elements = expected(id, data);
-        let groups: Vec<_> = elements.chunks(row).flat_map(|row| row.chunks(weights.len())).collect();
+        let groups: Vec<_> =
+            elements.chunks(row).flat_map(|row| row.chunks(weights.len())).collect();
         assert_eq!(projected.len(), groups.len());
         for (found, group) in projected.iter().zip(groups) {
             let weighted = |part: fn(&Expected) -> f64| -> f64 {

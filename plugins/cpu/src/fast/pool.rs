@@ -79,13 +79,19 @@ impl Pool {
 
     /// Sets each result to `task(part, scratch)`, as for [`run`](Pool::run).
     #[inline]
-    pub fn collect<R: Send>(&mut self, results: &mut [R], task: impl Fn(usize, &mut HostBuffer) -> R + Sync) {
+    pub fn collect<R: Send>(
+        &mut self,
+        results: &mut [R],
+        task: impl Fn(usize, &mut HostBuffer) -> R + Sync,
+    ) {
         if let [only] = results {
             return *only = task(0, &mut self.scratch);
         }
         let (parts, slots) = (results.len(), AtomicPtr::new(results.as_mut_ptr()));
         // SAFETY: each part has its own slot.
-        self.share(parts, &|part, scratch| unsafe { *slots.load(Ordering::Relaxed).add(part) = task(part, scratch) });
+        self.share(parts, &|part, scratch| unsafe {
+            *slots.load(Ordering::Relaxed).add(part) = task(part, scratch)
+        });
     }
 
     /// Calls `task(start, piece)` for at most `parts` pieces of `all`, each a multiple of `unit` long.

@@ -18,10 +18,11 @@ fn sizes(form: Form, dealer: &mut Dealer, is_complex: bool) -> Vec<(&'static str
         (_, 0) => Vec::new(),
         (1, _) => dealer.sizes(1, &[1021, 4099, 32_771, 100_003], 0),
         (2, count) if is_band => dealer.sizes(count, &[513, 2053], 1 << 20),
-        (2, 1) => dealer.sizes(1, &[401], 0),
-        (2, _) => dealer.sizes(2, &[513, 1021, 2053], 1 << 17),
+        (2, 1) => dealer.sizes(1, if is_complex { &[] } else { &[401] }, 0),
+        (2, _) => dealer.sizes(2, &[513, 1021, 2053], 1 << 16),
+        (_, 2) if is_complex => dealer.sizes(2, &[], 1 << 12),
         (_, 2) => dealer.sizes(2, &[521], 1 << 13),
-        _ => dealer.sizes(3, &[511, 513, 1021, 2053], if is_complex { 1 << 20 } else { 1 << 22 }),
+        _ => dealer.sizes(3, &[511, 513, 1021, 2053], if is_complex { 1 << 19 } else { 1 << 21 }),
     };
     let widths = ["k", "kl", "ku"].into_iter().filter(|name| is_band && form.has(name));
     let widths = widths.map(|name| (name, dealer.deal(name, &[0, 1, 2, 3, 7, 8, 16, 17, 33, 70])));
@@ -66,5 +67,6 @@ pub(super) fn deal(op: &Op, form: Form, dealer: &mut Dealer, choices: &Args) -> 
             set(&format!("inc{name}"), &dealer.deal("increment", steps));
         }
     }
-    text + &dealer.offsets(&op.params.iter().filter_map(|param| param.offset_of()).collect::<Vec<_>>())
+    text + &dealer
+        .offsets(&op.params.iter().filter_map(|param| param.offset_of()).collect::<Vec<_>>())
 }

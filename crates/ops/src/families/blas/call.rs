@@ -59,7 +59,9 @@ pub(super) fn form_of(step: &Step) -> Result<Form> {
 /// An alpha or a beta, and whether it is given as a complex number.
 pub(super) fn scalar(step: &Step, name: &str) -> Result<(Scalar, bool)> {
     match step.attribute(name) {
-        Some(Value::Reals(parts)) if parts.len() == 2 => Ok((Scalar::new(parts[0], parts[1]), true)),
+        Some(Value::Reals(parts)) if parts.len() == 2 => {
+            Ok((Scalar::new(parts[0], parts[1]), true))
+        }
         _ => Ok((step.real(name)?.into(), false)),
     }
 }
@@ -115,7 +117,9 @@ fn choice(step: &Step, name: &str) -> Result<Choice> {
 
 fn rotation(step: &Step) -> Result<[f64; 5]> {
     let flag: f64 = step.text("flag")?.parse().map_err(|_| step.unsupported())?;
-    let used = |name, when: f64| step.real(name).map(|h| if flag == -1.0 || flag == when { h } else { f64::NAN });
+    let used = |name, when: f64| {
+        step.real(name).map(|h| if flag == -1.0 || flag == when { h } else { f64::NAN })
+    };
     Ok([flag, used("h11", 1.0)?, used("h21", 0.0)?, used("h12", 0.0)?, used("h22", 1.0)?])
 }
 
@@ -157,7 +161,9 @@ impl Call {
             _ => None,
         });
         match integers.max().filter(|largest| largest >> (bits - 1) != 0) {
-            Some(value) => Err(Error::unsupported(format!("{value} is too large for {library}'s integers"))),
+            Some(value) => {
+                Err(Error::unsupported(format!("{value} is too large for {library}'s integers")))
+            }
             None => Ok(()),
         }
     }
@@ -172,9 +178,11 @@ impl Call {
             return Ok(self);
         }
         let (form, is_hermitian) = (self.form, self.form.matrix() == Matrix::Hermitian);
-        let conjugates = self.dtype.is_complex() && self.argument("trans") == Some(&Argument::Choice(ConjTrans));
+        let conjugates =
+            self.dtype.is_complex() && self.argument("trans") == Some(&Argument::Choice(ConjTrans));
         if form.level() == 2 && (is_hermitian || conjugates || form.name == "gerc") {
-            let why = format!("a column-major library has no call for this row-major {}", self.routine);
+            let why =
+                format!("a column-major library has no call for this row-major {}", self.routine);
             return Err(Error::unsupported(why));
         }
         let flips_trans = form.level() == 2 || form.family == Family::RankK;
@@ -186,12 +194,20 @@ impl Call {
                         Lower => Upper,
                         Left => Right,
                         Right => Left,
-                        NoTrans if flips_trans => if is_hermitian { ConjTrans } else { Trans },
+                        NoTrans if flips_trans => {
+                            if is_hermitian {
+                                ConjTrans
+                            } else {
+                                Trans
+                            }
+                        }
                         Trans | ConjTrans if flips_trans => NoTrans,
                         same => same,
                     }
                 }
-                Argument::Reals(alpha) if *name == "alpha" && form.name == "her2k" => alpha[1] = -alpha[1],
+                Argument::Reals(alpha) if *name == "alpha" && form.name == "her2k" => {
+                    alpha[1] = -alpha[1]
+                }
                 _ => {}
             }
         }
@@ -204,7 +220,8 @@ impl Call {
             let places = names.map(|name| self.arguments.iter().position(|(own, _)| *own == name));
             if let [Some(first), Some(second)] = places {
                 self.arguments.swap(first, second);
-                (self.arguments[first].0, self.arguments[second].0) = (self.arguments[second].0, self.arguments[first].0);
+                (self.arguments[first].0, self.arguments[second].0) =
+                    (self.arguments[second].0, self.arguments[first].0);
             }
         }
         Ok(self)

@@ -38,9 +38,12 @@ pub(super) fn extents(form: Form, args: &Args) -> Vec<(&'static str, Extent)> {
     let dtype = args.dtype();
     let level_2 = || match form.storage() {
         Storage::Full => matrix("", ["m", "n"]),
-        Storage::Packed => Extent::Array(dtype, size("n").saturating_mul(size("n").saturating_add(1)) / 2),
+        Storage::Packed => {
+            Extent::Array(dtype, size("n").saturating_mul(size("n").saturating_add(1)) / 2)
+        }
         Storage::Band => {
-            let beside = if form.has("k") { size("k") } else { size("kl").saturating_add(size("ku")) };
+            let beside =
+                if form.has("k") { size("k") } else { size("kl").saturating_add(size("ku")) };
             let width = beside.saturating_add(1);
             Extent::Matrix(if is("order", "row") { [size("m"), width] } else { [width, size("n")] })
         }
@@ -51,8 +54,12 @@ pub(super) fn extents(form: Form, args: &Args) -> Vec<(&'static str, Extent)> {
             (Family::Measure, "result") | (Family::Rotg, "c") => Extent::Array(dtype.part(), 1),
             (Family::Rotmg, "param") => Extent::Array(dtype, 5),
             (Family::Rotg | Family::Rotmg, _) | (_, "result") => Extent::Array(dtype, 1),
-            (Family::MatrixVector, "x") => Extent::Vector(flipped("trans", ["m", "n"].map(size))[1]),
-            (Family::MatrixVector, "y") => Extent::Vector(flipped("trans", ["m", "n"].map(size))[0]),
+            (Family::MatrixVector, "x") => {
+                Extent::Vector(flipped("trans", ["m", "n"].map(size))[1])
+            }
+            (Family::MatrixVector, "y") => {
+                Extent::Vector(flipped("trans", ["m", "n"].map(size))[0])
+            }
             (Family::Update, "x") => Extent::Vector(size("m")),
             (_, "x" | "y") => Extent::Vector(size("n")),
             (Family::Gemm, "a") => matrix("trans_a", ["m", "k"]),
@@ -78,7 +85,11 @@ fn flags(form: Form, args: &Args, name: &str) -> Flags {
         (_, "rotg", "b") if args.dtype().is_complex() => read,
         (Family::MatrixVector, _, "y") if is_empty() => both,
         (Family::MatrixVector, _, "y") | (_, _, "c") => {
-            if args.complex("beta") == Scalar::ZERO { write } else { both }
+            if args.complex("beta") == Scalar::ZERO {
+                write
+            } else {
+                both
+            }
         }
         (Family::Vectors | Family::Rotg | Family::Rotmg, ..)
         | (Family::TriangleVector, _, "x")
@@ -88,7 +99,12 @@ fn flags(form: Form, args: &Args, name: &str) -> Flags {
     }
 }
 
-fn tensor(form: Form, args: &mut Args, name: &'static str, extent: Extent) -> Result<Tensor, Error> {
+fn tensor(
+    form: Form,
+    args: &mut Args,
+    name: &'static str,
+    extent: Extent,
+) -> Result<Tensor, Error> {
     let (op, flags) = (form.name, flags(form, args, name));
     let dense = |dtype, shape: &[usize]| Tensor::dense(name, dtype, flags, shape);
     match extent {
@@ -144,10 +160,12 @@ pub(super) fn signature(op: &Op, form: Form, args: &mut Args) -> Result<Signatur
         };
         attributes.push((name.to_owned(), value));
     }
-    let tensors = extents(form, args).into_iter().map(|(name, extent)| tensor(form, args, name, extent));
+    let tensors =
+        extents(form, args).into_iter().map(|(name, extent)| tensor(form, args, name, extent));
     let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
     let numerics = numerics(form, args, &tensors)?;
-    let mut signature = Signature { attributes, ..Signature::new(tensors, flops(form, args), numerics) };
+    let mut signature =
+        Signature { attributes, ..Signature::new(tensors, flops(form, args), numerics) };
     if form.level() == 3 {
         signature.cost.rate = Rate::Flops;
     }
@@ -200,7 +218,9 @@ fn size_or(args: &Args, name: &str, otherwise: &str) -> f64 {
 fn stored_elements(form: Form, args: &Args) -> f64 {
     let (m, n) = (size_or(args, "m", "n"), args.size("n") as f64);
     let [below, above] = match form.matrix() {
-        Matrix::General => [size_or(args, "kl", if args.has("m") { "m" } else { "n" }), size_or(args, "ku", "n")],
+        Matrix::General => {
+            [size_or(args, "kl", if args.has("m") { "m" } else { "n" }), size_or(args, "ku", "n")]
+        }
         _ => [0.0, size_or(args, "k", "n")],
     };
     let triangle = |side: f64| side.max(0.0) * (side.max(0.0) + 1.0) / 2.0;
@@ -221,9 +241,15 @@ fn flops(form: Form, args: &Args) -> f64 {
         (_, "scal_real" | "asum" | "iamax") => (n, 2.0),
         (_, "nrm2") => (2.0 * n, 2.0),
         (_, "rot" | "rotm") => (6.0 * n, 2.0),
-        (Family::MatrixVector, _) if form.matrix() != Matrix::General => (4.0 * stored() - 2.0 * n, 4.0),
-        (Family::Update, _) if form.matrix() != Matrix::General && form.has("y") => (4.0 * stored(), 4.0),
-        (Family::MatrixVector | Family::TriangleVector | Family::Update, _) => (2.0 * stored(), 4.0),
+        (Family::MatrixVector, _) if form.matrix() != Matrix::General => {
+            (4.0 * stored() - 2.0 * n, 4.0)
+        }
+        (Family::Update, _) if form.matrix() != Matrix::General && form.has("y") => {
+            (4.0 * stored(), 4.0)
+        }
+        (Family::MatrixVector | Family::TriangleVector | Family::Update, _) => {
+            (2.0 * stored(), 4.0)
+        }
         (Family::Gemm, _) => (2.0 * m * n * k, 4.0),
         (Family::Symm, _) => (2.0 * m * n * side(), 4.0),
         (Family::RankK, _) => (n * n * k * if form.has("b") { 2.0 } else { 1.0 }, 4.0),
@@ -249,7 +275,10 @@ fn doublings(form: Form, args: &Args) -> f64 {
         }
         (Family::Rotg | Family::Rotmg, _) => {
             let scales = form.arguments.iter().map(|name| format!("scale_{name}"));
-            2.0 + scales.filter(|name| args.has(name)).map(|name| of(args.scalar(&name).abs())).sum::<f64>()
+            2.0 + scales
+                .filter(|name| args.has(name))
+                .map(|name| of(args.scalar(&name).abs()))
+                .sum::<f64>()
         }
         // Their timed matrix has a diagonal of about 1, which outweighs the rest of each row.
         (Family::TriangleVector | Family::TriangleMatrix, _) => 1.0 + scalar("alpha"),
@@ -268,8 +297,14 @@ mod tests {
     #[test]
     fn what_blas_would_refuse_is_refused_with_the_cause() {
         for (id, error) in [
-            ("gemm/m=64/n=8/k=512/lda=64", "gemm needs lda >= 512 for a row-major 64x512 A, but lda is 64"),
-            ("gbmv/size=9/kl=2/ku=1/lda=3", "gbmv needs lda >= 4 for a band of 4 diagonals, but lda is 3"),
+            (
+                "gemm/m=64/n=8/k=512/lda=64",
+                "gemm needs lda >= 512 for a row-major 64x512 A, but lda is 64",
+            ),
+            (
+                "gbmv/size=9/kl=2/ku=1/lda=3",
+                "gbmv needs lda >= 4 for a band of 4 diagonals, but lda is 3",
+            ),
             ("nrm2/n=4/incx=-1", "nrm2 takes only a positive incx, but incx is -1"),
             ("axpy/n=4/incy=0", "incy is `0`, but must be a whole number other than 0"),
             ("saxpy/n=4/alpha=1+2i", "alpha is complex, but dtype is f32"),
@@ -291,7 +326,13 @@ mod tests {
 
     #[test]
     fn level_3_counts_flops_as_clblas_does() {
-        let ids = ["sgemm/m=2/n=3/k=5", "ssymm/m=2/n=3/side=right", "dsyrk/n=3/k=5", "zher2k/n=3/k=5", "ctrsm/m=2/n=3"];
+        let ids = [
+            "sgemm/m=2/n=3/k=5",
+            "ssymm/m=2/n=3/side=right",
+            "dsyrk/n=3/k=5",
+            "zher2k/n=3/k=5",
+            "ctrsm/m=2/n=3",
+        ];
         assert_eq!(ids.map(|id| signature(id).cost.flops), [60.0, 36.0, 45.0, 360.0, 48.0]);
     }
 

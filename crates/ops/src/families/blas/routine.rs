@@ -125,7 +125,8 @@ pub struct Triangular {
 impl Triangular {
     /// The same problem with a on the left, by transposing it if need be.
     pub fn on_the_left(self) -> Triangular {
-        let [a, b] = [self.a, self.b].map(|view| if self.on_the_right { view.transposed() } else { view });
+        let [a, b] =
+            [self.a, self.b].map(|view| if self.on_the_right { view.transposed() } else { view });
         Triangular { a, b, on_the_right: false, ..self }
     }
 
@@ -161,7 +162,11 @@ fn matrix(form: Form, step: &Step) -> Result<View> {
     let count = |name| size(form, step, name).map(|size| size as isize);
     if form.storage() != Storage::Full {
         let columns = size(form, step, "n")?;
-        view = View { rows: if form.has("m") { size(form, step, "m")? } else { columns }, columns, ..view };
+        view = View {
+            rows: if form.has("m") { size(form, step, "m")? } else { columns },
+            columns,
+            ..view
+        };
     }
     if form.has("kl") {
         view.diagonals = [-count("kl")?, count("ku")?];
@@ -173,8 +178,12 @@ fn matrix(form: Form, step: &Step) -> Result<View> {
     view = if row_major { view } else { view.transposed() };
     match form.storage() {
         Storage::Full => {}
-        Storage::Band => (view.origin, view.down) = (view.origin - view.diagonals[0], view.down - 1),
-        Storage::Packed if view.is_upper() => (view.down, view.across, view.bend) = (view.rows as isize - 1, 1, [-1, 0]),
+        Storage::Band => {
+            (view.origin, view.down) = (view.origin - view.diagonals[0], view.down - 1)
+        }
+        Storage::Packed if view.is_upper() => {
+            (view.down, view.across, view.bend) = (view.rows as isize - 1, 1, [-1, 0])
+        }
         Storage::Packed => (view.down, view.across, view.bend) = (1, 1, [1, 0]),
     }
     if !view.lies_in_rows() {
@@ -199,17 +208,22 @@ impl Routine {
         let form = form_of(step)?;
         let view = |name| step.operand(name).map(View::of);
         let op = |view: View, trans| {
-            Ok::<_, etalon_core::Error>(match if form.has(trans) { step.text(trans)? } else { "n" } {
-                "n" => view,
-                "t" => view.transposed(),
-                _ => view.transposed().conjugate(),
-            })
+            Ok::<_, etalon_core::Error>(
+                match if form.has(trans) { step.text(trans)? } else { "n" } {
+                    "n" => view,
+                    "t" => view.transposed(),
+                    _ => view.transposed().conjugate(),
+                },
+            )
         };
-        let or_one = |name| if form.has(name) { scalar(step, name).map(|scalar| scalar.0) } else { Ok(Scalar::ONE) };
+        let or_one = |name| {
+            if form.has(name) { scalar(step, name).map(|scalar| scalar.0) } else { Ok(Scalar::ONE) }
+        };
         let (alpha, beta) = (or_one("alpha")?, or_one("beta")?);
         let term = |a, b| Term { alpha, a, b };
         let conjugates = form.matrix() == Matrix::Hermitian || matches!(form.name, "dotc" | "gerc");
-        let flipped = |view: View| if conjugates { view.transposed().conjugate() } else { view.transposed() };
+        let flipped =
+            |view: View| if conjugates { view.transposed().conjugate() } else { view.transposed() };
         // x y', or for a rank of two, x y' and y x'.
         let outer = |x: View, y: Option<View>| match y {
             Some(y) if form.matrix() != Matrix::General => {
@@ -224,7 +238,9 @@ impl Routine {
             Family::Vectors => {
                 let (x, y) = (view("x")?, optional("y")?);
                 let change = change(step, alpha)?.filter(|_| x.rows > 0);
-                change.map_or(Routine::Nothing, |change| Routine::Vectors(change, [x, y.unwrap_or(x)]))
+                change.map_or(Routine::Nothing, |change| {
+                    Routine::Vectors(change, [x, y.unwrap_or(x)])
+                })
             }
             Family::Measure => {
                 let measure = match form.name {
@@ -235,30 +251,62 @@ impl Routine {
                 Routine::Measure(measure, [view("x")?, view("result")?])
             }
             Family::Rotg => Routine::Rotg([view("a")?, view("b")?, view("c")?, view("s")?]),
-            Family::Rotmg => Routine::Rotmg([view("d1")?, view("d2")?, view("x1")?, view("y1")?, view("param")?]),
-            Family::Dot => product(Routine::Dot, vec![term(flipped(view("x")?), view("y")?)], Scalar::ZERO, view("result")?),
+            Family::Rotmg => {
+                Routine::Rotmg([view("d1")?, view("d2")?, view("x1")?, view("y1")?, view("param")?])
+            }
+            Family::Dot => product(
+                Routine::Dot,
+                vec![term(flipped(view("x")?), view("y")?)],
+                Scalar::ZERO,
+                view("result")?,
+            ),
             Family::MatrixVector => {
                 let (a, x, y) = (op(matrix(form, step)?, "trans")?, view("x")?, view("y")?);
-                product(Routine::MatrixVector, vec![term(a, x)], if x.rows == 0 { Scalar::ONE } else { beta }, y)
+                product(
+                    Routine::MatrixVector,
+                    vec![term(a, x)],
+                    if x.rows == 0 { Scalar::ONE } else { beta },
+                    y,
+                )
             }
-            Family::Update => product(Routine::Update, outer(view("x")?, optional("y")?), beta, matrix(form, step)?),
+            Family::Update => product(
+                Routine::Update,
+                outer(view("x")?, optional("y")?),
+                beta,
+                matrix(form, step)?,
+            ),
             Family::Gemm => {
                 let (a, b) = (op(matrix(form, step)?, "trans_a")?, op(view("b")?, "trans_b")?);
                 product(Routine::MatrixMatrix, vec![term(a, b)], beta, view("c")?)
             }
             Family::Symm => {
                 let (a, b) = (matrix(form, step)?, view("b")?);
-                product(Routine::MatrixMatrix, vec![if on_the_right { term(b, a) } else { term(a, b) }], beta, view("c")?)
+                product(
+                    Routine::MatrixMatrix,
+                    vec![if on_the_right { term(b, a) } else { term(a, b) }],
+                    beta,
+                    view("c")?,
+                )
             }
             Family::RankK => {
                 let b = optional("b")?.map(|b| op(b, "trans")).transpose()?;
-                product(Routine::MatrixMatrix, outer(op(view("a")?, "trans")?, b), beta, matrix(form, step)?)
+                product(
+                    Routine::MatrixMatrix,
+                    outer(op(view("a")?, "trans")?, b),
+                    beta,
+                    matrix(form, step)?,
+                )
             }
             Family::TriangleVector | Family::TriangleMatrix => {
-                let (a, b) = (op(matrix(form, step)?, "trans")?, view(if form.has("x") { "x" } else { "b" })?);
+                let (a, b) = (
+                    op(matrix(form, step)?, "trans")?,
+                    view(if form.has("x") { "x" } else { "b" })?,
+                );
                 let problem = Triangular { alpha, a, b, solves: form.solves(), on_the_right };
                 match form.level() {
-                    _ if alpha == Scalar::ZERO || b.rows * b.columns == 0 => product(Routine::MatrixMatrix, Vec::new(), alpha, b),
+                    _ if alpha == Scalar::ZERO || b.rows * b.columns == 0 => {
+                        product(Routine::MatrixMatrix, Vec::new(), alpha, b)
+                    }
                     2 => Routine::TriangleVector(problem),
                     _ => Routine::TriangleMatrix(problem),
                 }

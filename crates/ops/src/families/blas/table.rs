@@ -42,7 +42,8 @@ const N: Param = size("n", "the columns of the result");
 const K: Param = size("k", "the columns of op(a)");
 
 const ALPHA: Param = Param::new("alpha", Kind::Complex, Is("1"), "scales the product");
-const BETA: Param = Param::new("beta", Kind::Complex, Is("0"), "scales the output; 0 leaves it unread");
+const BETA: Param =
+    Param::new("beta", Kind::Complex, Is("0"), "scales the output; 0 leaves it unread");
 const REAL_ALPHA: Param = Param { kind: Kind::Scalar, ..ALPHA };
 const REAL_BETA: Param = Param { kind: Kind::Scalar, ..BETA };
 /// A library may skip a scaling by 1, which would leave nothing to time.
@@ -54,7 +55,8 @@ const fn real(name: &'static str, default: &'static str, about: &'static str) ->
 }
 const COSINE: Param = real("c", "0.6", "the cosine");
 const SINE: Param = real("s", "0.8", "the sine");
-const FLAG: Param = word("flag", &["-1", "0", "1", "-2"], "0: h11 = h22 = 1; 1: h12 = 1, h21 = -1; -2: no change");
+const FLAG: Param =
+    word("flag", &["-1", "0", "1", "-2"], "0: h11 = h22 = 1; 1: h12 = 1, h21 = -1; -2: no change");
 const H11: Param = real("h11", "0.6", "what x takes of x");
 const H21: Param = real("h21", "-0.8", "what y takes of x");
 const H12: Param = real("h12", "0.8", "what x takes of y");

@@ -75,6 +75,22 @@ impl View {
         }
     }
 
+    /// All the elements of a matrix of this one's shape, in rows that are `pitch` apart from the
+    /// start of some other memory.
+    #[inline]
+    pub fn dense(self, pitch: usize) -> View {
+        View {
+            origin: 0,
+            down: pitch as isize,
+            across: 1,
+            bend: [0; 2],
+            diagonals: [-(self.rows as isize), self.columns as isize],
+            structure: Structure::General,
+            conjugated: false,
+            ..self
+        }
+    }
+
     /// Where a stored element is.
     #[inline(always)]
     pub fn position(&self, row: usize, column: usize) -> isize {
@@ -87,7 +103,8 @@ impl View {
 
     #[inline(always)]
     fn between(&self, row: usize, [lowest, highest]: [isize; 2]) -> Range<usize> {
-        let column = |diagonal: isize| (row as isize + diagonal).max(0).min(self.columns as isize) as usize;
+        let column =
+            |diagonal: isize| (row as isize + diagonal).max(0).min(self.columns as isize) as usize;
         column(lowest)..column(highest + 1)
     }
 
@@ -104,7 +121,9 @@ impl View {
         match self.structure {
             Structure::General => [lowest, highest],
             Structure::Unit => [lowest.min(0), highest.max(0)],
-            Structure::Symmetric | Structure::Hermitian => [lowest.min(-highest), highest.max(-lowest)],
+            Structure::Symmetric | Structure::Hermitian => {
+                [lowest.min(-highest), highest.max(-lowest)]
+            }
         }
     }
 
@@ -118,7 +137,8 @@ impl View {
     #[inline(always)]
     pub fn element(&self, row: usize, column: usize) -> Element {
         let is_stored = |diagonal| (self.diagonals[0]..=self.diagonals[1]).contains(&diagonal);
-        let (diagonal, sign) = (column as isize - row as isize, if self.conjugated { -1.0 } else { 1.0 });
+        let (diagonal, sign) =
+            (column as isize - row as isize, if self.conjugated { -1.0 } else { 1.0 });
         let at = |row, column, sign| Element::At(self.position(row, column) as usize, sign);
         match self.structure {
             Structure::Hermitian if diagonal == 0 => at(row, column, 0.0),
@@ -195,9 +215,12 @@ impl View {
     /// The unbroken stretches of its buffer that a BLAS matrix uses, from low to high.
     pub fn stretches(self) -> impl Iterator<Item = Range<usize>> {
         let view = if self.lies_in_rows() { self } else { self.transposed() };
-        (0..view.rows).map(move |row| (row, view.stored(row))).filter(|(_, stored)| !stored.is_empty()).map(move |(row, stored)| {
-            let first = view.position(row, stored.start) as usize;
-            first..first + stored.len()
-        })
+        (0..view.rows)
+            .map(move |row| (row, view.stored(row)))
+            .filter(|(_, stored)| !stored.is_empty())
+            .map(move |(row, stored)| {
+                let first = view.position(row, stored.start) as usize;
+                first..first + stored.len()
+            })
     }
 }

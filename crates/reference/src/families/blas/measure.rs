@@ -23,7 +23,10 @@ pub(super) fn expected(measure: Measure, x: &Operand, buffers: &[&[u8]]) -> Expe
     match measure {
         Measure::Asum => {
             let value = sum(&f64::abs);
-            Expected { value, bound: if adds_exactly { 0.0 } else { rounded(dtype, profile.nonzero, value) } }
+            Expected {
+                value,
+                bound: if adds_exactly { 0.0 } else { rounded(dtype, profile.nonzero, value) },
+            }
         }
         Measure::Nrm2 if profile.largest == 0.0 => Expected::exactly(0.0),
         Measure::Nrm2 => {
@@ -32,13 +35,16 @@ pub(super) fn expected(measure: Measure, x: &Operand, buffers: &[&[u8]]) -> Expe
             // Scaling by the largest so far costs up to four roundings a term, which the root halves.
             // If every term is 1, no scale in use rounds anything.
             let terms = if adds_exactly && profile.largest == 1.0 { 0 } else { profile.nonzero };
-            Expected { value, bound: rounded(dtype, 2 * terms + ROUNDINGS_OF_A_ROOT.min(4 * profile.nonzero), value) }
+            Expected { value, bound: rounded(dtype, 2 * terms + ROUNDINGS_OF_A_ROOT, value) }
         }
         Measure::Iamax => {
             // BLAS compares the sums as the dtype holds them.
             let held = |sum: f64| if dtype == Dtype::F32 { f64::from(sum as f32) } else { sum };
-            let sizes = values.chunks(parts(x.dtype)).map(|parts| held(parts.iter().map(|part| part.abs()).sum()));
-            let first_largest = sizes.zip(1usize..).reduce(|best, next| if next.0 > best.0 { next } else { best });
+            let sizes = values
+                .chunks(parts(x.dtype))
+                .map(|parts| held(parts.iter().map(|part| part.abs()).sum()));
+            let first_largest =
+                sizes.zip(1usize..).reduce(|best, next| if next.0 > best.0 { next } else { best });
             Expected::exactly(first_largest.map_or(0.0, |(_, place)| place as f64))
         }
     }

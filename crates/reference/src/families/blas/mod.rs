@@ -8,8 +8,8 @@ mod vectors;
 use etalon_core::{Result, Step};
 use etalon_ops::blas::{self, Routine, Scalar};
 
-pub use self::product::Solve;
 use self::product::Product;
+pub use self::product::Solve;
 pub use self::rotation::{Identity, Rotation};
 use crate::{Claim, Expected, Math, Output, Reference};
 
@@ -37,13 +37,19 @@ pub(super) fn claim<'a>(step: &Step, math: Math, buffers: &[&'a [u8]]) -> Result
             only(Box::new(Known(vec![measure::expected(measure, step.operand("x")?, buffers)])))
         }
         Routine::Rotg(_) | Routine::Rotmg(_) => Claim::Identities(Rotation::new(step, buffers)),
-        Routine::Dot(product) | Routine::MatrixVector(product) | Routine::Update(product) | Routine::MatrixMatrix(product) => {
-            only(Box::new(Product::new(&product, math, buffers)?))
-        }
-        Routine::TriangleVector(problem) | Routine::TriangleMatrix(problem) => match problem.solves {
+        Routine::Dot(product)
+        | Routine::MatrixVector(product)
+        | Routine::Update(product)
+        | Routine::MatrixMatrix(product) => only(Box::new(Product::new(&product, math, buffers)?)),
+        Routine::TriangleVector(problem) | Routine::TriangleMatrix(problem) => match problem.solves
+        {
             true => Claim::Residual(Solve::new(problem, math, buffers)?),
             false => {
-                let product = blas::Product { terms: vec![problem.term(problem.b)], beta: Scalar::ZERO, c: problem.b };
+                let product = blas::Product {
+                    terms: vec![problem.term(problem.b)],
+                    beta: Scalar::ZERO,
+                    c: problem.b,
+                };
                 only(Box::new(Product::new(&product, math, buffers)?))
             }
         },

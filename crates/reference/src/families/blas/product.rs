@@ -45,20 +45,41 @@ impl Product {
         let blas::Product { beta, c, .. } = *product;
         let lines = |view| Lines::of(view, buffers, None);
         let term = |term: &blas::Term| {
-            Ok(Term { alpha: term.alpha, a_rows: lines(term.a)?.into(), b_columns: lines(term.b.transposed())?.into() })
+            Ok(Term {
+                alpha: term.alpha,
+                a_rows: lines(term.a)?.into(),
+                b_columns: lines(term.b.transposed())?.into(),
+            })
         };
         let terms = product.terms.iter().map(term).collect::<Result<Vec<_>>>()?;
         let c_rows = (beta != Scalar::ZERO).then(|| lines(c)).transpose()?;
         let largest = |lines: &Lines| lines.most(|p| p.largest) * parts(c.dtype) as f64;
         let of_term = |term: &Term| {
             let most = |sums: &Lines, other| sums.most(|p| p.absolute_sum) * largest(other);
-            term.alpha.l1_norm() * most(&term.a_rows, &term.b_columns).min(most(&term.b_columns, &term.a_rows))
+            term.alpha.l1_norm()
+                * most(&term.a_rows, &term.b_columns).min(most(&term.b_columns, &term.a_rows))
         };
-        let magnitude = terms.iter().map(of_term).sum::<f64>() + beta.l1_norm() * c_rows.as_ref().map_or(0.0, largest);
+        let magnitude = terms.iter().map(of_term).sum::<f64>()
+            + beta.l1_norm() * c_rows.as_ref().map_or(0.0, largest);
         let scalars = terms.iter().map(|term| term.alpha).chain([beta]).flat_map(|z| [z.re, z.im]);
-        let exact = terms.iter().flat_map(|term| [&*term.a_rows, &term.b_columns]).chain(&c_rows).all(Lines::integers) && is_exact(&Vec::from_iter(scalars), magnitude);
+        let exact = terms
+            .iter()
+            .flat_map(|term| [&*term.a_rows, &term.b_columns])
+            .chain(&c_rows)
+            .all(Lines::integers)
+            && is_exact(&Vec::from_iter(scalars), magnitude);
         let (shape, has_real_diagonal) = ([c.rows, c.columns], c.structure == Structure::Hermitian);
-        Ok(Product { dtype: c.dtype, math, shape, terms, beta, c_rows, has_real_diagonal, exact, slack: (0.0, 0) })
+        Ok(Product {
+            dtype: c.dtype,
+            math,
+            shape,
+            terms,
+            beta,
+            c_rows,
+            has_real_diagonal,
+            exact,
+            slack: (0.0, 0),
+        })
     }
 
     /// `count` products of parts that are not zero go into each part of the element.
@@ -71,18 +92,30 @@ impl Product {
 
     /// Some elements of a row, part by part, in a dtype that has `PARTS`.
     fn row<const PARTS: usize>(&self, i: usize, first: usize, expected: &mut [[Expected; PARTS]]) {
-        let c_row = self.c_rows.as_ref().map(|c| c.line(i).part(first..first + expected.len(), PARTS).as_chunks::<PARTS>().0);
-        let a_rows = [0, 1].map(|index| self.terms.get(index).map(|term| (term, term.a_rows.line(i))));
+        let c_row = self
+            .c_rows
+            .as_ref()
+            .map(|c| c.line(i).part(first..first + expected.len(), PARTS).as_chunks::<PARTS>().0);
+        let a_rows =
+            [0, 1].map(|index| self.terms.get(index).map(|term| (term, term.a_rows.line(i))));
         for (j, expected) in (first..).zip(expected) {
             let c = c_row.map_or(Scalar::ZERO, |row| scalar(&row[j - first]));
-            let (mut value, mut magnitude, mut count) = (self.beta * c, self.beta.l1_norm() * c.l1_norm() + self.slack.0, 0);
+            let (mut value, mut magnitude, mut count) =
+                (self.beta * c, self.beta.l1_norm() * c.l1_norm() + self.slack.0, 0);
             for (Term { alpha, b_columns, .. }, row) in a_rows.iter().flatten() {
                 let column = b_columns.line(j);
                 let shared = row.start.max(column.start)..row.end.min(column.end);
-                let (product, size) = match (row.part(shared.clone(), PARTS), column.part(shared, PARTS)) {
-                    (a, b) if a.len() == PARTS => (scalar(a) * scalar(b), scalar(a).l1_norm() * scalar(b).l1_norm()),
-                    (a, b) => dot(self.dtype, a, b, b),
-                };
+                let (product, size) =
+                    match (row.part(shared.clone(), PARTS), column.part(shared, PARTS)) {
+                        (a, b) if a.len() == PARTS => {
+                            (scalar(a) * scalar(b), scalar(a).l1_norm() * scalar(b).l1_norm())
+                        }
+                        // Whole numbers need no compensation.
+                        (a, b) if self.exact => {
+                            (dot(if PARTS == 1 { Dtype::F32 } else { Dtype::C32 }, a, b, b).0, 0.0)
+                        }
+                        (a, b) => dot(self.dtype, a, b, b),
+                    };
                 (value, magnitude) = (value + alpha * product, magnitude + alpha.l1_norm() * size);
                 count += row.nonzero.min(column.nonzero);
             }
@@ -97,7 +130,10 @@ impl Product {
 
     fn rows<const PARTS: usize>(&self, start: usize, mut expected: &mut [[Expected; PARTS]]) {
         let (mut i, mut j) = (start / self.shape[1], start % self.shape[1]);
-        while let Some(row) = expected.split_off_mut(..expected.len().min(self.shape[1] - j)).filter(|row| !row.is_empty()) {
+        while let Some(row) = expected
+            .split_off_mut(..expected.len().min(self.shape[1] - j))
+            .filter(|row| !row.is_empty())
+        {
             self.row(i, j, row);
             (i, j) = (i + 1, 0);
         }
@@ -106,7 +142,8 @@ impl Product {
     /// The sums of a term's columns and of their sizes, each times its weight, over a group.
     fn weighted(&self, term: &Term, columns: Range<usize>, weights: &[Sized]) -> [Vec<f64>; 2] {
         let parts = parts(self.dtype);
-        let len = (term.a_rows.reach(self.shape[0] - 1).end).max(term.b_columns.reach(columns.end - 1).end);
+        let len = (term.a_rows.reach(self.shape[0] - 1).end)
+            .max(term.b_columns.reach(columns.end - 1).end);
         let (mut values, mut sizes) = (vec![0.0; len * parts], vec![0.0; len * parts]);
         for (j, &(weight, size)) in columns.zip(weights) {
             let reach = term.b_columns.reach(j);
@@ -148,31 +185,51 @@ impl Reference for Product {
             return None;
         }
         // The weighted sum of an element's parts is the real part of one complex product.
-        let weights: Vec<Sized> = weights.chunks(parts).map(|own| (scalar(own).conj(), own.iter().sum())).collect();
-        let groups: Vec<_> = (0..n).step_by(weights.len()).map(|first| first..n.min(first + weights.len())).collect();
+        let weights: Vec<Sized> =
+            weights.chunks(parts).map(|own| (scalar(own).conj(), own.iter().sum())).collect();
+        let groups: Vec<_> = (0..n)
+            .step_by(weights.len())
+            .map(|first| first..n.min(first + weights.len()))
+            .collect();
         // (A * B) * W is A * (B * W), and B * W has only one column for each group.
-        let of_group = |group: &Range<usize>| self.terms.iter().map(|term| self.weighted(term, group.clone(), &weights)).collect();
+        let of_group = |group: &Range<usize>| {
+            self.terms.iter().map(|term| self.weighted(term, group.clone(), &weights)).collect()
+        };
         let columns: Vec<Vec<_>> = groups.iter().map(of_group).collect();
         let mut projected = Vec::with_capacity(m * groups.len());
         for i in 0..m {
             for (group, columns) in groups.iter().zip(&columns) {
                 let (mut value, mut count) = (Scalar::ZERO, 0);
-                let mut magnitude = self.slack.0 * weights[..group.len()].iter().map(|weight| weight.1).sum::<f64>();
-                let c = self.c_rows.as_ref().map_or(&[][..], |c| c.line(i).part(group.clone(), parts));
+                let mut magnitude = self.slack.0
+                    * weights[..group.len()].iter().map(|weight| weight.1).sum::<f64>();
+                let c =
+                    self.c_rows.as_ref().map_or(&[][..], |c| c.line(i).part(group.clone(), parts));
                 for (c, (weight, size)) in c.chunks(parts).map(scalar).zip(&weights) {
                     value += self.beta * c * weight;
                     magnitude += self.beta.l1_norm() * c.l1_norm() * size;
                 }
-                for (Term { alpha, a_rows, .. }, [values, sizes]) in self.terms.iter().zip(columns) {
+                for (Term { alpha, a_rows, .. }, [values, sizes]) in self.terms.iter().zip(columns)
+                {
                     let reach = a_rows.reach(i);
                     let within = reach.start * parts..reach.end * parts;
-                    let (product, size) = dot(self.dtype, a_rows.line(i).part(reach, parts), &values[within.clone()], &sizes[within]);
-                    (value, magnitude) = (value + alpha * product, magnitude + alpha.l1_norm() * size);
+                    let (product, size) = dot(
+                        self.dtype,
+                        a_rows.line(i).part(reach, parts),
+                        &values[within.clone()],
+                        &sizes[within],
+                    );
+                    (value, magnitude) =
+                        (value + alpha * product, magnitude + alpha.l1_norm() * size);
                     count += a_rows.profiles[i].nonzero;
                 }
                 // The weighted sums, of B here and of the result, are themselves rounded.
-                let own = if self.exact { 0.0 } else { rounded(Dtype::F64, 2 * parts * weights.len(), magnitude) };
-                projected.push(Expected { value: value.re, bound: self.bound(count, magnitude) + own });
+                let own = if self.exact {
+                    0.0
+                } else {
+                    rounded(Dtype::F64, 2 * parts * weights.len(), magnitude)
+                };
+                projected
+                    .push(Expected { value: value.re, bound: self.bound(count, magnitude) + own });
             }
         }
         Some(projected)
@@ -198,13 +255,18 @@ impl Solve {
     /// What the right-hand side must have been, given the buffers that hold the solution.
     pub fn right_hand_side(&self, after: &[&[u8]]) -> Result<Box<dyn Reference>> {
         let Triangular { alpha, b, on_the_right, .. } = self.problem;
-        let x = Arc::new(Lines::of(self.problem.on_the_left().b.transposed(), after, Some(&|x| x / alpha))?);
+        let x = Arc::new(Lines::of(
+            self.problem.on_the_left().b.transposed(),
+            after,
+            Some(&|x| x / alpha),
+        )?);
         // A solver that multiplies by the inverse of a block leaves a residual that is small beside
         // the largest element of the solution, and not beside each.
         let slack = 2.0 * self.a.most(|p| p.absolute_sum) * x.most(|p| p.largest);
         // Rounding leaves no whole numbers that are wrong by a whole number.
         let exact = self.has_integers && x.integers();
-        let (a_rows, b_columns) = if on_the_right { (x, self.a.clone()) } else { (self.a.clone(), x) };
+        let (a_rows, b_columns) =
+            if on_the_right { (x, self.a.clone()) } else { (self.a.clone(), x) };
         Ok(Box::new(Product {
             dtype: b.dtype,
             math: self.math,

@@ -37,14 +37,24 @@ impl<'a> Rotation<'a> {
     /// The identities, given the buffers after the call.
     pub fn identities(&self, after: &[&[u8]]) -> Vec<Identity> {
         let dtype = self.step.operands()[0].dtype;
-        let values = |buffers| self.step.operands().iter().map(|operand| Array::new(operand, buffers).to_vec()).collect::<Vec<_>>();
+        let values = |buffers| {
+            self.step
+                .operands()
+                .iter()
+                .map(|operand| Array::new(operand, buffers).to_vec())
+                .collect::<Vec<_>>()
+        };
         let (before, after) = (values(&self.before), values(after));
         let mut all = Equations { dtype, all: Vec::new() };
         if self.step.op() == "rotg" {
             let [a, b] = [0, 1].map(|index| scalar(&before[index]));
             all.rotg([a, b], [0, 1, 2, 3].map(|index| scalar(&after[index])));
         } else {
-            all.rotmg([0, 1, 2, 3].map(|index| before[index][0]), [0, 1, 2].map(|index| after[index][0]), &after[4]);
+            all.rotmg(
+                [0, 1, 2, 3].map(|index| before[index][0]),
+                [0, 1, 2].map(|index| after[index][0]),
+                &after[4],
+            );
         }
         all.all
     }
@@ -57,13 +67,21 @@ struct Equations {
 
 impl Equations {
     /// That two terms add up to a value.
-    fn sum<T: Into<Scalar> + Add<Output = T> + Copy>(&mut self, name: &'static str, terms: [T; 2], value: T) {
+    fn sum<T: Into<Scalar> + Add<Output = T> + Copy>(
+        &mut self,
+        name: &'static str,
+        terms: [T; 2],
+        value: T,
+    ) {
         let magnitude: f64 = terms.iter().map(|&term| term.into().norm()).sum();
         let (found, value): (Scalar, Scalar) = ((terms[0] + terms[1]).into(), value.into());
         // Outputs that are far too large must not widen their own bound.
-        let magnitude = if value == Scalar::ZERO { magnitude } else { magnitude.min(2.0 * value.norm()) };
+        let magnitude =
+            if value == Scalar::ZERO { magnitude } else { magnitude.min(2.0 * value.norm()) };
         let bound = rounded(self.dtype.part(), ROUNDINGS, magnitude);
-        for (found, value) in [(found.re, value.re), (found.im, value.im)].into_iter().take(crate::parts(self.dtype)) {
+        for (found, value) in
+            [(found.re, value.re), (found.im, value.im)].into_iter().take(crate::parts(self.dtype))
+        {
             self.all.push(Identity { name, found, expected: Expected { value, bound } });
         }
     }
@@ -83,7 +101,11 @@ impl Equations {
             return;
         }
         let [a, b, r, z, c, s] = [a, b, r, z, c, s].map(|number| number.re);
-        self.exactly("a', with the sign of the larger of a and b,", r, r.copysign(if a.abs() > b.abs() { a } else { b }));
+        self.exactly(
+            "a', with the sign of the larger of a and b,",
+            r,
+            r.copysign(if a.abs() > b.abs() { a } else { b }),
+        );
         let encoded = match () {
             _ if a.abs() > b.abs() || b == 0.0 => s,
             _ if c == 0.0 => 1.0,
@@ -92,9 +114,18 @@ impl Equations {
         self.sum("b', which encodes c and s,", [z, 0.0], encoded);
     }
 
-    fn rotmg(&mut self, [d1, d2, x1, y1]: [f64; 4], [new_d1, new_d2, new_x1]: [f64; 3], param: &[f64]) {
+    fn rotmg(
+        &mut self,
+        [d1, d2, x1, y1]: [f64; 4],
+        [new_d1, new_d2, new_x1]: [f64; 3],
+        param: &[f64],
+    ) {
         let flag = param[0];
-        self.exactly("the flag, one of -2, -1, 0 and 1,", flag, if flag.is_nan() { 0.0 } else { flag.round().clamp(-2.0, 1.0) });
+        self.exactly(
+            "the flag, one of -2, -1, 0 and 1,",
+            flag,
+            if flag.is_nan() { 0.0 } else { flag.round().clamp(-2.0, 1.0) },
+        );
         let [h11, h21, h12, h22] = match flag {
             -1.0 => [param[1], param[2], param[3], param[4]],
             0.0 => [1.0, param[2], param[3], 1.0],
@@ -102,10 +133,22 @@ impl Equations {
             _ => [1.0, 0.0, 0.0, 1.0],
         };
         self.sum("h11 x1 + h12 y1, which x1' must equal,", [h11 * x1, h12 * y1], new_x1);
-        self.sum("√d2' (h21 x1 + h22 y1)", [h21 * x1, h22 * y1].map(|term| term * new_d2.sqrt()), 0.0);
+        self.sum(
+            "√d2' (h21 x1 + h22 y1)",
+            [h21 * x1, h22 * y1].map(|term| term * new_d2.sqrt()),
+            0.0,
+        );
         // H' D' H = D says that it is a rotation.
-        self.sum("d1' h11² + d2' h21², which must equal d1,", [new_d1 * h11 * h11, new_d2 * h21 * h21], d1);
-        self.sum("d1' h12² + d2' h22², which must equal d2,", [new_d1 * h12 * h12, new_d2 * h22 * h22], d2);
+        self.sum(
+            "d1' h11² + d2' h21², which must equal d1,",
+            [new_d1 * h11 * h11, new_d2 * h21 * h21],
+            d1,
+        );
+        self.sum(
+            "d1' h12² + d2' h22², which must equal d2,",
+            [new_d1 * h12 * h12, new_d2 * h22 * h22],
+            d2,
+        );
         self.sum("d1' h11 h12 + d2' h21 h22", [new_d1 * h11 * h12, new_d2 * h21 * h22], 0.0);
     }
 }
@@ -118,7 +161,8 @@ mod tests {
     use crate::families::testing::step;
 
     fn failing(id: &str, before: &[&[f32]], after: &[&[f32]]) -> Vec<&'static str> {
-        let [before, after] = [before, after].map(|all| all.iter().map(|data| cast_slice(data)).collect::<Vec<_>>());
+        let [before, after] =
+            [before, after].map(|all| all.iter().map(|data| cast_slice(data)).collect::<Vec<_>>());
         let all = Rotation::new(&step(id), &before).identities(&after);
         all.into_iter().filter(|one| !one.expected.admits(one.found)).map(|one| one.name).collect()
     }
@@ -127,8 +171,12 @@ mod tests {
     fn a_rotation_must_have_the_sign_and_the_encoding_that_blas_gives_it() {
         let before: [&[f32]; 4] = [&[3.], &[-4.], &[0.], &[0.]];
         assert!(failing("rotg", &before, &[&[-5.], &[-1. / 0.6], &[-0.6], &[0.8]]).is_empty());
-        assert!(failing("rotg", &before, &[&[5.], &[1. / 0.6], &[0.6], &[-0.8]])[0].contains("sign"));
-        assert!(failing("rotg", &before, &[&[-5.], &[0.8], &[-0.6], &[0.8]])[0].contains("encodes"));
+        assert!(
+            failing("rotg", &before, &[&[5.], &[1. / 0.6], &[0.6], &[-0.8]])[0].contains("sign")
+        );
+        assert!(
+            failing("rotg", &before, &[&[-5.], &[0.8], &[-0.6], &[0.8]])[0].contains("encodes")
+        );
     }
 
     #[test]

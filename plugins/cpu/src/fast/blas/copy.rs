@@ -16,30 +16,57 @@ use crate::fast::simd::{Vector, square};
 const SMALL: usize = 8;
 
 /// Copies some rows and columns, with all that is implied, into rows that are `pitch` apart.
-pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(from: &Placed<N>, rows: Range<usize>, columns: Range<usize>, to: *mut N, pitch: usize) {
-    let [lowest, highest] = [columns.start as isize - (rows.end as isize - 1), columns.end as isize - 1 - rows.start as isize];
+pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(
+    from: &Placed<N>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    to: *mut N,
+    pitch: usize,
+) {
+    let [lowest, highest] = [
+        columns.start as isize - (rows.end as isize - 1),
+        columns.end as isize - 1 - rows.start as isize,
+    ];
     let is_stored = |[low, high]: [isize; 2]| from.diagonals[0] <= low && high <= from.diagonals[1];
     let is_off_diagonal = lowest > 0 || highest < 0;
     let size = [rows.len(), columns.len()];
-    let source = |view: Placed<N>| Matrix { first: view.at(rows.start, columns.start), down: view.down, across: view.across };
+    let source = |view: Placed<N>| Matrix {
+        first: view.at(rows.start, columns.start),
+        down: view.down,
+        across: view.across,
+    };
     let is_hermitian = from.structure == Structure::Hermitian;
     // SAFETY: as the module requires, and `to` has room.
     unsafe {
         if is_stored([lowest, highest]) && (is_off_diagonal || !is_hermitian) {
             rectangle::<V, N>(source(*from), from.conjugated, size, to, pitch);
         } else if is_off_diagonal && from.is_mirrored() {
-            rectangle::<V, N>(source(from.transposed()), from.conjugated != is_hermitian, size, to, pitch);
+            rectangle::<V, N>(
+                source(from.transposed()),
+                from.conjugated != is_hermitian,
+                size,
+                to,
+                pitch,
+            );
         } else if is_off_diagonal {
             (0..size[0]).for_each(|row| to.add(row * pitch).write_bytes(0, size[1]));
         } else if size[0].max(size[1]) <= SMALL {
             for (row, down) in rows.zip(0..) {
-                columns.clone().zip(0..).for_each(|(column, across)| *to.add(down * pitch + across) = from.get(row, column));
+                columns.clone().zip(0..).for_each(|(column, across)| {
+                    *to.add(down * pitch + across) = from.get(row, column)
+                });
             }
         } else {
             let half = (size[0].max(size[1]) / 2).next_multiple_of(SMALL);
             if size[0] > size[1] {
                 copy::<V, N>(from, rows.start..rows.start + half, columns.clone(), to, pitch);
-                copy::<V, N>(from, rows.start + half..rows.end, columns, to.add(half * pitch), pitch);
+                copy::<V, N>(
+                    from,
+                    rows.start + half..rows.end,
+                    columns,
+                    to.add(half * pitch),
+                    pitch,
+                );
             } else {
                 copy::<V, N>(from, rows.clone(), columns.start..columns.start + half, to, pitch);
                 copy::<V, N>(from, rows, columns.start + half..columns.end, to.add(half), pitch);
@@ -48,39 +75,62 @@ pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(from: &Placed<N>, rows:
     }
 }
 
-unsafe fn rectangle<V: Vector<Real = N::Part>, N: Number>(from: Matrix<N>, conjugates: bool, [rows, columns]: [usize; 2], to: *mut N, pitch: usize) {
+unsafe fn rectangle<V: Vector<Real = N::Part>, N: Number>(
+    from: Matrix<N>,
+    conjugates: bool,
+    [rows, columns]: [usize; 2],
+    to: *mut N,
+    pitch: usize,
+) {
     // SAFETY: as for `copy`.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let (side, mut from, to) = (square::<N>(), from, Matrix { first: to, down: pitch as isize, across: 1 });
-            if from.across != 1 {
-                let whole = if from.down == 1 { [rows / side * side, columns / side * side] } else { [0, 0] };
-                // Two squares fill a cache line of the copy.
-                for across in steps(whole[1], 2 * side) {
-                    for down in steps(whole[0], side) {
-                        for across in across.clone().step_by(side) {
-                            V::transpose(from.at(down.start, across).first, from.across, to.at(down.start, across).first, to.down);
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (side, mut from, to) =
+                    (square::<N>(), from, Matrix { first: to, down: pitch as isize, across: 1 });
+                if from.across != 1 {
+                    let whole = if from.down == 1 {
+                        [rows / side * side, columns / side * side]
+                    } else {
+                        [0, 0]
+                    };
+                    // Two squares fill a cache line of the copy.
+                    for across in steps(whole[1], 2 * side) {
+                        for down in steps(whole[0], side) {
+                            for across in across.clone().step_by(side) {
+                                V::transpose(
+                                    from.at(down.start, across).first,
+                                    from.across,
+                                    to.at(down.start, across).first,
+                                    to.down,
+                                );
+                            }
                         }
                     }
-                }
-                for row in if whole[1] == columns { whole[0] } else { 0 }..rows {
-                    for column in if row < whole[0] { whole[1] } else { 0 }..columns {
-                        *to.at(row, column).first = *from.at(row, column).first;
+                    for row in if whole[1] == columns { whole[0] } else { 0 }..rows {
+                        for column in if row < whole[0] { whole[1] } else { 0 }..columns {
+                            *to.at(row, column).first = *from.at(row, column).first;
+                        }
                     }
+                    if !conjugates {
+                        return;
+                    }
+                    from = to;
                 }
-                if !conjugates {
-                    return;
+                for row in 0..rows {
+                    let (from, to) = (
+                        from.at(row, 0).first.cast::<N::Part>(),
+                        to.at(row, 0).first.cast::<N::Part>(),
+                    );
+                    for_vectors!(V, columns * N::PARTS, 4, |at, mask, _| {
+                        let value = V::load_some(from.add(at), mask);
+                        if N::IS_COMPLEX && conjugates { value.mul(signs(false)) } else { value }
+                            .store_some(to.add(at), mask);
+                    });
                 }
-                from = to;
-            }
-            for row in 0..rows {
-                let (from, to) = (from.at(row, 0).first.cast::<N::Part>(), to.at(row, 0).first.cast::<N::Part>());
-                for_vectors!(V, columns * N::PARTS, 4, |at, mask, _| {
-                    let value = V::load_some(from.add(at), mask);
-                    if N::IS_COMPLEX && conjugates { value.mul(signs(false)) } else { value }.store_some(to.add(at), mask);
-                });
-            }
-        });
+            },
+        );
     }
 }
 
@@ -91,7 +141,13 @@ pub const fn panel_width<V: Vector>() -> usize {
 
 /// Copies some terms and columns of B, times `alpha`, into panels, one after another. Each holds
 /// `PARTS` rows for a term, and is padded with zeros.
-pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(b: &Placed<N>, alpha: N, terms: Range<usize>, columns: Range<usize>, to: *mut N) {
+pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(
+    b: &Placed<N>,
+    alpha: N,
+    terms: Range<usize>,
+    columns: Range<usize>,
+    to: *mut N,
+) {
     let (width, pitch) = (panel_width::<V>() / N::PARTS, panel_width::<V>());
     // A few rows at a time from end to end is what prefetchers follow best.
     let band = if b.is_plain() && b.lies_in_rows() { 16 } else { terms.len() };
@@ -100,7 +156,13 @@ pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(b: &Placed<N>, alpha:
             // SAFETY: as for `copy`.
             unsafe {
                 let to = to.add((panel.start * terms.len() * N::PARTS) + some.start * pitch);
-                copy::<V, N>(b, shifted(&some, terms.start), shifted(&panel, columns.start), to, pitch);
+                copy::<V, N>(
+                    b,
+                    shifted(&some, terms.start),
+                    shifted(&panel, columns.start),
+                    to,
+                    pitch,
+                );
                 if N::IS_COMPLEX || panel.len() < width {
                     complete::<V, N>(alpha, to.cast(), some.len(), panel.len() * N::PARTS);
                 }
@@ -110,20 +172,36 @@ pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(b: &Placed<N>, alpha:
 }
 
 /// Pads rows that hold `len` reals. If they are complex, also scales them, and adds their second rows.
-unsafe fn complete<V: Vector<Real = N::Part>, N: Number>(alpha: N, panel: *mut N::Part, terms: usize, len: usize) {
+unsafe fn complete<V: Vector<Real = N::Part>, N: Number>(
+    alpha: N,
+    panel: *mut N::Part,
+    terms: usize,
+    len: usize,
+) {
     let width = panel_width::<V>();
     // SAFETY: as for `copy`.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let factor = Factor::<V>::new(alpha, N::IS_COMPLEX);
-            for term in 0..terms {
-                for vector in 0..width / V::LANES {
-                    let at = panel.add(term * width * N::PARTS + vector * V::LANES);
-                    let value = V::load(at).keep(V::between(0, len as isize - (vector * V::LANES) as isize));
-                    store_row::<V, N>(if N::IS_COMPLEX && !alpha.is_one() { factor.times(value) } else { value }, at);
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let factor = Factor::<V>::new(alpha, N::IS_COMPLEX);
+                for term in 0..terms {
+                    for vector in 0..width / V::LANES {
+                        let at = panel.add(term * width * N::PARTS + vector * V::LANES);
+                        let value = V::load(at)
+                            .keep(V::between(0, len as isize - (vector * V::LANES) as isize));
+                        store_row::<V, N>(
+                            if N::IS_COMPLEX && !alpha.is_one() {
+                                factor.times(value)
+                            } else {
+                                value
+                            },
+                            at,
+                        );
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 }
 

@@ -39,7 +39,12 @@ struct State<V: Vector, const R: usize> {
 impl<N: Number> Pass<N> {
     /// Over `R` rows from `first` on, within some columns.
     #[inline(always)]
-    pub unsafe fn rows<V: Vector<Real = N::Part>, const R: usize, const DOT: bool, const SPREAD: bool>(
+    pub unsafe fn rows<
+        V: Vector<Real = N::Part>,
+        const R: usize,
+        const DOT: bool,
+        const SPREAD: bool,
+    >(
         &self,
         first: usize,
         columns: Range<usize>,
@@ -52,7 +57,11 @@ impl<N: Number> Pass<N> {
                 rows: [self.x; R],
                 scales: [[V::zero(); 2]; R],
                 dots: [[V::zero(); 2]; R],
-                signs: if self.spreads_conjugates { [signs(false), one] } else { [one, signs(true)] },
+                signs: if self.spreads_conjugates {
+                    [signs(false), one]
+                } else {
+                    [one, signs(true)]
+                },
             };
             let (mut starts, mut ends) = ([0; R], [0; R]);
             for row in 0..R {
@@ -91,7 +100,12 @@ impl<N: Number> Pass<N> {
     }
 
     #[inline(always)]
-    unsafe fn step<V: Vector<Real = N::Part>, const R: usize, const DOT: bool, const SPREAD: bool>(
+    unsafe fn step<
+        V: Vector<Real = N::Part>,
+        const R: usize,
+        const DOT: bool,
+        const SPREAD: bool,
+    >(
         &self,
         state: &mut State<V, R>,
         at: isize,
@@ -99,18 +113,27 @@ impl<N: Number> Pass<N> {
     ) {
         // SAFETY: as in `rows`.
         unsafe {
-            let mut spread = [if SPREAD && !N::IS_COMPLEX { V::load(self.sums.offset(at)) } else { V::zero() }, V::zero()];
+            let mut spread = [
+                if SPREAD && !N::IS_COMPLEX { V::load(self.sums.offset(at)) } else { V::zero() },
+                V::zero(),
+            ];
             for (row, mask) in masks.into_iter().enumerate() {
                 let a = V::load_some(state.rows[row].wrapping_offset(at), mask);
                 for part in 0..N::PARTS {
                     // Both factors are masked, since zero times an infinity would be NaN.
                     if DOT {
                         let x = V::load_some(self.x.wrapping_offset(at), mask);
-                        state.dots[row][part] = a.mul_add(if part == 0 { x } else { x.swap_pairs() }, state.dots[row][part]);
+                        state.dots[row][part] = a.mul_add(
+                            if part == 0 { x } else { x.swap_pairs() },
+                            state.dots[row][part],
+                        );
                     }
                     if SPREAD {
                         let scale = state.scales[row][part];
-                        spread[part] = a.mul_add(if let Some(mask) = mask { scale.keep(mask) } else { scale }, spread[part]);
+                        spread[part] = a.mul_add(
+                            if let Some(mask) = mask { scale.keep(mask) } else { scale },
+                            spread[part],
+                        );
                     }
                 }
             }

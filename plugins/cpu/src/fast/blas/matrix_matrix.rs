@@ -43,7 +43,8 @@ pub const fn tile_rows<V: Vector>() -> usize {
 impl<N: Number> Multiply<N> {
     /// c lies in rows or in columns.
     pub fn new(alpha: N, [a, b, c]: [Placed<N>; 3], beta: N::Part) -> Multiply<N> {
-        let [a, b, c] = if c.lies_in_rows() { [a, b, c] } else { [b, a, c].map(|view| view.transposed()) };
+        let [a, b, c] =
+            if c.lies_in_rows() { [a, b, c] } else { [b, a, c].map(|view| view.transposed()) };
         Multiply { alpha, a, b, beta, c }
     }
 
@@ -53,51 +54,96 @@ impl<N: Number> Multiply<N> {
         let (b_columns, c_columns) = (b.transposed(), c.transposed());
         let weight = |column| c_columns.stored(column).len() * b_columns.reach(column).len();
         let terms = (0..n).map(|column| weight(column) as f64).sum::<f64>();
-        let parts = pool.parts(terms * (size_of::<N>() * N::PARTS) as f64 * NANOSECONDS_A_TERM / 2.0);
+        let parts =
+            pool.parts(terms * (size_of::<N>() * N::PARTS) as f64 * NANOSECONDS_A_TERM / 2.0);
         // Each thread copies its columns of B, and its rows of A unless they serve as they are.
-        let copies = |across: &usize| (m * across / parts) * if is_ready(a) { 1 } else { 2 } + 2 * N::PARTS * n.div_ceil(*across).next_multiple_of(panel_width::<V>() / N::PARTS);
-        let across = (1..=parts).filter(|across| parts % across == 0).min_by_key(copies).expect("one divides it");
+        let copies = |across: &usize| {
+            (m * across / parts) * if is_ready(a) { 1 } else { 2 }
+                + 2 * N::PARTS * n.div_ceil(*across).next_multiple_of(panel_width::<V>() / N::PARTS)
+        };
+        let across = (1..=parts)
+            .filter(|across| parts % across == 0)
+            .min_by_key(copies)
+            .expect("one divides it");
         let cut_rows = |columns: Range<usize>| {
             let weight = |row| overlap(c.stored(row), &columns).len() * a.reach(row).len();
-            by_weight(0..m, parts / across, tile_rows::<V>(), weight).into_iter().map(move |rows| [rows, columns.clone()])
+            by_weight(0..m, parts / across, tile_rows::<V>(), weight)
+                .into_iter()
+                .map(move |rows| [rows, columns.clone()])
         };
-        by_weight(0..n, across, 64 / size_of::<N>(), weight).into_iter().flat_map(cut_rows).collect()
+        by_weight(0..n, across, 64 / size_of::<N>(), weight)
+            .into_iter()
+            .flat_map(cut_rows)
+            .collect()
     }
 
     /// Computes some rows and columns of c.
-    pub unsafe fn run<V: Vector<Real = N::Part>>(&self, [rows, columns]: [Range<usize>; 2], l2_bytes: usize, scratch: &mut HostBuffer) {
+    pub unsafe fn run<V: Vector<Real = N::Part>>(
+        &self,
+        [rows, columns]: [Range<usize>; 2],
+        l2_bytes: usize,
+        scratch: &mut HostBuffer,
+    ) {
         let Multiply { a, b, c, .. } = self;
         if rows.is_empty() || columns.is_empty() {
             return;
         }
         let (k, width) = (a.columns, panel_width::<V>() / N::PARTS);
         let depth = even(k, A_ROW_BYTES / size_of::<N>(), 16);
-        let block_columns = even(columns.len(), l2_bytes / 2 / (depth * size_of::<N>() * N::PARTS), width);
+        let block_columns =
+            even(columns.len(), l2_bytes / 2 / (depth * size_of::<N>() * N::PARTS), width);
         let pitch = pitch_for::<N>(depth);
-        let block_rows = even(rows.len(), (SCRATCH_BYTES - B_BYTES) / size_of::<N>() / pitch - tile_rows::<V>(), tile_rows::<V>());
+        let block_rows = even(
+            rows.len(),
+            (SCRATCH_BYTES - B_BYTES) / size_of::<N>() / pitch - tile_rows::<V>(),
+            tile_rows::<V>(),
+        );
         assert!(depth * block_columns * size_of::<N>() * N::PARTS <= B_BYTES);
-        let (b_copy, a_copy) = (scratch.start().cast::<N>(), scratch.start().wrapping_add(B_BYTES).cast::<N>());
+        let (b_copy, a_copy) =
+            (scratch.start().cast::<N>(), scratch.start().wrapping_add(B_BYTES).cast::<N>());
         // The block that goes first applies beta, so it must be one that reaches all of c.
-        let backwards = a.reach(a.rows - 1).start > 0 || b.transposed().reach(b.columns - 1).start > 0;
+        let backwards =
+            a.reach(a.rows - 1).start > 0 || b.transposed().reach(b.columns - 1).start > 0;
         let blocks = k.div_ceil(depth);
         for index in 0..blocks {
             let first = depth * if backwards { blocks - 1 - index } else { index };
-            let (terms, beta) = (first..k.min(first + depth), if index == 0 { self.beta } else { One::one() });
+            let (terms, beta) =
+                (first..k.min(first + depth), if index == 0 { self.beta } else { One::one() });
             let rows = overlap(reach(&a.transposed(), &terms), &rows);
-            for rows in steps(rows.len(), if is_ready(a) { a.rows } else { block_rows }).map(|some| shifted(&some, rows.start)) {
+            for rows in steps(rows.len(), if is_ready(a) { a.rows } else { block_rows })
+                .map(|some| shifted(&some, rows.start))
+            {
                 // SAFETY: as the module requires, and the blocks fit the scratch memory.
                 unsafe {
                     let a_rows = match is_ready(a) {
-                        true => Matrix { first: a.at(rows.start, terms.start), down: a.down, across: 1 },
+                        true => {
+                            Matrix { first: a.at(rows.start, terms.start), down: a.down, across: 1 }
+                        }
                         false => {
                             copy::<V, N>(a, rows.clone(), terms.clone(), a_copy, pitch);
                             Matrix { first: a_copy, down: pitch as isize, across: 1 }
                         }
                     };
-                    let columns = overlap(overlap(reach(b, &terms), &columns), &(c.stored(rows.start).start..c.stored(rows.end - 1).end));
-                    for columns in steps(columns.len(), block_columns).map(|some| shifted(&some, columns.start)) {
-                        panels::<V, N>(b, if self.alpha.is_real() { N::one() } else { self.alpha }, terms.clone(), columns.clone(), b_copy);
-                        self.block::<V>([rows.clone(), columns, terms.clone()], a_rows, b_copy.cast(), beta);
+                    let columns = overlap(
+                        overlap(reach(b, &terms), &columns),
+                        &(c.stored(rows.start).start..c.stored(rows.end - 1).end),
+                    );
+                    for columns in steps(columns.len(), block_columns)
+                        .map(|some| shifted(&some, columns.start))
+                    {
+                        panels::<V, N>(
+                            b,
+                            if self.alpha.is_real() { N::one() } else { self.alpha },
+                            terms.clone(),
+                            columns.clone(),
+                            b_copy,
+                        );
+                        self.block::<V>(
+                            [rows.clone(), columns, terms.clone()],
+                            a_rows,
+                            b_copy.cast(),
+                            beta,
+                        );
                     }
                 }
             }
@@ -105,25 +151,49 @@ impl<N: Number> Multiply<N> {
     }
 
     /// `a_rows` and `panels` start at the block's first row, column and term.
-    unsafe fn block<V: Vector<Real = N::Part>>(&self, [rows, columns, terms]: [Range<usize>; 3], a_rows: Matrix<N>, panels: *mut N::Part, beta: N::Part) {
+    unsafe fn block<V: Vector<Real = N::Part>>(
+        &self,
+        [rows, columns, terms]: [Range<usize>; 3],
+        a_rows: Matrix<N>,
+        panels: *mut N::Part,
+        beta: N::Part,
+    ) {
         let (Multiply { a, b, c, .. }, width, parts) = (self, panel_width::<V>(), N::PARTS);
-        let (alpha, b_columns) = (if self.alpha.is_real() { self.alpha.re() } else { One::one() }, b.transposed());
+        let (alpha, b_columns) =
+            (if self.alpha.is_real() { self.alpha.re() } else { One::one() }, b.transposed());
         for down in steps(rows.len(), tile_rows::<V>()).map(|some| shifted(&some, rows.start)) {
-            let (top, bottom, a_terms) = (c.stored(down.start), c.stored(down.end - 1), overlap(reach(a, &down), &terms));
-            for panel in steps(columns.len(), width / parts).map(|some| shifted(&some, columns.start)) {
-                let (mut across, own) = (overlap(top.start..bottom.end, &panel), overlap(reach(&b_columns, &panel), &a_terms));
+            let (top, bottom, a_terms) =
+                (c.stored(down.start), c.stored(down.end - 1), overlap(reach(a, &down), &terms));
+            for panel in
+                steps(columns.len(), width / parts).map(|some| shifted(&some, columns.start))
+            {
+                let (mut across, own) = (
+                    overlap(top.start..bottom.end, &panel),
+                    overlap(reach(&b_columns, &panel), &a_terms),
+                );
                 if across.is_empty() || own.is_empty() {
                     continue;
                 }
                 across.start -= (across.start - panel.start) % (V::LANES / parts);
-                let b_first = (panel.start - columns.start) * terms.len() * parts + (own.start - terms.start) * width + across.start - panel.start;
+                let b_first = (panel.start - columns.start) * terms.len() * parts
+                    + (own.start - terms.start) * width
+                    + across.start
+                    - panel.start;
                 let tile = Product {
                     m: down.len(),
                     n: across.len() * parts,
                     k: own.len() * parts,
                     a: in_parts(a_rows.at(down.start - rows.start, own.start - terms.start)),
-                    b: Matrix { first: panels.wrapping_add(b_first * parts), down: width as isize, across: 1 },
-                    c: in_parts(Matrix { first: c.at(down.start, across.start), down: c.down, across: 1 }),
+                    b: Matrix {
+                        first: panels.wrapping_add(b_first * parts),
+                        down: width as isize,
+                        across: 1,
+                    },
+                    c: in_parts(Matrix {
+                        first: c.at(down.start, across.start),
+                        down: c.down,
+                        across: 1,
+                    }),
                     alpha,
                     beta,
                 };
@@ -143,20 +213,40 @@ impl<N: Number> Multiply<N> {
 /// A tile of which only these elements are stored.
 unsafe fn crossed<V: Vector<Real = N::Part>, N: Number>(tile: Product<N::Part>, stored: &View) {
     let mut sums = std::mem::MaybeUninit::<[[V; 4]; 8]>::uninit();
-    let c = Matrix { first: sums.as_mut_ptr().cast::<N::Part>(), down: 4 * V::LANES as isize, across: 1 };
+    let c = Matrix {
+        first: sums.as_mut_ptr().cast::<N::Part>(),
+        down: 4 * V::LANES as isize,
+        across: 1,
+    };
     // SAFETY: as the module requires. `sums` holds any tile, and is read only where the tile wrote it.
     unsafe {
-        kernel::<V>(tile.m, tile.n, Source::Packed)(&Product { c, alpha: One::one(), beta: Zero::zero(), ..tile });
-        V::enabled(#[inline(always)] move || {
-            for row in 0..tile.m {
-                let Range { start, end } = stored.stored(row);
-                for lanes in steps(tile.n, V::LANES) {
-                    let mask = V::between((start * N::PARTS) as isize - lanes.start as isize, (end * N::PARTS) as isize - lanes.start as isize);
-                    let sum = V::load_masked(c.at(row, lanes.start).first, mask);
-                    sum.update(tile.c.at(row, lanes.start).first, Some(mask), tile.alpha, (!tile.beta.is_zero()).then_some(tile.beta));
-                }
-            }
+        kernel::<V>(tile.m, tile.n, Source::Packed)(&Product {
+            c,
+            alpha: One::one(),
+            beta: Zero::zero(),
+            ..tile
         });
+        V::enabled(
+            #[inline(always)]
+            move || {
+                for row in 0..tile.m {
+                    let Range { start, end } = stored.stored(row);
+                    for lanes in steps(tile.n, V::LANES) {
+                        let mask = V::between(
+                            (start * N::PARTS) as isize - lanes.start as isize,
+                            (end * N::PARTS) as isize - lanes.start as isize,
+                        );
+                        let sum = V::load_masked(c.at(row, lanes.start).first, mask);
+                        sum.update(
+                            tile.c.at(row, lanes.start).first,
+                            Some(mask),
+                            tile.alpha,
+                            (!tile.beta.is_zero()).then_some(tile.beta),
+                        );
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -181,7 +271,11 @@ fn reach(view: &View, rows: &Range<usize>) -> Range<usize> {
     view.reach(rows.start).start..view.reach(rows.end - 1).end
 }
 
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, product: blas::Product, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    product: blas::Product,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
     let place = |view| Placed::<N>::new(view, buffers);
     let (c, beta) = (place(product.c).needs_lines("c")?, N::of_scalar(product.beta));
     let term = |(index, term): (usize, &blas::Term)| {
@@ -205,8 +299,15 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, product: 
 }
 
 /// trmm, from a copy of b.
-pub unsafe fn in_place<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, problem: Triangular, buffers: &Buffers<HostBuffer>) -> Result<Call> {
-    let (a, b) = (Placed::<N>::new(problem.a, buffers), Placed::<N>::new(problem.b, buffers).needs_lines("b")?);
+pub unsafe fn in_place<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    problem: Triangular,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
+    let (a, b) = (
+        Placed::<N>::new(problem.a, buffers),
+        Placed::<N>::new(problem.b, buffers).needs_lines("b")?,
+    );
     let (lines, transposed) = b.in_rows();
     let pitch = pitch_for::<N>(lines.columns);
     let room = HostBuffer::new(lines.rows * pitch * size_of::<N>())?;
@@ -225,7 +326,13 @@ pub unsafe fn in_place<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, problem:
             share[usize::from(!by_rows)] = evenly(share[usize::from(!by_rows)].end, parts, part);
             let [rows, columns] = share.clone();
             if !rows.is_empty() && !columns.is_empty() {
-                copy::<V, N>(&lines, rows.clone(), columns.clone(), copied.at(rows.start, columns.start), pitch);
+                copy::<V, N>(
+                    &lines,
+                    rows.clone(),
+                    columns.clone(),
+                    copied.at(rows.start, columns.start),
+                    pitch,
+                );
                 multiply.run::<V>(share, l2_bytes, scratch);
             }
         });

@@ -24,7 +24,13 @@ struct Share<N> {
 }
 
 /// y may be x.
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, term: Term, beta: Scalar, y: View, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    term: Term,
+    beta: Scalar,
+    y: View,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
     let (whole, transposed) = Placed::<N>::new(term.a, buffers).needs_lines("a")?.in_rows();
     let [x, y] = [term.b, y].map(|view| Placed::<N>::new(view, buffers).column());
     let (alpha, beta) = (N::of_scalar(term.alpha), N::of_scalar(beta));
@@ -45,12 +51,21 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, term: Ter
     let weight = |row| a.stored(row).len() + 4 * V::LANES / N::PARTS;
     let bytes = (0..a.rows).map(weight).sum::<usize>() * size_of::<N>();
     let share = |rows: Range<usize>| Share {
-        columns: if spreads && !rows.is_empty() { a.stored(rows.start).start..a.stored(rows.end - 1).end } else { 0..0 },
+        columns: if spreads && !rows.is_empty() {
+            a.stored(rows.start).start..a.stored(rows.end - 1).end
+        } else {
+            0..0
+        },
         sums: Room::new(if spreads { y.len } else { 0 }),
         rows,
     };
-    let shares: Vec<Share<N>> = by_weight(0..a.rows, cpu.pool.parts(bytes as f64 * NANOSECONDS_A_BYTE), 16, weight).into_iter().map(share).collect();
-    let (products, x_room) = (Room::<N>::new(y.len), Room::<N>::new(if x.step == 1 { 0 } else { x.len }));
+    let shares: Vec<Share<N>> =
+        by_weight(0..a.rows, cpu.pool.parts(bytes as f64 * NANOSECONDS_A_BYTE), 16, weight)
+            .into_iter()
+            .map(share)
+            .collect();
+    let (products, x_room) =
+        (Room::<N>::new(y.len), Room::<N>::new(if x.step == 1 { 0 } else { x.len }));
     // SAFETY: as the module requires. Each thread has its own rows of the products, and its own sums.
     Ok(Box::new(move |cpu, _| unsafe {
         let x = Column { first: x.together(false, x_room.first()).cast::<N>(), step: 1, ..x };
@@ -68,14 +83,22 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, term: Ter
             kernel(pass, rows.clone(), products.first());
         });
         for Share { columns, sums, .. } in shares.iter().filter(|_| spreads) {
-            vectors::add::<V, N>(N::one(), [all(sums), total].map(|vector| vector.part(columns.clone())));
+            vectors::add::<V, N>(
+                N::one(),
+                [all(sums), total].map(|vector| vector.part(columns.clone())),
+            );
         }
         finish::<V, N>(alpha, total, beta, y);
     }))
 }
 
 /// y = alpha * total + beta * y.
-unsafe fn finish<V: Vector<Real = N::Part>, N: Number>(alpha: N, total: Column<N>, beta: N, y: Column<N>) {
+unsafe fn finish<V: Vector<Real = N::Part>, N: Number>(
+    alpha: N,
+    total: Column<N>,
+    beta: N,
+    y: Column<N>,
+) {
     // SAFETY: as the module requires.
     unsafe {
         if beta.is_zero() {
@@ -91,9 +114,23 @@ unsafe fn finish<V: Vector<Real = N::Part>, N: Number>(alpha: N, total: Column<N
     }
 }
 
-unsafe fn multiply<V: Vector<Real = N::Part>, N: Number, const DOT: bool, const SPREAD: bool>(pass: Pass<N>, rows: Range<usize>, products: *mut N) {
+unsafe fn multiply<V: Vector<Real = N::Part>, N: Number, const DOT: bool, const SPREAD: bool>(
+    pass: Pass<N>,
+    rows: Range<usize>,
+    products: *mut N,
+) {
     #[inline(always)]
-    unsafe fn some<V: Vector<Real = N::Part>, N: Number, const R: usize, const DOT: bool, const SPREAD: bool>(pass: &Pass<N>, first: usize, products: *mut N) {
+    unsafe fn some<
+        V: Vector<Real = N::Part>,
+        N: Number,
+        const R: usize,
+        const DOT: bool,
+        const SPREAD: bool,
+    >(
+        pass: &Pass<N>,
+        first: usize,
+        products: *mut N,
+    ) {
         let (a, x) = (&pass.a, pass.x.cast::<N>());
         // SAFETY: as the module requires. x has an element for each row that is spread or has a diagonal.
         unsafe {
@@ -111,15 +148,18 @@ unsafe fn multiply<V: Vector<Real = N::Part>, N: Number, const DOT: bool, const 
     }
     // SAFETY: as the module requires.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let (pass, mut first) = (pass, rows.start);
-            while first + ROWS <= rows.end {
-                some::<V, N, ROWS, DOT, SPREAD>(&pass, first, products);
-                first += ROWS;
-            }
-            for row in first..rows.end {
-                some::<V, N, 1, DOT, SPREAD>(&pass, row, products);
-            }
-        });
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (pass, mut first) = (pass, rows.start);
+                while first + ROWS <= rows.end {
+                    some::<V, N, ROWS, DOT, SPREAD>(&pass, first, products);
+                    first += ROWS;
+                }
+                for row in first..rows.end {
+                    some::<V, N, 1, DOT, SPREAD>(&pass, row, products);
+                }
+            },
+        );
     }
 }

@@ -30,9 +30,14 @@ struct Pass<N, R, const VECTORS: usize> {
 
 impl<N: Number, R: Copy + Send + Sync, const VECTORS: usize> Pass<N, R, VECTORS> {
     fn new(cpu: &Cpu, vectors: [Column<N>; VECTORS], nothing: R, wants_chunks: bool) -> Self {
-        let parts = cpu.pool.parts((vectors[0].len * size_of::<N>() * VECTORS) as f64 * NANOSECONDS_A_BYTE);
+        let parts =
+            cpu.pool.parts((vectors[0].len * size_of::<N>() * VECTORS) as f64 * NANOSECONDS_A_BYTE);
         let is_whole = !wants_chunks && vectors.iter().all(|vector| vector.step == 1);
-        Pass { vectors, results: vec![nothing; parts], chunk: if is_whole { vectors[0].len } else { CHUNK_BYTES / size_of::<N>() } }
+        Pass {
+            vectors,
+            results: vec![nothing; parts],
+            chunk: if is_whole { vectors[0].len } else { CHUNK_BYTES / size_of::<N>() },
+        }
     }
 
     /// `add(so_far, reals, elements)` takes in a chunk, and `join` the result of a later thread.
@@ -50,7 +55,11 @@ impl<N: Number, R: Copy + Send + Sync, const VECTORS: usize> Pass<N, R, VECTORS>
             steps(own.len(), chunk).fold(nothing, |so_far, some| {
                 let some = own.start + some.start..own.start + some.end;
                 // SAFETY: as the module requires, and the scratch memory holds a chunk of each.
-                let together = |index: usize| unsafe { vectors[index].part(some.clone()).together(false, room.wrapping_add(index * chunk)) };
+                let together = |index: usize| unsafe {
+                    vectors[index]
+                        .part(some.clone())
+                        .together(false, room.wrapping_add(index * chunk))
+                };
                 add(so_far, std::array::from_fn(together), some.clone())
             })
         });
@@ -71,40 +80,56 @@ unsafe fn joined<V: Vector, const COUNT: usize>(sums: [V; COUNT]) -> V {
     sums[0]
 }
 
-pub unsafe fn dot<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, both: [Column<N>; 2], conjugates: bool, result: *mut N) -> Call {
+pub unsafe fn dot<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    both: [Column<N>; 2],
+    conjugates: bool,
+    result: *mut N,
+) -> Call {
     let mut pass = Pass::new(cpu, both, N::zero(), false);
     // SAFETY: as the module requires.
     Box::new(move |cpu, _| unsafe {
         let add = |so_far: N, [x, y]: [*mut N::Part; 2], some: Range<usize>| {
-            V::enabled(#[inline(always)] move || {
-                let mut sums = [[V::zero(); SUMS / 2]; 2];
-                for_vectors!(V, some.len() * N::PARTS, SUMS / 2, |at, mask, slot| {
-                    let (x, y) = (V::load_some(x.add(at), mask), V::load_some(y.add(at), mask));
-                    sums[0][slot] = x.mul_add(y, sums[0][slot]);
-                    if N::IS_COMPLEX {
-                        sums[1][slot] = x.mul_add(y.swap_pairs(), sums[1][slot]);
-                    }
-                });
-                so_far + total::<V, N>([joined(sums[0]), joined(sums[1])], conjugates)
-            })
+            V::enabled(
+                #[inline(always)]
+                move || {
+                    let mut sums = [[V::zero(); SUMS / 2]; 2];
+                    for_vectors!(V, some.len() * N::PARTS, SUMS / 2, |at, mask, slot| {
+                        let (x, y) = (V::load_some(x.add(at), mask), V::load_some(y.add(at), mask));
+                        sums[0][slot] = x.mul_add(y, sums[0][slot]);
+                        if N::IS_COMPLEX {
+                            sums[1][slot] = x.mul_add(y.swap_pairs(), sums[1][slot]);
+                        }
+                    });
+                    so_far + total::<V, N>([joined(sums[0]), joined(sums[1])], conjugates)
+                },
+            )
         };
         *result = pass.run(&mut cpu.pool, N::zero(), add, |a, b| a + b);
     })
 }
 
 /// The sum of absolute values, or of squares after scaling.
-unsafe fn sum<V: Vector, const SQUARES: bool, const SCALES: bool>(x: *mut V::Real, len: usize, scale: V::Real) -> V::Real {
+unsafe fn sum<V: Vector, const SQUARES: bool, const SCALES: bool>(
+    x: *mut V::Real,
+    len: usize,
+    scale: V::Real,
+) -> V::Real {
     // SAFETY: as the module requires.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let mut sums = [V::zero(); SUMS];
-            for_vectors!(V, len, SUMS, |at, mask, slot| {
-                let x = V::load_some(x.add(at), mask);
-                let x = if SCALES { x.mul(V::splat(scale)) } else { x };
-                sums[slot] = if SQUARES { x.mul_add(x, sums[slot]) } else { x.abs().add(sums[slot]) };
-            });
-            joined(sums).sum()
-        })
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let mut sums = [V::zero(); SUMS];
+                for_vectors!(V, len, SUMS, |at, mask, slot| {
+                    let x = V::load_some(x.add(at), mask);
+                    let x = if SCALES { x.mul(V::splat(scale)) } else { x };
+                    sums[slot] =
+                        if SQUARES { x.mul_add(x, sums[slot]) } else { x.abs().add(sums[slot]) };
+                });
+                joined(sums).sum()
+            },
+        )
     }
 }
 
@@ -112,16 +137,24 @@ unsafe fn sum<V: Vector, const SQUARES: bool, const SCALES: bool>(x: *mut V::Rea
 unsafe fn largest<V: Vector<Real = N::Part>, N: Number>(x: *mut N::Part, len: usize) -> N::Part {
     // SAFETY: as the module requires, and no vector has more than 16 lanes.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let mut most = [V::zero(); 4];
-            for_vectors!(V, len * N::PARTS, 4, |at, mask, slot| {
-                let x = V::load_some(x.add(at), mask).abs();
-                most[slot] = if N::IS_COMPLEX { x.add(x.swap_pairs()) } else { x }.max(most[slot]);
-            });
-            let (all, mut lanes) = (most[0].max(most[1]).max(most[2].max(most[3])), [N::Part::zero(); 16]);
-            all.max(all.swap_pairs()).store(lanes.as_mut_ptr());
-            lanes[..V::LANES].iter().step_by(2).fold(Zero::zero(), |most, &lane| if lane > most { lane } else { most })
-        })
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let mut most = [V::zero(); 4];
+                for_vectors!(V, len * N::PARTS, 4, |at, mask, slot| {
+                    let x = V::load_some(x.add(at), mask).abs();
+                    most[slot] =
+                        if N::IS_COMPLEX { x.add(x.swap_pairs()) } else { x }.max(most[slot]);
+                });
+                let (all, mut lanes) =
+                    (most[0].max(most[1]).max(most[2].max(most[3])), [N::Part::zero(); 16]);
+                all.max(all.swap_pairs()).store(lanes.as_mut_ptr());
+                lanes[..V::LANES]
+                    .iter()
+                    .step_by(2)
+                    .fold(Zero::zero(), |most, &lane| if lane > most { lane } else { most })
+            },
+        )
     }
 }
 
@@ -130,45 +163,64 @@ unsafe fn find<V: Vector<Real = N::Part>, N: Number>(x: Column<N>, size: N::Part
     const GROUP: usize = 64;
     // SAFETY: as the module requires.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let mut start = 0;
-            while x.step == 1 && start + GROUP <= x.len {
-                // With no early exit, so that it vectorises.
-                let mut found = false;
-                for index in start..start + GROUP {
-                    found |= (*x.first.add(index)).size() == size;
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let mut start = 0;
+                while x.step == 1 && start + GROUP <= x.len {
+                    // With no early exit, so that it vectorises.
+                    let mut found = false;
+                    for index in start..start + GROUP {
+                        found |= (*x.first.add(index)).size() == size;
+                    }
+                    if found {
+                        break;
+                    }
+                    start += GROUP;
                 }
-                if found {
-                    break;
-                }
-                start += GROUP;
-            }
-            (start..x.len).find(|&index| (*x.at(index)).size() == size).unwrap_or(0)
-        })
+                (start..x.len).find(|&index| (*x.at(index)).size() == size).unwrap_or(0)
+            },
+        )
     }
 }
 
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, measure: Measure, x: Column<N>, result: View, buffers: &Buffers<HostBuffer>) -> Call {
-    let to = buffers.get(result.buffer).start().wrapping_offset(result.origin * result.dtype.size() as isize);
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    measure: Measure,
+    x: Column<N>,
+    result: View,
+    buffers: &Buffers<HostBuffer>,
+) -> Call {
+    let to = buffers
+        .get(result.buffer)
+        .start()
+        .wrapping_offset(result.origin * result.dtype.size() as isize);
     let (zero, one, plus) = (N::Part::zero(), N::Part::one(), |a, b| a + b);
     let mut pass = Pass::new(cpu, [x], zero, false);
     // SAFETY: as the module requires.
     unsafe {
         match measure {
             Measure::Asum => Box::new(move |cpu, _| {
-                let add = |so_far, [x]: [_; 1], some: Range<usize>| so_far + sum::<V, false, false>(x, some.len() * N::PARTS, one);
+                let add = |so_far, [x]: [_; 1], some: Range<usize>| {
+                    so_far + sum::<V, false, false>(x, some.len() * N::PARTS, one)
+                };
                 *to.cast() = pass.run(&mut cpu.pool, zero, add, plus);
             }),
             Measure::Nrm2 => {
                 // Below this, squares that underflow could add up to more than a rounding error.
-                let least = N::Part::min_positive_value() / N::Part::epsilon() * Real::of(x.len as f64);
+                let least =
+                    N::Part::min_positive_value() / N::Part::epsilon() * Real::of(x.len as f64);
                 let far: N::Part = Real::of(f64::from(N::Part::MAX_EXPONENT * 2 / 3).exp2());
                 Box::new(move |cpu, _| {
-                    let add = |so_far, [x]: [_; 1], some: Range<usize>| so_far + sum::<V, true, false>(x, some.len() * N::PARTS, one);
+                    let add = |so_far, [x]: [_; 1], some: Range<usize>| {
+                        so_far + sum::<V, true, false>(x, some.len() * N::PARTS, one)
+                    };
                     let squares = pass.run(&mut cpu.pool, zero, add, plus);
                     *to.cast() = if squares.is_infinite() || squares < least {
                         let scale = if squares < least { far } else { far.recip() };
-                        let add = |so_far, [x]: [_; 1], some: Range<usize>| so_far + sum::<V, true, true>(x, some.len() * N::PARTS, scale);
+                        let add = |so_far, [x]: [_; 1], some: Range<usize>| {
+                            so_far + sum::<V, true, true>(x, some.len() * N::PARTS, scale)
+                        };
                         pass.run(&mut cpu.pool, zero, add, plus).sqrt() / scale
                     } else {
                         squares.sqrt()
@@ -177,12 +229,16 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, measure: 
             }
             Measure::Iamax => {
                 // The largest size so far, and the start of the first chunk that has it.
-                let first_of = |a: (N::Part, usize), b: (N::Part, usize)| if b.0 > a.0 { b } else { a };
+                let first_of =
+                    |a: (N::Part, usize), b: (N::Part, usize)| if b.0 > a.0 { b } else { a };
                 let mut pass = Pass::new(cpu, [x], (zero, 0), true);
                 Box::new(move |cpu, _| {
-                    let add = |so_far, [x]: [_; 1], some: Range<usize>| first_of(so_far, (largest::<V, N>(x, some.len()), some.start));
+                    let add = |so_far, [x]: [_; 1], some: Range<usize>| {
+                        first_of(so_far, (largest::<V, N>(x, some.len()), some.start))
+                    };
                     let (size, start) = pass.run(&mut cpu.pool, (zero, 0), add, first_of);
-                    let place = start + find::<V, N>(x.part(start..x.len.min(start + pass.chunk)), size);
+                    let place =
+                        start + find::<V, N>(x.part(start..x.len.min(start + pass.chunk)), size);
                     *to.cast() = (place + 1).min(x.len) as i64;
                 })
             }

@@ -31,7 +31,9 @@ use super::{Call, Cpu};
 pub fn prepare(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
     let routine = Routine::read(step)?;
     // Each view lies within its operand, and this panics unless that lies within its buffer.
-    step.operands().iter().for_each(|operand| _ = buffers.get(operand.buffer).lowest_address(operand));
+    step.operands()
+        .iter()
+        .for_each(|operand| _ = buffers.get(operand.buffer).lowest_address(operand));
     match step.operands()[0].dtype {
         Dtype::F32 => on_path::<f32>(cpu, routine, buffers),
         Dtype::F64 => on_path::<f64>(cpu, routine, buffers),
@@ -53,31 +55,68 @@ fn on_path<N: Number>(cpu: &Cpu, routine: Routine, buffers: &Buffers<HostBuffer>
     }
 }
 
-unsafe fn plan<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, routine: Routine, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+unsafe fn plan<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    routine: Routine,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
     let place = |view| Placed::<N>::new(view, buffers);
     // SAFETY: the caller's promise, which lasts as long as the call that is returned.
     unsafe {
         Ok(match routine {
             Routine::Nothing => Box::new(|_, _| {}),
-            Routine::Vectors(change, views) => vectors::prepare::<V, N>(cpu, change, views.map(|view| place(view).column())),
-            Routine::Measure(measure, [x, result]) => measure::prepare::<V, N>(cpu, measure, place(x).column(), result, buffers),
+            Routine::Vectors(change, views) => {
+                vectors::prepare::<V, N>(cpu, change, views.map(|view| place(view).column()))
+            }
+            Routine::Measure(measure, [x, result]) => {
+                measure::prepare::<V, N>(cpu, measure, place(x).column(), result, buffers)
+            }
             Routine::Rotg(views) => rotation::rotg::<N>(views, buffers),
             Routine::Rotmg(views) => rotation::rotmg::<N::Part>(views, buffers),
-            Routine::Dot(product) | Routine::MatrixVector(product) | Routine::MatrixMatrix(product) if product.terms.is_empty() => {
+            Routine::Dot(product)
+            | Routine::MatrixVector(product)
+            | Routine::MatrixMatrix(product)
+                if product.terms.is_empty() =>
+            {
                 let (c, beta) = (place(product.c), N::of_scalar(product.beta));
                 Box::new(move |_, _| c.scale::<V>(beta))
             }
             Routine::Dot(product) => {
                 let [x, y] = [product.terms[0].a.transposed(), product.terms[0].b].map(place);
-                measure::dot::<V, N>(cpu, [x.column(), y.column()], x.conjugated, place(product.c).at(0, 0))
+                measure::dot::<V, N>(
+                    cpu,
+                    [x.column(), y.column()],
+                    x.conjugated,
+                    place(product.c).at(0, 0),
+                )
             }
-            Routine::MatrixVector(product) => matrix_vector::prepare::<V, N>(cpu, product.terms[0], product.beta, product.c, buffers)?,
+            Routine::MatrixVector(product) => matrix_vector::prepare::<V, N>(
+                cpu,
+                product.terms[0],
+                product.beta,
+                product.c,
+                buffers,
+            )?,
             Routine::Update(product) => update::prepare::<V, N>(cpu, product, buffers),
-            Routine::MatrixMatrix(product) => matrix_matrix::prepare::<V, N>(cpu, product, buffers)?,
-            Routine::TriangleVector(problem) if problem.solves => solve_vector::prepare::<V, N>(place(problem.a), place(problem.b).column()),
-            Routine::TriangleVector(problem) => matrix_vector::prepare::<V, N>(cpu, problem.term(problem.b), 0.0.into(), problem.b, buffers)?,
-            Routine::TriangleMatrix(problem) if problem.solves => solve_matrix::prepare::<V, N>(cpu, problem, buffers)?,
-            Routine::TriangleMatrix(problem) => matrix_matrix::in_place::<V, N>(cpu, problem, buffers)?,
+            Routine::MatrixMatrix(product) => {
+                matrix_matrix::prepare::<V, N>(cpu, product, buffers)?
+            }
+            Routine::TriangleVector(problem) if problem.solves => {
+                solve_vector::prepare::<V, N>(place(problem.a), place(problem.b).column())
+            }
+            Routine::TriangleVector(problem) => matrix_vector::prepare::<V, N>(
+                cpu,
+                problem.term(problem.b),
+                0.0.into(),
+                problem.b,
+                buffers,
+            )?,
+            Routine::TriangleMatrix(problem) if problem.solves => {
+                solve_matrix::prepare::<V, N>(cpu, problem, buffers)?
+            }
+            Routine::TriangleMatrix(problem) => {
+                matrix_matrix::in_place::<V, N>(cpu, problem, buffers)?
+            }
         })
     }
 }

@@ -107,7 +107,11 @@ impl<V: Vector> Factor<V> {
     pub unsafe fn new<N: Number<Part = V::Real>>(number: N, may_be_complex: bool) -> Factor<V> {
         // SAFETY: as the module requires.
         unsafe {
-            let im = if may_be_complex { Some(V::splat(number.im()).mul(signs::<V>(true))) } else { None };
+            let im = if may_be_complex {
+                Some(V::splat(number.im()).mul(signs::<V>(true)))
+            } else {
+                None
+            };
             Factor { re: V::splat(number.re()), im }
         }
     }
@@ -115,7 +119,13 @@ impl<V: Vector> Factor<V> {
     #[inline(always)]
     pub unsafe fn times(self, x: V) -> V {
         // SAFETY: as the module requires.
-        unsafe { if let Some(im) = self.im { x.swap_pairs().mul_add(im, x.mul(self.re)) } else { x.mul(self.re) } }
+        unsafe {
+            if let Some(im) = self.im {
+                x.swap_pairs().mul_add(im, x.mul(self.re))
+            } else {
+                x.mul(self.re)
+            }
+        }
     }
 
     #[inline(always)]
@@ -138,7 +148,10 @@ pub unsafe fn signs<V: Vector>(even: bool) -> V {
 
 /// A sum of products, from the sums of `a * x` and of `a * swap_pairs(x)`, lane by lane.
 #[inline(always)]
-pub unsafe fn total<V: Vector<Real = N::Part>, N: Number>([straight, crossed]: [V; 2], conjugates_a: bool) -> N {
+pub unsafe fn total<V: Vector<Real = N::Part>, N: Number>(
+    [straight, crossed]: [V; 2],
+    conjugates_a: bool,
+) -> N {
     // SAFETY: as the module requires.
     unsafe {
         match (N::IS_COMPLEX, conjugates_a) {

@@ -48,18 +48,7 @@ impl<N: Number> Placed<N> {
     /// All the elements of a matrix of this one's shape, in rows that are `pitch` apart.
     #[inline(always)]
     pub fn dense_like(&self, start: *mut N, pitch: usize) -> Placed<N> {
-        let (rows, columns) = (self.rows as isize, self.columns as isize);
-        let view = View {
-            origin: 0,
-            down: pitch as isize,
-            across: 1,
-            bend: [0; 2],
-            diagonals: [-rows, columns],
-            structure: Structure::General,
-            conjugated: false,
-            ..self.view
-        };
-        Placed { view, start }
+        Placed { view: self.view.dense(pitch), start }
     }
 
     #[inline(always)]
@@ -117,7 +106,11 @@ impl<N: Number> Placed<N> {
         let lines = self.in_rows().0;
         for row in 0..lines.rows {
             let stored = lines.stored(row);
-            let line = Column { first: lines.at(row, stored.start), step: lines.across, len: stored.len() };
+            let line = Column {
+                first: lines.at(row, stored.start),
+                step: lines.across,
+                len: stored.len(),
+            };
             // SAFETY: as the module requires.
             unsafe {
                 match factor.is_zero() {

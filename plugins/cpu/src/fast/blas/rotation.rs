@@ -29,7 +29,13 @@ pub unsafe fn rotg<N: Number>([a, b, c, s]: [View; 4], buffers: &Buffers<HostBuf
         let a_leads = f.size() > g.size();
         let r = length.copysign(if a_leads { f.re() } else { g.re() });
         let (cosine, sine) = (f.re() / r, g.re() / r);
-        let z = if a_leads { sine } else if cosine.is_zero() { one } else { r / f.re() };
+        let z = if a_leads {
+            sine
+        } else if cosine.is_zero() {
+            one
+        } else {
+            r / f.re()
+        };
         (*a, *b, *c, *s) = (N::real(r), N::real(z), cosine, N::real(sine));
     })
 }
@@ -38,8 +44,18 @@ pub unsafe fn rotg<N: Number>([a, b, c, s]: [View; 4], buffers: &Buffers<HostBuf
 #[inline(always)]
 fn norm<N: Number, const COUNT: usize>(numbers: [N; COUNT]) -> N::Part {
     let squares = |scale: N::Part| {
-        let square = |number: N| if N::IS_COMPLEX { number.re().powi(2) + number.im().powi(2) } else { number.re().powi(2) };
-        numbers.into_iter().map(|number| square(number.scaled(scale))).reduce(|a, b| a + b).expect("a number")
+        let square = |number: N| {
+            if N::IS_COMPLEX {
+                number.re().powi(2) + number.im().powi(2)
+            } else {
+                number.re().powi(2)
+            }
+        };
+        numbers
+            .into_iter()
+            .map(|number| square(number.scaled(scale)))
+            .reduce(|a, b| a + b)
+            .expect("a number")
     };
     let plain = squares(One::one());
     if plain.is_finite() && plain > N::Part::min_positive_value() / N::Part::epsilon() {
@@ -66,7 +82,11 @@ pub unsafe fn rotmg<T: Real + Number>(views: [View; 5], buffers: &Buffers<HostBu
             false => (one, [[p1 / p2, one], [-one, x / y]]),
         };
         let growth = rows[0][0] * rows[1][1] - rows[0][1] * rows[1][0];
-        (d, x) = if x_leads { (d.map(|d| d / growth), x * growth) } else { ([d[1] / growth, d[0] / growth], y * growth) };
+        (d, x) = if x_leads {
+            (d.map(|d| d / growth), x * growth)
+        } else {
+            ([d[1] / growth, d[0] / growth], y * growth)
+        };
         // There is no such rotation.
         if *d1 < T::zero() || growth <= T::zero() || d[0] < T::zero() {
             (flag, rows, d, x) = (-one, [[T::zero(); 2]; 2], [T::zero(); 2], T::zero());
@@ -74,9 +94,12 @@ pub unsafe fn rotmg<T: Real + Number>(views: [View; 5], buffers: &Buffers<HostBu
         // The weights are kept between 1 / gamma² and gamma², as BLAS defines.
         let gamma = T::of(4096.0);
         for row in 0..2 {
-            while d[row].is_normal() && (d[row].abs() >= gamma * gamma || d[row].abs() <= (gamma * gamma).recip()) {
+            while d[row].is_normal()
+                && (d[row].abs() >= gamma * gamma || d[row].abs() <= (gamma * gamma).recip())
+            {
                 let factor = if d[row].abs() > one { gamma } else { gamma.recip() };
-                (flag, d[row], rows[row]) = (-one, d[row] / (factor * factor), rows[row].map(|h| h * factor));
+                (flag, d[row], rows[row]) =
+                    (-one, d[row] / (factor * factor), rows[row].map(|h| h * factor));
                 x = if row == 0 { x * factor } else { x };
             }
         }

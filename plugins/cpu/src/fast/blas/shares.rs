@@ -4,11 +4,22 @@ use std::ops::Range;
 
 /// Cuts a range into `parts` of about equal weight, at multiples of `unit` from its start.
 /// Some may be empty.
-pub fn by_weight(all: Range<usize>, parts: usize, unit: usize, weight: impl Fn(usize) -> usize) -> Vec<Range<usize>> {
-    let weights: Vec<f64> = all.clone().step_by(unit).map(|first| (first..all.end.min(first + unit)).map(&weight).sum::<usize>() as f64).collect();
+pub fn by_weight(
+    all: Range<usize>,
+    parts: usize,
+    unit: usize,
+    weight: impl Fn(usize) -> usize,
+) -> Vec<Range<usize>> {
+    let weights: Vec<f64> = all
+        .clone()
+        .step_by(unit)
+        .map(|first| (first..all.end.min(first + unit)).map(&weight).sum::<usize>() as f64)
+        .collect();
     let (total, mut passed, mut units) = (weights.iter().sum::<f64>(), 0.0, 0);
     let mut end_of = |part: usize| {
-        while units < weights.len() && (part == parts || passed + weights[units] / 2.0 < total * part as f64 / parts as f64) {
+        while units < weights.len()
+            && (part == parts || passed + weights[units] / 2.0 < total * part as f64 / parts as f64)
+        {
             (passed, units) = (passed + weights[units], units + 1);
         }
         all.end.min(all.start + units * unit)

@@ -22,9 +22,17 @@ use crate::fast::{Call, Cpu};
 /// The most reals in a row of a small triangle. It and a panel stay in the second-level cache.
 const SMALL: usize = 256;
 
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, problem: Triangular, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    problem: Triangular,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
     let Triangular { alpha, a, b, .. } = problem.on_the_left();
-    let (alpha, a, b) = (N::of_scalar(alpha), Placed::<N>::new(a, buffers), Placed::<N>::new(b, buffers).needs_lines("b")?);
+    let (alpha, a, b) = (
+        N::of_scalar(alpha),
+        Placed::<N>::new(a, buffers),
+        Placed::<N>::new(b, buffers).needs_lines("b")?,
+    );
     let terms = (b.rows as f64).powi(2) * b.columns as f64 / 2.0;
     let parts = cpu.pool.parts(terms * (size_of::<N>() * N::PARTS) as f64 * NANOSECONDS_A_TERM);
     // SAFETY: as the module requires, and each thread has its own right-hand sides.
@@ -42,27 +50,42 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, problem: 
     }))
 }
 
-unsafe fn solve<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, b: Placed<N>, l2_bytes: usize, scratch: &mut HostBuffer) {
+unsafe fn solve<V: Vector<Real = N::Part>, N: Number>(
+    a: Placed<N>,
+    b: Placed<N>,
+    l2_bytes: usize,
+    scratch: &mut HostBuffer,
+) {
     let (len, half) = (a.rows, (a.rows / 2).next_multiple_of(16));
     // SAFETY: as the module requires. The halves of b are distinct.
     unsafe {
         if len * N::PARTS <= SMALL {
             return small::<V, N>(a, b, scratch);
         }
-        let [first, second] = if a.is_upper() { [half..len, 0..half] } else { [0..half, half..len] };
+        let [first, second] =
+            if a.is_upper() { [half..len, 0..half] } else { [0..half, half..len] };
         let [solved, rest] = [&first, &second].map(|rows| b.block(rows.clone(), 0..b.columns));
         solve::<V, N>(a.block(first.clone(), first.clone()), solved, l2_bytes, scratch);
-        let between = Multiply::new(-N::one(), [a.block(second.clone(), first), solved, rest], One::one());
+        let between =
+            Multiply::new(-N::one(), [a.block(second.clone(), first), solved, rest], One::one());
         let c = rest.in_rows().0;
         between.run::<V>([0..c.rows, 0..c.columns], l2_bytes, scratch);
         solve::<V, N>(a.block(second.clone(), second), rest, l2_bytes, scratch);
     }
 }
 
-unsafe fn small<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, b: Placed<N>, scratch: &mut HostBuffer) {
+unsafe fn small<V: Vector<Real = N::Part>, N: Number>(
+    a: Placed<N>,
+    b: Placed<N>,
+    scratch: &mut HostBuffer,
+) {
     let (len, width, is_upper) = (a.rows, panel_width::<V>(), a.is_upper());
     let (panel, pitch) = (scratch.start().cast::<N>(), pitch_for::<N>(len));
-    let triangle = Matrix { first: scratch.start().wrapping_add(B_BYTES).cast::<N>(), down: pitch as isize, across: 1 };
+    let triangle = Matrix {
+        first: scratch.start().wrapping_add(B_BYTES).cast::<N>(),
+        down: pitch as isize,
+        across: 1,
+    };
     let row_of = |row: usize| panel.wrapping_add(row * width).cast::<N::Part>();
     // SAFETY: as the module requires, and a small triangle and a panel fit the scratch memory.
     unsafe {
@@ -73,14 +96,22 @@ unsafe fn small<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, b: Placed<N>
         for columns in steps(b.columns, width / N::PARTS) {
             panels::<V, N>(&b, N::one(), 0..len, columns.clone(), panel);
             for some in steps(len, tile_rows::<V>()) {
-                let (rows, solved) = if is_upper { (len - some.end..len - some.start, len - some.start..len) } else { (some.clone(), 0..some.start) };
+                let (rows, solved) = if is_upper {
+                    (len - some.end..len - some.start, len - some.start..len)
+                } else {
+                    (some.clone(), 0..some.start)
+                };
                 let tile = Product {
                     m: rows.len(),
                     n: (columns.len() * N::PARTS).next_multiple_of(V::LANES),
                     k: solved.len() * N::PARTS,
                     a: in_parts(triangle.at(rows.start, solved.start)),
                     b: Matrix { first: row_of(solved.start), down: width as isize, across: 1 },
-                    c: Matrix { first: row_of(rows.start), down: (width * N::PARTS) as isize, across: 1 },
+                    c: Matrix {
+                        first: row_of(rows.start),
+                        down: (width * N::PARTS) as isize,
+                        across: 1,
+                    },
                     alpha: -N::Part::one(),
                     beta: One::one(),
                 };
@@ -90,37 +121,57 @@ unsafe fn small<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, b: Placed<N>
             let own = b.block(0..len, columns);
             let solution = own.dense_like(panel, width);
             let (to, transposed) = own.in_rows();
-            copy::<V, N>(&if transposed { solution.transposed() } else { solution }, 0..to.rows, 0..to.columns, to.at(0, 0), to.down as usize);
+            copy::<V, N>(
+                &if transposed { solution.transposed() } else { solution },
+                0..to.rows,
+                0..to.columns,
+                to.at(0, 0),
+                to.down as usize,
+            );
         }
     }
 }
 
 /// Solves some rows of a panel among themselves. The triangle's diagonal holds reciprocals.
-unsafe fn substitute<V: Vector<Real = N::Part>, N: Number>(triangle: Matrix<N>, rows: Range<usize>, is_upper: bool, panel: *mut N::Part) {
+unsafe fn substitute<V: Vector<Real = N::Part>, N: Number>(
+    triangle: Matrix<N>,
+    rows: Range<usize>,
+    is_upper: bool,
+    panel: *mut N::Part,
+) {
     let (width, vectors) = (panel_width::<V>(), panel_width::<V>() / V::LANES);
     // SAFETY: as for `small`.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let nth = |index: usize| if is_upper { rows.end - 1 - index } else { rows.start + index };
-            let at = |row: usize, vector: usize| panel.add(row * width * N::PARTS + vector * V::LANES);
-            for index in 0..rows.len() {
-                let (row, mut sums) = (nth(index), [V::zero(); 4]);
-                for (vector, sum) in sums[..vectors].iter_mut().enumerate() {
-                    *sum = V::load(at(row, vector));
-                }
-                for earlier in (0..index).map(nth) {
-                    let element = -*triangle.at(row, earlier).first;
-                    for (part, factor) in [element.re(), element.im()].into_iter().enumerate().take(N::PARTS) {
-                        for (vector, sum) in sums[..vectors].iter_mut().enumerate() {
-                            *sum = V::load(at(earlier, vector).add(part * width)).mul_add(V::splat(factor), *sum);
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let nth =
+                    |index: usize| if is_upper { rows.end - 1 - index } else { rows.start + index };
+                let at = |row: usize, vector: usize| {
+                    panel.add(row * width * N::PARTS + vector * V::LANES)
+                };
+                for index in 0..rows.len() {
+                    let (row, mut sums) = (nth(index), [V::zero(); 4]);
+                    for (vector, sum) in sums[..vectors].iter_mut().enumerate() {
+                        *sum = V::load(at(row, vector));
+                    }
+                    for earlier in (0..index).map(nth) {
+                        let element = -*triangle.at(row, earlier).first;
+                        for (part, factor) in
+                            [element.re(), element.im()].into_iter().enumerate().take(N::PARTS)
+                        {
+                            for (vector, sum) in sums[..vectors].iter_mut().enumerate() {
+                                *sum = V::load(at(earlier, vector).add(part * width))
+                                    .mul_add(V::splat(factor), *sum);
+                            }
                         }
                     }
+                    let reciprocal = Factor::<V>::new(*triangle.at(row, row).first, N::IS_COMPLEX);
+                    for (vector, sum) in sums[..vectors].iter().enumerate() {
+                        store_row::<V, N>(reciprocal.times(*sum), at(row, vector));
+                    }
                 }
-                let reciprocal = Factor::<V>::new(*triangle.at(row, row).first, N::IS_COMPLEX);
-                for (vector, sum) in sums[..vectors].iter().enumerate() {
-                    store_row::<V, N>(reciprocal.times(*sum), at(row, vector));
-                }
-            }
-        });
+            },
+        );
     }
 }

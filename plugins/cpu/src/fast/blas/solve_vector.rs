@@ -24,29 +24,54 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Col
     Box::new(move |_, _| unsafe {
         let copy = Column { first: room.first(), step: 1, len: x.len };
         vectors::copy([x, copy]);
-        kernel(Pass { a: lines, x: copy.first.cast(), sums: copy.first.cast(), spreads_conjugates: a.conjugated });
+        kernel(Pass {
+            a: lines,
+            x: copy.first.cast(),
+            sums: copy.first.cast(),
+            spreads_conjugates: a.conjugated,
+        });
         vectors::copy([copy, x]);
     })
 }
 
-unsafe fn solve<V: Vector<Real = N::Part>, N: Number, const SPREAD: bool, const FORWARDS: bool>(pass: Pass<N>) {
+unsafe fn solve<V: Vector<Real = N::Part>, N: Number, const SPREAD: bool, const FORWARDS: bool>(
+    pass: Pass<N>,
+) {
     // SAFETY: as the module requires.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let (pass, len, mut done) = (pass, pass.a.rows, 0);
-            while done + ROWS <= len {
-                group::<V, N, ROWS, SPREAD, FORWARDS>(&pass, if FORWARDS { done } else { len - done - ROWS });
-                done += ROWS;
-            }
-            for done in done..len {
-                group::<V, N, 1, SPREAD, FORWARDS>(&pass, if FORWARDS { done } else { len - done - 1 });
-            }
-        });
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (pass, len, mut done) = (pass, pass.a.rows, 0);
+                while done + ROWS <= len {
+                    group::<V, N, ROWS, SPREAD, FORWARDS>(
+                        &pass,
+                        if FORWARDS { done } else { len - done - ROWS },
+                    );
+                    done += ROWS;
+                }
+                for done in done..len {
+                    group::<V, N, 1, SPREAD, FORWARDS>(
+                        &pass,
+                        if FORWARDS { done } else { len - done - 1 },
+                    );
+                }
+            },
+        );
     }
 }
 
 #[inline(always)]
-unsafe fn group<V: Vector<Real = N::Part>, N: Number, const R: usize, const SPREAD: bool, const FORWARDS: bool>(pass: &Pass<N>, first: usize) {
+unsafe fn group<
+    V: Vector<Real = N::Part>,
+    N: Number,
+    const R: usize,
+    const SPREAD: bool,
+    const FORWARDS: bool,
+>(
+    pass: &Pass<N>,
+    first: usize,
+) {
     let (a, x) = (&pass.a, pass.sums.cast::<N>());
     let beside = if FORWARDS == SPREAD { first + R..a.columns } else { 0..first };
     let width = a.filled()[1].abs_diff(a.filled()[0]);
@@ -59,13 +84,20 @@ unsafe fn group<V: Vector<Real = N::Part>, N: Number, const R: usize, const SPRE
             (0..R).for_each(|row| own[row] -= dots[row]);
         }
         let nth = |index: usize| if FORWARDS { index } else { R - 1 - index };
-        let element = |row: usize, column: usize| (*a.at(first + row, first + column)).conjugate_if(a.conjugated);
+        let element = |row: usize, column: usize| {
+            (*a.at(first + row, first + column)).conjugate_if(a.conjugated)
+        };
         for index in 0..R {
             let row = nth(index);
             for earlier in 0..index {
                 if index - earlier <= width {
                     let solved = own[nth(earlier)];
-                    own[row] -= solved * if SPREAD { element(nth(earlier), row) } else { element(row, nth(earlier)) };
+                    own[row] -= solved
+                        * if SPREAD {
+                            element(nth(earlier), row)
+                        } else {
+                            element(row, nth(earlier))
+                        };
                 }
             }
             if a.structure != Structure::Unit {

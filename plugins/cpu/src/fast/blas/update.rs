@@ -21,7 +21,11 @@ struct Outer<N> {
     row: Column<N>,
 }
 
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, product: Product, buffers: &Buffers<HostBuffer>) -> Call {
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    product: Product,
+    buffers: &Buffers<HostBuffer>,
+) -> Call {
     let product = if product.c.lies_in_rows() { product } else { product.transposed() };
     // SAFETY: as the module requires.
     unsafe {
@@ -32,12 +36,21 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, product: 
     }
 }
 
-unsafe fn of_rank<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(cpu: &Cpu, product: &Product, buffers: &Buffers<HostBuffer>) -> Call {
+unsafe fn of_rank<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(
+    cpu: &Cpu,
+    product: &Product,
+    buffers: &Buffers<HostBuffer>,
+) -> Call {
     let place = |view| Placed::<N>::new(view, buffers);
     let c = place(product.c);
     let terms: [_; RANK] = std::array::from_fn(|index| {
         let term = product.terms[index];
-        (N::of_scalar(term.alpha), place(term.a), place(term.b.transposed()), Room::<N>::new(c.columns))
+        (
+            N::of_scalar(term.alpha),
+            place(term.a),
+            place(term.b.transposed()),
+            Room::<N>::new(c.columns),
+        )
     });
     let weight = |row| c.stored(row).len() + 2 * V::LANES / N::PARTS;
     let bytes = 2 * (0..c.rows).map(weight).sum::<usize>() * size_of::<N>();
@@ -52,9 +65,18 @@ unsafe fn of_rank<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(cpu: 
     })
 }
 
-unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(c: Placed<N>, outers: [Outer<N>; RANK], rows: Range<usize>) {
+unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(
+    c: Placed<N>,
+    outers: [Outer<N>; RANK],
+    rows: Range<usize>,
+) {
     #[inline(always)]
-    unsafe fn step<V: Vector, const RANK: usize>(to: *mut V::Real, terms: &[(Factor<V>, *const V::Real); RANK], at: isize, mask: Option<V::Mask>) {
+    unsafe fn step<V: Vector, const RANK: usize>(
+        to: *mut V::Real,
+        terms: &[(Factor<V>, *const V::Real); RANK],
+        at: isize,
+        mask: Option<V::Mask>,
+    ) {
         // SAFETY: as in `update`.
         unsafe {
             let mut sum = V::load_some(to.wrapping_offset(at), mask);
@@ -66,31 +88,44 @@ unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(c: Pla
     }
     // SAFETY: as the module requires. A lane is used only within its row's stored elements.
     unsafe {
-        V::enabled(#[inline(always)] move || {
-            let (c, outers, lanes) = (c, outers, V::LANES as isize);
-            for row in rows.clone() {
-                let stored = c.stored(row);
-                let (to, len) = (c.at(row, stored.start).cast::<N::Part>(), (stored.len() * N::PARTS) as isize);
-                let mut terms = [(Factor::<V>::new(N::zero(), false), to.cast_const()); RANK];
-                for (term, Outer { alpha, column, row: along }) in terms.iter_mut().zip(&outers) {
-                    let scale = (*column.column().at(row)).conjugate_if(column.conjugated).times(*alpha);
-                    *term = (Factor::new(scale, N::IS_COMPLEX), along.first.add(stored.start).cast());
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (c, outers, lanes) = (c, outers, V::LANES as isize);
+                for row in rows.clone() {
+                    let stored = c.stored(row);
+                    let (to, len) = (
+                        c.at(row, stored.start).cast::<N::Part>(),
+                        (stored.len() * N::PARTS) as isize,
+                    );
+                    let mut terms = [(Factor::<V>::new(N::zero(), false), to.cast_const()); RANK];
+                    for (term, Outer { alpha, column, row: along }) in terms.iter_mut().zip(&outers)
+                    {
+                        let scale = (*column.column().at(row))
+                            .conjugate_if(column.conjugated)
+                            .times(*alpha);
+                        *term = (
+                            Factor::new(scale, N::IS_COMPLEX),
+                            along.first.add(stored.start).cast(),
+                        );
+                    }
+                    // Stores that straddle cache lines cost twice.
+                    let mut at =
+                        -((to.addr() % size_of::<V>() / size_of::<N>() * N::PARTS) as isize);
+                    if at < 0 {
+                        step(to, &terms, at, Some(V::between(-at, len - at)));
+                        at += lanes;
+                    }
+                    while at + lanes <= len {
+                        step(to, &terms, at, None);
+                        at += lanes;
+                    }
+                    if at < len {
+                        step(to, &terms, at, Some(V::first((len - at) as usize)));
+                    }
                 }
-                // Stores that straddle cache lines cost twice.
-                let mut at = -((to.addr() % size_of::<V>() / size_of::<N>() * N::PARTS) as isize);
-                if at < 0 {
-                    step(to, &terms, at, Some(V::between(-at, len - at)));
-                    at += lanes;
-                }
-                while at + lanes <= len {
-                    step(to, &terms, at, None);
-                    at += lanes;
-                }
-                if at < len {
-                    step(to, &terms, at, Some(V::first((len - at) as usize)));
-                }
-            }
-            c.block(rows.clone(), rows).make_diagonal_real();
-        });
+                c.block(rows.clone(), rows).make_diagonal_real();
+            },
+        );
     }
 }

@@ -11,7 +11,11 @@ use crate::fast::simd::Vector;
 use crate::fast::{Call, Cpu};
 
 /// For scal, y is x.
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, change: Change, mut both: [Column<N>; 2]) -> Call {
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    change: Change,
+    mut both: [Column<N>; 2],
+) -> Call {
     let len = both[0].len;
     // The order of the pairs does not matter.
     if both.iter().all(|vector| vector.step < 0) {
@@ -41,9 +45,15 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(cpu: &Cpu, change: C
     }
 }
 
-fn shared<N: Number>(parts: usize, both: [Column<N>; 2], apply: impl Fn([Column<N>; 2]) + Sync + 'static) -> Call {
+fn shared<N: Number>(
+    parts: usize,
+    both: [Column<N>; 2],
+    apply: impl Fn([Column<N>; 2]) + Sync + 'static,
+) -> Call {
     Box::new(move |cpu, _| {
-        cpu.pool.run(parts, |part, _| apply(both.map(|vector| vector.part(evenly(vector.len, parts, part)))));
+        cpu.pool.run(parts, |part, _| {
+            apply(both.map(|vector| vector.part(evenly(vector.len, parts, part))))
+        });
     })
 }
 
@@ -67,25 +77,37 @@ impl<V: Vector> Mix<V> for Rotate<V::Real> {
     unsafe fn apply(&self, x: V, y: V) -> (V, V) {
         let [[a, b], [c, d]] = self.0;
         // SAFETY: as the module requires.
-        unsafe { (x.mul_add(V::splat(a), y.mul(V::splat(b))), x.mul_add(V::splat(c), y.mul(V::splat(d)))) }
+        unsafe {
+            (x.mul_add(V::splat(a), y.mul(V::splat(b))), x.mul_add(V::splat(c), y.mul(V::splat(d))))
+        }
     }
 }
 
 /// Changes both vectors, by `one` if either has gaps.
-unsafe fn each<V: Vector<Real = N::Part>, N: Number>([x, y]: [Column<N>; 2], one: impl Fn(N, N) -> (N, N), mix: impl Mix<V>) {
+unsafe fn each<V: Vector<Real = N::Part>, N: Number>(
+    [x, y]: [Column<N>; 2],
+    one: impl Fn(N, N) -> (N, N),
+    mix: impl Mix<V>,
+) {
     // SAFETY: as the module requires.
     unsafe {
         if (x.step, y.step) != (1, 1) {
-            return (0..x.len).for_each(|index| (*x.at(index), *y.at(index)) = one(*x.at(index), *y.at(index)));
+            return (0..x.len)
+                .for_each(|index| (*x.at(index), *y.at(index)) = one(*x.at(index), *y.at(index)));
         }
-        V::enabled(#[inline(always)] move || {
-            let (len, x, y, mix) = (x.len * N::PARTS, x.first.cast::<N::Part>(), y.first.cast::<N::Part>(), mix);
-            for_vectors!(V, len, 4, |at, mask, _| {
-                let new = mix.apply(V::load_some(x.add(at), mask), V::load_some(y.add(at), mask));
-                new.0.store_some(x.add(at), mask);
-                new.1.store_some(y.add(at), mask);
-            });
-        });
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (len, x, y, mix) =
+                    (x.len * N::PARTS, x.first.cast::<N::Part>(), y.first.cast::<N::Part>(), mix);
+                for_vectors!(V, len, 4, |at, mask, _| {
+                    let new =
+                        mix.apply(V::load_some(x.add(at), mask), V::load_some(y.add(at), mask));
+                    new.0.store_some(x.add(at), mask);
+                    new.1.store_some(y.add(at), mask);
+                });
+            },
+        );
     }
 }
 
@@ -105,35 +127,66 @@ pub unsafe fn scale<V: Vector<Real = N::Part>, N: Number>(alpha: N, x: Column<N>
     #[inline(always)]
     unsafe fn contiguous<V: Vector>(factor: Factor<V>, x: *mut V::Real, len: usize) {
         // SAFETY: as the module requires.
-        unsafe { for_vectors!(V, len, 4, |at, mask, _| { factor.times(V::load_some(x.add(at), mask)).store_some(x.add(at), mask) }) }
+        unsafe {
+            for_vectors!(V, len, 4, |at, mask, _| {
+                factor.times(V::load_some(x.add(at), mask)).store_some(x.add(at), mask)
+            })
+        }
     }
     // SAFETY: as the module requires.
     unsafe {
-        V::enabled(#[inline(always)] move || match (x.step, alpha.is_real()) {
-            (1, true) => contiguous::<V>(Factor::new(alpha, false), x.first.cast(), x.len * N::PARTS),
-            (1, false) => contiguous::<V>(Factor::new(alpha, true), x.first.cast(), x.len * N::PARTS),
-            _ => (0..x.len).for_each(|index| *x.at(index) = (*x.at(index)).times(alpha)),
-        });
+        V::enabled(
+            #[inline(always)]
+            move || match (x.step, alpha.is_real()) {
+                (1, true) => {
+                    contiguous::<V>(Factor::new(alpha, false), x.first.cast(), x.len * N::PARTS)
+                }
+                (1, false) => {
+                    contiguous::<V>(Factor::new(alpha, true), x.first.cast(), x.len * N::PARTS)
+                }
+                _ => (0..x.len).for_each(|index| *x.at(index) = (*x.at(index)).times(alpha)),
+            },
+        );
     }
 }
 
 /// y = alpha * x + y.
 pub unsafe fn add<V: Vector<Real = N::Part>, N: Number>(alpha: N, [x, y]: [Column<N>; 2]) {
     #[inline(always)]
-    unsafe fn contiguous<V: Vector>(factor: Factor<V>, x: *mut V::Real, y: *mut V::Real, len: usize) {
+    unsafe fn contiguous<V: Vector>(
+        factor: Factor<V>,
+        x: *mut V::Real,
+        y: *mut V::Real,
+        len: usize,
+    ) {
         // SAFETY: as the module requires.
         unsafe {
             for_vectors!(V, len, 4, |at, mask, _| {
-                factor.add_times(V::load_some(x.add(at), mask), V::load_some(y.add(at), mask)).store_some(y.add(at), mask)
+                factor
+                    .add_times(V::load_some(x.add(at), mask), V::load_some(y.add(at), mask))
+                    .store_some(y.add(at), mask)
             });
         }
     }
     // SAFETY: as the module requires.
     unsafe {
-        V::enabled(#[inline(always)] move || match (x.step, y.step, alpha.is_real()) {
-            (1, 1, true) => contiguous::<V>(Factor::new(alpha, false), x.first.cast(), y.first.cast(), x.len * N::PARTS),
-            (1, 1, false) => contiguous::<V>(Factor::new(alpha, true), x.first.cast(), y.first.cast(), x.len * N::PARTS),
-            _ => (0..x.len).for_each(|index| *y.at(index) += (*x.at(index)).times(alpha)),
-        });
+        V::enabled(
+            #[inline(always)]
+            move || match (x.step, y.step, alpha.is_real()) {
+                (1, 1, true) => contiguous::<V>(
+                    Factor::new(alpha, false),
+                    x.first.cast(),
+                    y.first.cast(),
+                    x.len * N::PARTS,
+                ),
+                (1, 1, false) => contiguous::<V>(
+                    Factor::new(alpha, true),
+                    x.first.cast(),
+                    y.first.cast(),
+                    x.len * N::PARTS,
+                ),
+                _ => (0..x.len).for_each(|index| *y.at(index) += (*x.at(index)).times(alpha)),
+            },
+        );
     }
 }

@@ -87,7 +87,9 @@ unsafe fn by_squares<V: Vector>(
                 (from.at(down.start, across.start), to.at(down.start, across.start));
             // SAFETY: as for `pack`.
             unsafe {
-                if from.down == 1 && down.len() == square::<V::Real>() && across.start + square::<V::Real>() <= columns
+                if from.down == 1
+                    && down.len() == square::<V::Real>()
+                    && across.start + square::<V::Real>() <= columns
                 {
                     V::transpose(source.first, from.across, target.first, to.down);
                     continue;

@@ -70,9 +70,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL
                 for (row, a_row) in a_rows.iter_mut().enumerate() {
                     *a_row = a.at(row, 0).first;
                     for vector in 0..VECTORS {
-                        prefetch::<true>(
-                            c.at(row, 0).first.add(vector * V::LANES).cast(),
-                        );
+                        prefetch::<true>(c.at(row, 0).first.add(vector * V::LANES).cast());
                     }
                 }
                 let mut sums = [[V::splat(Zero::zero()); VECTORS]; ROWS];
@@ -122,9 +120,7 @@ unsafe fn add_term<V: Vector, const ROWS: usize, const VECTORS: usize, const CAR
             *value = V::load_some(from, (CAREFUL && vector == VECTORS - 1).then_some(last));
             // Further along the row of a streamed B, or some rows down a packed one.
             if (vector * size_of::<V>()).is_multiple_of(64) {
-                prefetch::<true>(
-                    from.wrapping_byte_add(if CAREFUL { 256 } else { 768 }).cast(),
-                );
+                prefetch::<true>(from.wrapping_byte_add(if CAREFUL { 256 } else { 768 }).cast());
             }
         }
         for (sums, a_row) in sums.iter_mut().zip(a_rows) {
@@ -143,7 +139,13 @@ fn prefetch<const NEAREST: bool>(address: *const i8) {
     {
         use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
         // SAFETY: every x86-64 has it, and it reads nothing.
-        unsafe { if NEAREST { _mm_prefetch::<_MM_HINT_T0>(address) } else { _mm_prefetch::<_MM_HINT_T1>(address) } }
+        unsafe {
+            if NEAREST {
+                _mm_prefetch::<_MM_HINT_T0>(address)
+            } else {
+                _mm_prefetch::<_MM_HINT_T1>(address)
+            }
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -33,7 +33,9 @@ impl<T: Real, const LANES: usize> Vector for Portable<T, LANES> {
         for row in 0..square::<E>() as isize {
             for column in 0..square::<E>() as isize {
                 // SAFETY: the contract of the trait.
-                unsafe { *to.offset(column * to_stride + row) = *from.offset(row * from_stride + column) };
+                unsafe {
+                    *to.offset(column * to_stride + row) = *from.offset(row * from_stride + column)
+                };
             }
         }
     }

@@ -16,7 +16,10 @@ pub unsafe fn square<E: Copy>(from: *const E, from_stride: isize, to: *mut E, to
             _ => {
                 for row in 0..2 {
                     let from = from.offset(row);
-                    _mm256_storeu_pd(to.offset(row * to_stride).cast(), _mm256_loadu2_m128d(from.offset(from_stride).cast(), from.cast()));
+                    _mm256_storeu_pd(
+                        to.offset(row * to_stride).cast(),
+                        _mm256_loadu2_m128d(from.offset(from_stride).cast(), from.cast()),
+                    );
                 }
             }
         }

@@ -34,7 +34,7 @@ const NEEDS: [Needs; 4] = [
     },
     Needs {
         plugin: "cuda",
-        debian: &["g++", "python3-pip"],
+        debian: &["g++", "libblas3", "python3-pip"],
         pypi: &["nvidia-cuda-nvrtc==13.0.88"],
         ..NOTHING
     },

@@ -1,5 +1,7 @@
 //! The cblas plugin, and the checks against code that we did not write.
 
+mod broken;
+
 use std::path::Path;
 use std::{env, thread};
 

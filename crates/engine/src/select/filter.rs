@@ -14,7 +14,8 @@ pub(super) fn apply(
     axes: &[Axis],
     wants_usual: bool,
 ) -> Result<Vec<Entry>, Error> {
-    let built_in: Vec<Entry> = Suite::ALL.iter().flat_map(Suite::entries).collect();
+    // Only those with names: a glob must not bring in a whole sweep of large cases unasked.
+    let built_in: Vec<Entry> = Suite::ALL.iter().flat_map(Suite::entries).filter(|entry| entry.name.is_some()).collect();
     let pool = if given.is_empty() { &built_in } else { given };
     let mut entries = Vec::new();
     for pattern in

@@ -13,6 +13,7 @@ use super::number::Number;
 use super::placed::{Column, Placed, Room};
 use super::shares::by_weight;
 use super::{NANOSECONDS_A_BYTE, vectors};
+use crate::fast::gemm::{Matrix, Plan, Product};
 use crate::fast::simd::Vector;
 use crate::fast::{Call, Cpu};
 
@@ -28,12 +29,20 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
     cpu: &Cpu,
     term: Term,
     beta: Scalar,
-    y: View,
+    y_view: View,
     buffers: &Buffers<HostBuffer>,
 ) -> Result<Call> {
     let (whole, transposed) = Placed::<N>::new(term.a, buffers).needs_lines("a")?.in_rows();
-    let [x, y] = [term.b, y].map(|view| Placed::<N>::new(view, buffers).column());
+    let [x, y] = [term.b, y_view].map(|view| Placed::<N>::new(view, buffers).column());
     let (alpha, beta) = (N::of_scalar(term.alpha), N::of_scalar(beta));
+    if !N::IS_COMPLEX && term.a.is_plain() && (x.step, y.step) == (1, 1) && x.first != y.first {
+        // The real product has methods for one row and for one column, which keep more in registers.
+        let matrix = |view: View| Matrix { first: Placed::<N>::new(view, buffers).at(0, 0).cast::<N::Part>(), down: view.down, across: view.across };
+        let [a, b, c] = [term.a, term.b, y_view].map(matrix);
+        let mut plan = Plan::new(cpu, Product { m: y.len, n: 1, k: x.len, a, b, c, alpha: alpha.re(), beta: beta.re() });
+        // SAFETY: as the module requires.
+        return Ok(Box::new(move |cpu, _| unsafe { plan.run(&mut cpu.pool) }));
+    }
     let (is_hermitian, mut a) = (whole.structure == Structure::Hermitian, whole);
     let spreads_conjugates = a.conjugated != (is_hermitian && !transposed);
     if a.is_mirrored() {

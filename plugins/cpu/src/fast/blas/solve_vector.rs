@@ -10,7 +10,13 @@ use super::number::Number;
 use super::placed::{Column, Placed, Room};
 use super::vectors;
 use crate::fast::Call;
+use crate::fast::gemm::tile::prefetch;
 use crate::fast::simd::Vector;
+
+/// Prefetchers follow a long row once it has begun, but not rows that are taken from last to first.
+/// So this much of each is fetched, this many rows ahead.
+const FETCHED_BYTES: usize = 1024;
+const ROWS_AHEAD: usize = 2 * ROWS;
 
 pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Column<N>) -> Call {
     let ((lines, transposed), room) = (a.in_rows(), Room::<N>::new(x.len));
@@ -75,6 +81,11 @@ unsafe fn group<
     let (a, x) = (&pass.a, pass.sums.cast::<N>());
     let beside = if FORWARDS == SPREAD { first + R..a.columns } else { 0..first };
     let width = a.filled()[1].abs_diff(a.filled()[0]);
+    for row in (first..first + R).filter(|_| !FORWARDS).filter_map(|row| row.checked_sub(ROWS_AHEAD)) {
+        let stored = a.stored(row);
+        let (start, bytes) = (a.at(row, stored.start).cast::<i8>(), FETCHED_BYTES.min(stored.len() * size_of::<N>()));
+        (0..bytes.div_ceil(64)).for_each(|line| prefetch::<true>(start.wrapping_add(64 * line)));
+    }
     // SAFETY: as the module requires. An element within `width` of the diagonal, on the side that
     // the solved unknowns are on, is stored.
     unsafe {

@@ -2,6 +2,7 @@
 
 mod broken;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, thread};
 
@@ -33,7 +34,7 @@ fn debian(folder: &str) -> Option<String> {
 }
 
 fn passes_every_layout(sandbox: &Sandbox, spec: &str) {
-    sandbox.check(&format!("-b {spec} -r gemm")).all_ok(400);
+    sandbox.check(&format!("-b {spec} -r sgemm,dgemm")).all_ok(200);
     let long = "-r gemm/m=2/n=3/k=500000,gemm/m=2/n=3/k=500000/alpha=0.7/beta=0.3,gemm/m=600/n=700/k=800 -a dtype=f32,f64";
     assert_eq!(
         sandbox
@@ -81,11 +82,29 @@ fn blis_is_right_and_described() {
     passes_by_name("blis", "BLIS ", "BLIS_NUM_THREADS");
 }
 
+/// The two bugs are those that docs/conformance.md lists. If either is mended, this fails too.
 #[test]
-fn netlib_is_right() {
-    if let Some(spec) = debian("blas") {
-        passes_every_layout(&sandbox(), &spec);
+fn openblas_and_netlib_are_right_on_every_routine_but_for_two_bugs_of_netlibs() {
+    let sandbox = sandbox();
+    let Some(netlib) = debian("blas").filter(|_| has(&sandbox, "openblas")) else { return };
+    let results = sandbox
+        .check(&format!("-b openblas -b {netlib},label=netlib --timeout 10"))
+        .exits(3)
+        .results();
+    let (mut passed, mut failed) = (BTreeSet::new(), BTreeSet::new());
+    for result in results.iter().filter(|result| text(&result["family"]).starts_with("level")) {
+        let [backend, op, case, status] =
+            ["backend", "op", "case", "status"].map(|field| text(&result[field]));
+        if status == "ok" {
+            passed.insert((backend, text(&result["routine"])));
+            continue;
+        }
+        let rescales = op == "rotmg" && case.contains("scale_d");
+        assert!(rescales || (case.contains("/m=0/") && case.contains("/trans=c")), "{result}");
+        failed.insert([backend, op, status]);
     }
+    assert_eq!(passed.len(), 2 * 144);
+    assert_eq!(failed, [["netlib", "gbmv", "timeout"], ["netlib", "rotmg", "wrong"]].into());
 }
 
 #[test]
@@ -109,7 +128,7 @@ fn a_library_of_one_fortran_routine_supports_just_that_with_either_width_of_inte
     let sandbox = sandbox();
     sandbox.compile("fortran_sgemm.c", "work/narrow.so", &[]);
     sandbox.compile("fortran_sgemm.c", "work/wide.so", &["-DINTEGER=long", "-Dsgemm_=sgemm_64_"]);
-    let ran = sandbox.check("-b cblas:lib=narrow.so -b cblas:lib=wide.so -r gemm");
+    let ran = sandbox.check("-b cblas:lib=narrow.so -b cblas:lib=wide.so -r sgemm,dgemm");
     for result in ran.exits(0).results() {
         match text(&result["case"]).contains("f32") {
             true => assert_eq!(result["status"], "ok"),

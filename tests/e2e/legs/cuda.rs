@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use super::launched_all_kernels;
+use super::{launched_all_kernels, with_blas_in};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
 
@@ -131,7 +131,7 @@ fn cuda_passes_on_the_stand_in() {
     let cases = machine.0.cases(&["kernels"]);
     let ran = machine.run(&format!("-b cuda {cases} --api-log --out run"), &[]).all_ok(30);
     launched_all_kernels(&machine.0, &ran, LAUNCH, "gemm_registers");
-    machine.check("-b cuda").all_ok(1500);
+    machine.check(&format!("-b cuda -r {}", with_blas_in(&["f32", "c64"]))).all_ok(4000);
     // As many as an H100 has, so that work is cut as it would be there.
     let cases = "-r gemm/m=70/n=40/k=1300/beta=2,gemm/m=1/n=260/k=2100,sum/shape=3x400001/axis=1,sum/shape=9001x40/axis=0";
     machine.run(&format!("-b cuda {cases}"), &[("STAND_IN_UNITS", "132")]).all_ok(4);
@@ -140,7 +140,21 @@ fn cuda_passes_on_the_stand_in() {
 #[test]
 fn cublas_passes_on_the_stand_in_and_is_strict_unless_told() {
     let Some(machine) = Machine::whole() else { return };
-    machine.check("-b cublas -r gemm").all_ok(400);
+    for result in
+        machine.check(&format!("-b cublas -r {}", with_blas_in(&["f32", "c64"]))).results()
+    {
+        let is_expected = match text(&result["status"]) {
+            "unsupported" => {
+                !text(&result["family"]).starts_with("level")
+                    || text(&result["reason"]).contains("no call for this row-major")
+            }
+            // The BLAS behind the stand-in may be netlib's, whose rotmg has a bug.
+            status => {
+                status == "ok" || (status == "wrong" && text(&result["case"]).contains("scale_d"))
+            }
+        };
+        assert!(is_expected, "{result}");
+    }
     let ran = machine.run("-b cublas -b cublas:math=tf32 -r gemm/size=40", &[]).all_ok(2);
     let errors: Vec<_> = ran
         .results()

@@ -11,6 +11,21 @@ use std::fs;
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, root};
 
+/// For `-r`: the array ops, the real `gemm`, and the rest of BLAS in these dtypes. Each kernel of BLAS
+/// is compiled for each dtype, so two legs that share them take half as long.
+fn with_blas_in(dtypes: &[&str]) -> String {
+    let names = |op: &&etalon_ops::Op| match op.level() {
+        None => vec![op.name.to_owned()],
+        Some(_) => (op.dtypes().iter())
+            .filter(|dtype| {
+                dtypes.contains(&&*dtype.to_string()) || (op.name == "gemm" && !dtype.is_complex())
+            })
+            .map(|&dtype| op.routine(dtype))
+            .collect(),
+    };
+    etalon_ops::OPS.iter().flat_map(names).collect::<Vec<_>>().join(",")
+}
+
 /// Asserts that a run with API logs launched every kernel of `crates/gpu` but one, in f32 and f64.
 #[track_caller]
 fn launched_all_kernels(sandbox: &Sandbox, ran: &Ran, launch: &str, but: &str) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::launched_all_kernels;
+use super::{launched_all_kernels, with_blas_in};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, skip, text};
 
@@ -83,10 +83,10 @@ fn cpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
     let cases = pocl.0.cases(&["kernels", "large"]);
     let ran =
-        pocl.run(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(30);
+        pocl.check(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(30);
     launched_all_kernels(&pocl.0, &ran, LAUNCH, "gemm_shared");
     assert_eq!(ran.results()[0]["threads"], 3);
-    pocl.check("-b opencl", &[]).all_ok(1500);
+    pocl.check(&format!("-b opencl -r {}", with_blas_in(&["f64", "c32"])), &[]).all_ok(4000);
 }
 
 #[test]
@@ -255,6 +255,9 @@ fn clblast_passes_and_on_a_cpu_runs_only_on_request() {
     // Otherwise PoCL would compile each of its kernels twice.
     let quick = [("POCL_WORK_GROUP_SPECIALIZATION", "0")];
     pocl.run(&format!("-b clblast {cases} --timeout 600"), &quick).all_ok(16);
+    // A scalar by value in each form, and each kind of result.
+    let others = "-r caxpy/n=9/alpha=2-1i/incx=2,zscal/n=9/alpha=1i/offset_x=3,sdot/n=9,scasum/n=9,isamax/n=1";
+    pocl.check(&format!("-b clblast {others} --timeout 600"), &quick).all_ok(5);
     if Path::new(OCLGRIND).exists() {
         pocl.run("-b clblast -r gemm/size=4", &[("OPENCL_DYLIB_PATH", OCLGRIND)])
             .exits(4)

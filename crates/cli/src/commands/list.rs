@@ -32,7 +32,15 @@ pub fn list(args: &ListArgs) -> anyhow::Result<()> {
         Format::Table => terminal::print(|out| {
             suites.iter().try_for_each(|(suite, cases)| {
                 writeln!(out, "{}: {}", suite.name, suite.about())?;
-                write_cases(cases, "  ", out)
+                match cases.iter().any(|case| case.name.is_some()) {
+                    true => write_cases(cases, "  ", out),
+                    false => writeln!(
+                        out,
+                        "  {} cases, which `etalon list --suite {}` shows",
+                        cases.len(),
+                        suite.name
+                    ),
+                }
             })
         }),
     }?)

@@ -15,7 +15,8 @@ pub(super) fn apply(
     wants_usual: bool,
 ) -> Result<Vec<Entry>, Error> {
     // Only those with names: a glob must not bring in a whole sweep of large cases unasked.
-    let built_in: Vec<Entry> = Suite::ALL.iter().flat_map(Suite::entries).filter(|entry| entry.name.is_some()).collect();
+    let built_in: Vec<Entry> =
+        Suite::ALL.iter().flat_map(Suite::entries).filter(|entry| entry.name.is_some()).collect();
     let pool = if given.is_empty() { &built_in } else { given };
     let mut entries = Vec::new();
     for pattern in

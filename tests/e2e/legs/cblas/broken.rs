@@ -34,7 +34,10 @@ fn each_fault_is_caught_and_named_and_without_them_all_pass() {
         let results = check(fault, routine).exits(3).results();
         let first = results.iter().find(|result| result["status"] == "wrong").unwrap();
         let smallest = if first["shrunk"].is_object() { &first["shrunk"] } else { first };
-        assert_has(&format!("{fault}: {} {}", text(&smallest["case"]), text(&smallest["reason"])), named);
+        assert_has(
+            &format!("{fault}: {} {}", text(&smallest["case"]), text(&smallest["reason"])),
+            named,
+        );
     }
 }
 

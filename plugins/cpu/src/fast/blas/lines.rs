@@ -119,7 +119,7 @@ impl<N: Number> Pass<N> {
             ];
             for (row, mask) in masks.into_iter().enumerate() {
                 let a = V::load_some(state.rows[row].wrapping_offset(at), mask);
-                for part in 0..N::PARTS {
+                for (part, spread) in spread[..N::PARTS].iter_mut().enumerate() {
                     // Both factors are masked, since zero times an infinity would be NaN.
                     if DOT {
                         let x = V::load_some(self.x.wrapping_offset(at), mask);
@@ -130,9 +130,9 @@ impl<N: Number> Pass<N> {
                     }
                     if SPREAD {
                         let scale = state.scales[row][part];
-                        spread[part] = a.mul_add(
+                        *spread = a.mul_add(
                             if let Some(mask) = mask { scale.keep(mask) } else { scale },
-                            spread[part],
+                            *spread,
                         );
                     }
                 }

@@ -62,7 +62,7 @@ impl<N: Number> Multiply<N> {
                 + 2 * N::PARTS * n.div_ceil(*across).next_multiple_of(panel_width::<V>() / N::PARTS)
         };
         let across = (1..=parts)
-            .filter(|across| parts % across == 0)
+            .filter(|across| parts.is_multiple_of(*across))
             .min_by_key(copies)
             .expect("one divides it");
         let cut_rows = |columns: Range<usize>| {

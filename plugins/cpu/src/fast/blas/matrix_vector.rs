@@ -37,9 +37,16 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
     let (alpha, beta) = (N::of_scalar(term.alpha), N::of_scalar(beta));
     if !N::IS_COMPLEX && term.a.is_plain() && (x.step, y.step) == (1, 1) && x.first != y.first {
         // The real product has methods for one row and for one column, which keep more in registers.
-        let matrix = |view: View| Matrix { first: Placed::<N>::new(view, buffers).at(0, 0).cast::<N::Part>(), down: view.down, across: view.across };
+        let matrix = |view: View| Matrix {
+            first: Placed::<N>::new(view, buffers).at(0, 0).cast::<N::Part>(),
+            down: view.down,
+            across: view.across,
+        };
         let [a, b, c] = [term.a, term.b, y_view].map(matrix);
-        let mut plan = Plan::new(cpu, Product { m: y.len, n: 1, k: x.len, a, b, c, alpha: alpha.re(), beta: beta.re() });
+        let mut plan = Plan::new(
+            cpu,
+            Product { m: y.len, n: 1, k: x.len, a, b, c, alpha: alpha.re(), beta: beta.re() },
+        );
         // SAFETY: as the module requires.
         return Ok(Box::new(move |cpu, _| unsafe { plan.run(&mut cpu.pool) }));
     }

@@ -81,9 +81,14 @@ unsafe fn group<
     let (a, x) = (&pass.a, pass.sums.cast::<N>());
     let beside = if FORWARDS == SPREAD { first + R..a.columns } else { 0..first };
     let width = a.filled()[1].abs_diff(a.filled()[0]);
-    for row in (first..first + R).filter(|_| !FORWARDS).filter_map(|row| row.checked_sub(ROWS_AHEAD)) {
+    for row in
+        (first..first + R).filter(|_| !FORWARDS).filter_map(|row| row.checked_sub(ROWS_AHEAD))
+    {
         let stored = a.stored(row);
-        let (start, bytes) = (a.at(row, stored.start).cast::<i8>(), FETCHED_BYTES.min(stored.len() * size_of::<N>()));
+        let (start, bytes) = (
+            a.at(row, stored.start).cast::<i8>(),
+            FETCHED_BYTES.min(stored.len() * size_of::<N>()),
+        );
         (0..bytes.div_ceil(64)).for_each(|line| prefetch::<true>(start.wrapping_add(64 * line)));
     }
     // SAFETY: as the module requires. An element within `width` of the diagonal, on the side that

@@ -10,20 +10,20 @@ pub fn legs(shell: &Shell, names: &[String], arguments: &[String]) -> anyhow::Re
     let _variables =
         [("ETALON_NO_SKIPS", "1".to_owned()), ("ETALON_TEST_PLUGINS", names.join(","))]
             .map(|(variable, value)| shell.push_env(variable, value));
-    for name in names {
-        if shell.path_exists(format!("tests/e2e/legs/{name}.rs")) {
-            cmd!(
-                shell,
-                "cargo test --package etalon-tests --test e2e legs::{name}:: -- {arguments...}"
-            )
+    let has_tests = |name: &&String| shell.path_exists(format!("tests/e2e/legs/{name}.rs"));
+    let (tested, others): (Vec<_>, Vec<_>) = names.iter().partition(has_tests);
+    if !tested.is_empty() {
+        // In one run, so that no core waits for the last test of a leg.
+        let filters = tested.iter().map(|name| format!("legs::{name}::"));
+        cmd!(shell, "cargo test --package etalon-tests --test e2e -- {filters...} {arguments...}")
             .run()?;
-        } else {
-            // With no tests of its own, it must pass the conformance cases on some backend.
-            let binary = build::release(shell, names)?;
-            let plugin =
-                binary.with_file_name(format!("plugins/libetalon_{}.so", name.replace('-', "_")));
-            cmd!(shell, "{binary} check -b {plugin}").run()?;
-        }
+    }
+    for name in others {
+        // With no tests of its own, it must pass the conformance cases on some backend.
+        let binary = build::release(shell, names)?;
+        let plugin =
+            binary.with_file_name(format!("plugins/libetalon_{}.so", name.replace('-', "_")));
+        cmd!(shell, "{binary} check -b {plugin}").run()?;
     }
     Ok(())
 }

@@ -69,7 +69,7 @@ pub(crate) struct Contender {
     pub(crate) trace: Option<Trace>,
     /// Listed only for those logs, and for cold trials.
     pub(crate) devices: Vec<Device>,
-    /// By the id of the accumulating case or, if nothing is timed, by routine.
+    /// By the id of the accumulating case or, if nothing is timed, by its dtype.
     pub(crate) repeats: HashMap<String, Repeats>,
     /// By op, where the run counts them.
     hangs: HashMap<String, usize>,

@@ -198,7 +198,8 @@ impl Measurement<'_> {
             let id = twin.case.id();
             let key = match is_timed {
                 true => id.to_owned(),
-                false => twin.case.op().routine(twin.case.dtype()),
+                // No time depends on it, so once for each dtype will do.
+                false => twin.case.dtype().to_string(),
             };
             let repeats = match attempt.contender.repeats.get(&key) {
                 Some(known) => Some(known.clone()),

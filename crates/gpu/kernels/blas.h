@@ -4,27 +4,26 @@
 #define COMPLEX (PARTS == 2)
 
 // A real one's `im` is zero, which compilers fold away.
-typedef struct {
-    Real re, im;
-} Number;
-
-typedef struct ALIGN(PARTS * sizeof(Real)) {
-    Real part[PARTS];
-} Stored;
+typedef Pair Number;
+#define re s0
+#define im s1
 
 HELPER Number number(Real re, Real im) {
-    Number made = {re, COMPLEX ? im : 0};
+    Number made;
+    made.re = re, made.im = COMPLEX ? im : 0;
     return made;
 }
 
-HELPER Number opened(Stored stored) { return number(stored.part[0], stored.part[PARTS - 1]); }
-
-HELPER Stored closed(Number value) {
-    Stored stored;
-    stored.part[PARTS - 1] = value.im;
-    stored.part[0] = value.re;
-    return stored;
-}
+// A number as memory holds it.
+#if COMPLEX
+typedef Pair Stored;
+HELPER Number opened(Stored stored) { return stored; }
+HELPER Stored closed(Number value) { return value; }
+#else
+typedef Real Stored;
+HELPER Number opened(Stored stored) { return number(stored, 0); }
+HELPER Stored closed(Number value) { return value.re; }
+#endif
 
 HELPER Number get(GLOBAL const Real *from, Index at) { return opened(((GLOBAL const Stored *)from)[at]); }
 HELPER void put(GLOBAL Real *to, Index at, Number value) { ((GLOBAL Stored *)to)[at] = closed(value); }

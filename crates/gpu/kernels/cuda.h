@@ -11,7 +11,6 @@
 #define GLOBAL
 #define SHARED __shared__ __align__(16)
 #define IN_SHARED
-#define ALIGN(bytes) __align__(bytes)
 #define BARRIER() __syncthreads()
 #define GLOBAL_BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
@@ -29,6 +28,9 @@ template <typename T> struct alignas(sizeof(T) * WIDTH) Packed {
     T part[WIDTH];
 };
 typedef Packed<Real> Vector;
+struct alignas(2 * sizeof(Real)) Pair {
+    Real s0, s1;
+};
 
 // The body of a function that returns this expression of `i` in each part.
 #define EACH_PART(expression)                                                                      \

@@ -6,7 +6,8 @@ enum { DOT, DOTC, ASUM, NRM2, IAMAX };
 // For a dot product, its two parts. For nrm2, the sum of squares as it is, scaled down and scaled
 // up. For iamax, the largest size and its place.
 typedef struct {
-    Real value[3];
+    // Oclgrind takes a copy of padding for an index past the array.
+    Real value[3], padding;
     Index place;
 } Finding;
 
@@ -20,7 +21,7 @@ KERNEL measure(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *result, 
                Strided xs, Strided ys, Index count, Index span, Index earlier, Index kind, Index at,
                Real least_squares) {
     SHARED Finding tree[THREADS];
-    Finding own = {{0, 0, 0}, 0};
+    Finding own = {{0, 0, 0}, 0, 0};
     Vector sums[3] = {splat(0), splat(0), splat(0)};
     Index end = least(count, (GROUP + 1) * span);
     NO_UNROLL for (Index first = GROUP * span + THREAD * EACH; first < end; first += BATCH * THREADS * EACH) {

@@ -12,7 +12,6 @@
 #define GLOBAL __global
 #define SHARED __local __attribute__((aligned(16)))
 #define IN_SHARED __local
-#define ALIGN(bytes) __attribute__((aligned(bytes)))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
@@ -37,6 +36,7 @@ typedef long Index;
 typedef REAL Real;
 typedef OUT Out;
 typedef WIDE(REAL) Vector;
+typedef JOIN(REAL, 2) Pair;
 
 HELPER Vector splat(Real value) { return (Vector)(value); }
 HELPER Vector pack(const Real *parts) { return VLOAD(parts); }

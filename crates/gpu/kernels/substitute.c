@@ -41,7 +41,8 @@ KERNEL substitute(GLOBAL const Real *from, GLOBAL Real *to, Matrix a, Matrix b, 
             }
             own[slot][row] = closed(scaled(sum, -1));
         }
-        BARRIER();
+        // Other lanes will write the rows of b that these have read.
+        GLOBAL_BARRIER();
         FOR_LANES(lane) {
             int row = lane % SIDE, slot = lane / SIDE;
             if (row >= rows) continue;

@@ -128,12 +128,21 @@ pub struct Sample {
 pub(crate) enum Request {
     Load(Source),
     Describe,
-    Devices { backend: String },
-    Open { backend: String, options: Vec<(String, String)> },
+    Devices {
+        backend: String,
+    },
+    Open {
+        backend: String,
+        options: Vec<(String, String)>,
+    },
     Alloc(Vec<Region>),
     Write,
     Prepare(Work),
-    Run { repeat: u64 },
+    Run {
+        repeat: u64,
+    },
+    /// `Write`, one call and `Read`. Each has its own response, up to the first that fails.
+    CallOnce,
     Time(Block),
     Read,
     Free,

@@ -139,7 +139,7 @@ impl Drop for Process {
 
 /// A child process that holds one plugin, and at most one open backend.
 ///
-/// A call resumes a stopped worker. After any failure but the [`Failure::Refused`] of a single request, only
+/// A call resumes a stopped worker. After any failure but [`Failure::Refused`], only
 /// [`kill`](Worker::kill) is left to do.
 #[derive(Debug)]
 pub struct Worker {
@@ -210,19 +210,12 @@ impl Worker {
 
     /// [`write`](Worker::write), one call and [`read`](Worker::read), with no wait between them.
     pub fn call_once(&mut self) -> Result<[Duration; 3], Failure> {
-        let requests = [
-            (Phase::Write, Request::Write),
-            (Phase::Run, Request::Run { repeat: 1 }),
-            (Phase::Read, Request::Read),
-        ];
-        self.phase = Phase::Write;
-        // A worker that has died on an earlier one refuses the later ones, and its answers say how.
-        let _ = requests.iter().try_for_each(|(_, request)| self.send(request));
-        let mut took = |index: usize| match self.receive(requests[index].0)? {
+        let took = |answer| match answer {
             Answer::Took(time) => Ok(time),
             _ => Err(Failure::Channel(OTHER_QUESTION.to_owned())),
         };
-        Ok([took(0)?, took(1)?, took(2)?])
+        let upload = took(self.call(Phase::Write, &Request::CallOnce)?)?;
+        Ok([upload, took(self.receive(Phase::Run)?)?, took(self.receive(Phase::Read)?)?])
     }
 
     /// Times a block of trials.
@@ -267,15 +260,11 @@ impl Worker {
 
     fn call(&mut self, phase: Phase, request: &Request) -> Result<Answer, Failure> {
         self.phase = phase;
-        self.send(request).map_err(|_| self.lost())?;
-        self.receive(phase)
-    }
-
-    fn send(&mut self, request: &Request) -> io::Result<()> {
         if std::mem::take(&mut self.stopped) {
-            killpg(self.process.pid(), Signal::SIGCONT)?;
+            killpg(self.process.pid(), Signal::SIGCONT).map_err(io::Error::from)?;
         }
-        protocol::send(&mut self.channel, request)
+        protocol::send(&mut self.channel, request).map_err(|_| self.lost())?;
+        self.receive(phase)
     }
 
     fn receive(&mut self, phase: Phase) -> Result<Answer, Failure> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::blas::Form;
 use crate::param::{Arg, join};
 use crate::{Case, Draft, Kind, Op};
 
@@ -108,13 +109,17 @@ impl Draft {
         let count = CASES[op.axes() - 1].max(combinations.len());
         for &dtype in op.dtypes() {
             let mut dealer = Dealer { below, decks: HashMap::new() };
-            for combination in combinations.iter().cycle().take(count) {
+            let corners = op.blas.map(Form::corners).unwrap_or_default();
+            let corners = corners.into_iter().map(|corner| (&combinations[0], Some(corner)));
+            for (combination, corner) in
+                combinations.iter().cycle().take(count).map(|own| (own, None)).chain(corners)
+            {
                 let draft = combination.clone().with("dtype", Arg::Dtype(dtype));
                 let differs = |(name, own): (&&str, &Arg)| {
                     self.args.0.get(name).is_some_and(|given| given != own)
                 };
                 // Dealt in any event, so that a part of the cases is the same as among all.
-                let dealt = (op.awkward)(&mut dealer, &draft.args);
+                let dealt = corner.unwrap_or_else(|| (op.awkward)(&mut dealer, &draft.args));
                 if !draft.args.0.iter().any(differs) {
                     let draft = draft.assign(&dealt).expect("parameters of the op").overlaid(self);
                     // Some draws make no case, such as a mean of nothing.
@@ -171,7 +176,7 @@ mod tests {
         let all: Vec<_> = cases("gemm").iter().map(|case| case.id().to_owned()).collect();
         let some = cases("sgemm/order=col");
         assert!(
-            some.len() * 8 == all.len()
+            some.len() == CASES[2] / 2
                 && some.iter().all(|case| all.iter().any(|id| id == case.id()))
         );
         assert!(cases("gemm/beta=5").iter().all(|case| case.id().contains("/beta=5")));

@@ -8,26 +8,32 @@ use serde_json::Value;
 use super::with_blas_in;
 use crate::harness::{Sandbox, announce_skip, text};
 
-#[test]
-fn cpu_passes_on_each_path_and_on_one_and_several_threads() {
+fn passes(simd: &str) {
     let sandbox = Sandbox::with_plugin("cpu");
-    // In one run, so that they share the reference. Only the widest path has another count.
-    let mut specs = "-b cpu:threads=1".to_owned();
-    for (simd, threads) in [("avx512", 3), ("avx2", 2), ("portable", 2)] {
-        let spec = format!("cpu:simd={simd},threads={threads}");
-        if sandbox
-            .check(&format!("-b {spec} -r add/shape=1"))
-            .stderr
-            .contains("this processor has no")
-        {
-            // No installation can mend this, so it is allowed even where other skips are not.
-            announce_skip(&format!("the instruction set {simd}"));
-        } else {
-            specs += &format!(" -b {spec}");
-        }
+    let ran = sandbox.check(&format!("-b cpu:simd={simd} --threads 2"));
+    if ran.stderr.contains("this processor has no") {
+        // No installation can mend this, so it is allowed even where other skips are not.
+        return announce_skip(&format!("the instruction set {simd}"));
     }
-    sandbox.check(&specs).all_ok(2 * 7000);
-    sandbox.check(&format!("{specs} {}", sandbox.cases(&["large"]))).all_ok(2 * 19);
+    ran.all_ok(7000);
+    sandbox
+        .check(&format!("-b cpu:simd={simd} --threads 1,3 {}", sandbox.cases(&["large"])))
+        .all_ok(2 * 15);
+}
+
+#[test]
+fn cpu_with_avx512() {
+    passes("avx512");
+}
+
+#[test]
+fn cpu_with_avx2() {
+    passes("avx2");
+}
+
+#[test]
+fn cpu_with_portable_code() {
+    passes("portable");
 }
 
 #[test]

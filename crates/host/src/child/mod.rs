@@ -49,7 +49,17 @@ pub fn serve(arguments: impl Iterator<Item = String>, built_in: Query) -> io::Re
     };
     loop {
         let request = protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes))?;
-        protocol::send(&mut channel, &state.answer(request))?;
+        let requests = match request {
+            Request::CallOnce => vec![Request::Write, Request::Run { repeat: 1 }, Request::Read],
+            single => vec![single],
+        };
+        for request in requests {
+            let response = state.answer(request);
+            protocol::send(&mut channel, &response)?;
+            if response.is_err() {
+                break;
+            }
+        }
     }
 }
 
@@ -113,6 +123,7 @@ impl State {
             Request::Write => Answer::Took(top(cases).write(had(session))?),
             Request::Prepare(work) => Answer::Took(top(cases).prepare(had(session), work)?),
             Request::Run { repeat } => Answer::Took(top(cases).run(had(session), repeat)?),
+            Request::CallOnce => unreachable!("it is answered in its parts"),
             Request::Time(block) => {
                 let table = had(plugin).trace;
                 tracer::switch(table, block.traced);

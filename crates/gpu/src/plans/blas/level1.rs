@@ -11,7 +11,7 @@ use crate::{Argument, Kernel, Launch};
 /// Less is not worth a core's waking up.
 const LEAST_FOR_A_CORE: usize = 1 << 14;
 /// No `Finding` is larger.
-const FINDING_BYTES: usize = 32;
+const FINDING_BYTES: usize = 40;
 
 fn memory(view: View) -> Argument<Storage> {
     Placed::from(view).memory()

@@ -29,6 +29,27 @@ fn sizes(form: Form, dealer: &mut Dealer, is_complex: bool) -> Vec<(&'static str
     names.into_iter().zip(sizes).chain(widths).collect()
 }
 
+impl Form {
+    /// Cases that chance must not leave out, since BLAS has rules for them: each size 0 while beta
+    /// would scale the output, and an alpha of 0.
+    pub(crate) fn corners(self) -> Vec<String> {
+        let sizes: Vec<_> =
+            ["m", "n", "k", "kl", "ku"].into_iter().filter(|name| self.has(name)).collect();
+        let zeros =
+            ["m", "n", "k", "alpha"].into_iter().filter(|name| self.has(name) && self.level() > 1);
+        let corner = |zero: &str| {
+            let others =
+                sizes.iter().filter(|name| **name != zero).map(|name| format!("/{name}=3"));
+            format!(
+                "{zero}=0{}{}",
+                others.collect::<String>(),
+                if self.has("beta") { "/beta=-2" } else { "" }
+            )
+        };
+        zeros.map(corner).collect()
+    }
+}
+
 fn scalars(name: &str, is_complex: bool) -> &'static [&'static str] {
     match (name, is_complex) {
         ("alpha", false) => &["1", "1", "1", "0", "-1", "2", "0.7"],

@@ -6,6 +6,8 @@ use std::{io, thread};
 use memmap2::{MmapMut, MmapOptions};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+const KEPT_BYTES: u64 = 1 << 24;
+
 /// Two memory files of one size, which every worker inherits.
 #[derive(Debug)]
 pub struct Exchange {
@@ -29,10 +31,15 @@ impl Exchange {
         Ok(Exchange { staged: create("etalon-staged")?, returned: create("etalon-returned")? })
     }
 
-    /// Gives both files this size and maps them. Drop any earlier view first.
+    /// Maps this much of both files, which may hold anything. Drop any earlier view first.
     pub fn map(&self, bytes: usize) -> io::Result<Mapped> {
         let map = |file: &File| {
-            file.set_len(bytes as u64)?;
+            // Small files do not shrink, since giving pages back and clearing new ones costs more than
+            // a tiny case does.
+            let len = file.metadata()?.len();
+            if len < bytes as u64 || len > KEPT_BYTES {
+                file.set_len(bytes as u64)?;
+            }
             // SAFETY: the only other writers are workers, and the parent does not look at the
             // memory while one runs. Any bytes are valid in it.
             unsafe { MmapOptions::new().len(bytes).populate().map_mut(file) }

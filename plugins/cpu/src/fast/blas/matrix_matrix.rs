@@ -54,8 +54,7 @@ impl<N: Number> Multiply<N> {
         let (b_columns, c_columns) = (b.transposed(), c.transposed());
         let weight = |column| c_columns.stored(column).len() * b_columns.reach(column).len();
         let terms = (0..n).map(|column| weight(column) as f64).sum::<f64>();
-        let parts =
-            pool.parts(terms * (size_of::<N>() * N::PARTS) as f64 * NANOSECONDS_A_TERM / 2.0);
+        let parts = pool.parts(terms * (size_of::<N>() * N::PARTS) as f64 * NANOSECONDS_A_TERM);
         // Each thread copies its columns of B, and its rows of A unless they serve as they are.
         let copies = |across: &usize| {
             (m * across / parts) * if is_ready(a) { 1 } else { 2 }

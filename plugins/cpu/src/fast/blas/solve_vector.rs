@@ -10,13 +10,7 @@ use super::number::Number;
 use super::placed::{Column, Placed, Room};
 use super::vectors;
 use crate::fast::Call;
-use crate::fast::gemm::tile::prefetch;
 use crate::fast::simd::Vector;
-
-/// Prefetchers follow a long row once it has begun, but not rows that are taken from last to first.
-/// So this much of each is fetched, this many rows ahead.
-const FETCHED_BYTES: usize = 1024;
-const ROWS_AHEAD: usize = 2 * ROWS;
 
 pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Column<N>) -> Call {
     let ((lines, transposed), room) = (a.in_rows(), Room::<N>::new(x.len));
@@ -30,18 +24,21 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Col
     Box::new(move |_, _| unsafe {
         let copy = Column { first: room.first(), step: 1, len: x.len };
         vectors::copy([x, copy]);
-        kernel(Pass {
-            a: lines,
-            x: copy.first.cast(),
-            sums: copy.first.cast(),
-            spreads_conjugates: a.conjugated,
-        });
-        vectors::copy([copy, x]);
+        kernel(
+            Pass {
+                a: lines,
+                x: copy.first.cast(),
+                sums: copy.first.cast(),
+                spreads_conjugates: a.conjugated,
+            },
+            x,
+        );
     })
 }
 
 unsafe fn solve<V: Vector<Real = N::Part>, N: Number, const SPREAD: bool, const FORWARDS: bool>(
     pass: Pass<N>,
+    solution: Column<N>,
 ) {
     // SAFETY: as the module requires.
     unsafe {
@@ -52,6 +49,7 @@ unsafe fn solve<V: Vector<Real = N::Part>, N: Number, const SPREAD: bool, const 
                 while done + ROWS <= len {
                     group::<V, N, ROWS, SPREAD, FORWARDS>(
                         &pass,
+                        solution,
                         if FORWARDS { done } else { len - done - ROWS },
                     );
                     done += ROWS;
@@ -59,6 +57,7 @@ unsafe fn solve<V: Vector<Real = N::Part>, N: Number, const SPREAD: bool, const 
                 for done in done..len {
                     group::<V, N, 1, SPREAD, FORWARDS>(
                         &pass,
+                        solution,
                         if FORWARDS { done } else { len - done - 1 },
                     );
                 }
@@ -76,21 +75,12 @@ unsafe fn group<
     const FORWARDS: bool,
 >(
     pass: &Pass<N>,
+    solution: Column<N>,
     first: usize,
 ) {
     let (a, x) = (&pass.a, pass.sums.cast::<N>());
     let beside = if FORWARDS == SPREAD { first + R..a.columns } else { 0..first };
     let width = a.filled()[1].abs_diff(a.filled()[0]);
-    for row in
-        (first..first + R).filter(|_| !FORWARDS).filter_map(|row| row.checked_sub(ROWS_AHEAD))
-    {
-        let stored = a.stored(row);
-        let (start, bytes) = (
-            a.at(row, stored.start).cast::<i8>(),
-            FETCHED_BYTES.min(stored.len() * size_of::<N>()),
-        );
-        (0..bytes.div_ceil(64)).for_each(|line| prefetch::<true>(start.wrapping_add(64 * line)));
-    }
     // SAFETY: as the module requires. An element within `width` of the diagonal, on the side that
     // the solved unknowns are on, is stored.
     unsafe {
@@ -124,6 +114,12 @@ unsafe fn group<
         if SPREAD {
             pass.rows::<V, R, false, true>(first, beside, own.map(N::neg));
         }
-        *x.add(first).cast() = own;
+        for (row, solved) in own.into_iter().enumerate() {
+            *solution.at(first + row) = solved;
+        }
+        // Only dot products read them again. A vector's load would have to wait for this store.
+        if !SPREAD {
+            *x.add(first).cast() = own;
+        }
     }
 }

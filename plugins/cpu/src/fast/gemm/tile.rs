@@ -134,7 +134,7 @@ unsafe fn add_term<V: Vector, const ROWS: usize, const VECTORS: usize, const CAR
 
 /// Into the first-level cache, or else the second. Any address will do.
 #[inline(always)]
-pub fn prefetch<const NEAREST: bool>(address: *const i8) {
+fn prefetch<const NEAREST: bool>(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};

@@ -21,7 +21,8 @@ KERNEL substitute(GLOBAL const Real *from, GLOBAL Real *to, Matrix a, Matrix b, 
         FOR_LANES(lane) {
             int row = lies_in_rows ? lane / ABREAST : lane % SIDE, slot = lies_in_rows ? lane % ABREAST : lane / SIDE;
             Index i = nth(&a, top + row), column = GROUP * sides + (slot & (sides - 1));
-            UNROLL for (int other = slot; other < SIDE; other += ABREAST) {
+            UNROLL for (int pass = 0; pass < SIDE / ABREAST; pass++) {
+                int other = slot + pass * ABREAST;
                 bool is_in = row < rows && other < row && row - other <= width;
                 triangle[row][other] = closed(is_in ? stored_element(from, &a, i, nth(&a, top + other)) : number(0, 0));
             }
@@ -47,7 +48,8 @@ KERNEL substitute(GLOBAL const Real *from, GLOBAL Real *to, Matrix a, Matrix b, 
             int row = lane % SIDE, slot = lane / SIDE;
             if (row >= rows) continue;
             Number inverse = opened(inverses[row]);
-            UNROLL for (int other = slot; other < SIDE; other += ABREAST) {
+            UNROLL for (int pass = 0; pass < SIDE / ABREAST; pass++) {
+                int other = slot + pass * ABREAST;
                 triangle[row][other] = closed(times(scaled(opened(triangle[row][other]), -1), inverse));
             }
             if (slot >= sides) continue;

@@ -34,8 +34,9 @@ pub(crate) fn real(text: &str) -> Result<f64, String> {
 
 /// A real, or `0.5-2i`, `2j` or `(0,5 - 2i)`.
 pub(crate) fn complex(text: &str) -> Result<Scalar, String> {
-    let text = text.trim().trim_start_matches('(').trim_end_matches(')').replace('−', "-");
-    let Some(both) = text.strip_suffix(['i', 'j']) else { return real(&text).map(Scalar::from) };
+    // Python puts a complex number in brackets. Around a real, they may be an accountant's minus.
+    let bare = text.trim().trim_start_matches('(').trim_end_matches(')').replace('−', "-");
+    let Some(both) = bare.strip_suffix(['i', 'j']) else { return real(text).map(Scalar::from) };
     // The sign before the imaginary part, which is not that of an exponent.
     let sign =
         both.rmatch_indices(['+', '-']).map(|(at, _)| at).find(|&at| !both[..at].ends_with('e'));
@@ -108,7 +109,11 @@ mod tests {
             assert_eq!(complex(text), Ok(Scalar::new(0.5, -2.0)), "{text}");
         }
         assert_eq!([complex("-i"), complex("3")], [Ok(-Scalar::I), Ok(3.0.into())]);
-        assert!(complex("1,500+2i").unwrap_err().contains("1500 or 1.5") && complex("pi").is_err());
+        assert!(
+            complex("1,500+2i").unwrap_err().contains("1500 or 1.5")
+                && complex("pi").is_err()
+                && complex("(2)").is_err()
+        );
     }
 
     #[test]

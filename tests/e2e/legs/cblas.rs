@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, thread};
 
+use serde_json::Value;
+
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, skip, text};
 
@@ -82,29 +84,38 @@ fn blis_is_right_and_described() {
     passes_by_name("blis", "BLIS ", "BLIS_NUM_THREADS");
 }
 
+/// Checks every routine, and gives those that pass some case, and the results that are not `ok`.
+fn on_all_of_blas(sandbox: &Sandbox, words: &str) -> (usize, Vec<Value>) {
+    let ops = etalon_ops::OPS.iter().filter(|op| op.level().is_some()).map(|op| op.name);
+    let results =
+        sandbox.check(&format!("{words} -r {}", ops.collect::<Vec<_>>().join(","))).results();
+    let (passed, others): (Vec<_>, Vec<_>) =
+        results.into_iter().partition(|result| result["status"] == "ok");
+    (passed.iter().map(|result| text(&result["routine"])).collect::<BTreeSet<_>>().len(), others)
+}
+
+#[test]
+fn openblas_is_right_on_every_routine() {
+    let sandbox = sandbox();
+    if has(&sandbox, "openblas") {
+        assert_eq!(on_all_of_blas(&sandbox, "-b openblas --threads 1"), (144, Vec::new()));
+    }
+}
+
 /// The two bugs are those that docs/conformance.md lists. If either is mended, this fails too.
 #[test]
-fn openblas_and_netlib_are_right_on_every_routine_but_for_two_bugs_of_netlibs() {
-    let sandbox = sandbox();
-    let Some(netlib) = debian("blas").filter(|_| has(&sandbox, "openblas")) else { return };
-    let results = sandbox
-        .check(&format!("-b openblas -b {netlib},label=netlib --timeout 10"))
-        .exits(3)
-        .results();
-    let (mut passed, mut failed) = (BTreeSet::new(), BTreeSet::new());
-    for result in results.iter().filter(|result| text(&result["family"]).starts_with("level")) {
-        let [backend, op, case, status] =
-            ["backend", "op", "case", "status"].map(|field| text(&result[field]));
-        if status == "ok" {
-            passed.insert((backend, text(&result["routine"])));
-            continue;
-        }
-        let rescales = op == "rotmg" && case.contains("scale_d");
-        assert!(rescales || (case.contains("/m=0/") && case.contains("/trans=c")), "{result}");
-        failed.insert([backend, op, status]);
-    }
-    assert_eq!(passed.len(), 2 * 144);
-    assert_eq!(failed, [["netlib", "gbmv", "timeout"], ["netlib", "rotmg", "wrong"]].into());
+fn netlib_is_right_on_every_routine_but_for_two_bugs() {
+    let Some(netlib) = debian("blas") else { return };
+    let (passed, others) = on_all_of_blas(&sandbox(), &format!("-b {netlib} --timeout 5"));
+    let bug = |result: &Value| match ["op", "case", "status"].map(|field| text(&result[field])) {
+        ["rotmg", case, "wrong"] if case.contains("scale_d") => "rescaling",
+        ["gbmv", case, "timeout"] if case.contains("/m=0/") && case.contains("/trans=c") => "hang",
+        _ => panic!("{result}"),
+    };
+    assert_eq!(
+        (passed, others.iter().map(bug).collect()),
+        (144, BTreeSet::from(["hang", "rescaling"]))
+    );
 }
 
 #[test]

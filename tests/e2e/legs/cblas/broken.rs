@@ -11,7 +11,7 @@ const FAULTS: [(&str, &str, &str); 15] = [
     ("last-of-equals", "icamax", "RESULT[0] is 2, expected 1 exactly"),
     ("always-positive", "srotg", "with the sign of the larger of a and b"),
     ("scales-when-empty", "sgbmv", "=0/"),
-    ("narrow-band", "sgbmv", "Y[0] is "),
+    ("narrow-band", "sgbmv", "Y[1] is 0, expected"),
     ("always-upper", "chpr/order=col", "uplo=lower"),
     ("imaginary-diagonal", "chpr/order=col", "A[0,0].im is "),
     ("lost-terms", "strsv", "the solution does not solve the system"),

@@ -9,6 +9,7 @@
 
 mod awkward;
 mod call;
+mod cost;
 mod form;
 mod gemm;
 mod operands;

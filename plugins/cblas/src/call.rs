@@ -104,7 +104,10 @@ pub fn prepare(
                 );
                 foreign.call()
             }),
-            _ => traced.around(move || foreign.call()),
+            _ => traced.around(
+                #[inline(always)]
+                move || foreign.call(),
+            ),
         }
     })
 }
@@ -129,7 +132,14 @@ struct Traced {
 impl Traced {
     fn around(self, mut call: impl FnMut() + 'static) -> Prepared {
         Box::new(move || {
-            trace::call(&self.name, || self.shown.clone(), &mut call, |()| "-".to_owned())
+            #[allow(clippy::redundant_closure, reason = "a reference to it would not be inlined")]
+            trace::call(
+                &self.name,
+                || self.shown.clone(),
+                #[inline(always)]
+                || call(),
+                |()| "-".to_owned(),
+            )
         })
     }
 }

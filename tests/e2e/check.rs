@@ -78,7 +78,7 @@ fn a_seed_picks_the_cases() {
             .etalon(&format!(
                 "check -b ndarray -r sgemm/order=col/trans_a=c --seed {seed} --format json"
             ))
-            .all_ok(30)
+            .all_ok(18)
             .column("case")
     };
     assert!(cases(1) == cases(1) && cases(1) != cases(2));

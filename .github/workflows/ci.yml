@@ -25,14 +25,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        backend: [cblas, cpu, cuda, opencl]
+        backend: [cblas, cpu, cuda, onednn, opencl]
     runs-on: ubuntu-24.04
     # The distribution whose packages the legs are proved with.
     container: rust:1.95-bookworm
     timeout-minutes: 25
     steps:
       - uses: actions/checkout@v4
-      - if: matrix.backend == 'cblas'
+      - if: matrix.backend == 'cblas' || matrix.backend == 'onednn'
         uses: mamba-org/setup-micromamba@v2
       - run: cargo xtask setup --backend ${{ matrix.backend }}
       - run: cargo xtask test --backend ${{ matrix.backend }}

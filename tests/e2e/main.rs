@@ -6,6 +6,7 @@ mod cold;
 mod command_line;
 mod discovery;
 mod harness;
+mod layers;
 mod legs;
 mod recorder;
 mod timing;

@@ -15,12 +15,13 @@ extern "C" HostKernel host_kernel;
 #define blockIdx host_kernel.block
 #define gridDim host_kernel.grid
 
-static inline float exp(float x) { return __builtin_expf(x); }
-static inline double exp(double x) { return __builtin_exp(x); }
-static inline float fabs(float x) { return __builtin_fabsf(x); }
-static inline double fabs(double x) { return __builtin_fabs(x); }
-static inline float sqrt(float x) { return __builtin_sqrtf(x); }
-static inline double sqrt(double x) { return __builtin_sqrt(x); }
+#define OVERLOADS(name)                                                                            \
+    static inline float name(float x) { return __builtin_##name##f(x); }                           \
+    static inline double name(double x) { return __builtin_##name(x); }
+OVERLOADS(fabs) OVERLOADS(floor) OVERLOADS(sqrt) OVERLOADS(exp) OVERLOADS(log)
+OVERLOADS(sin) OVERLOADS(cos) OVERLOADS(tanh) OVERLOADS(erf)
+static inline float pow(float x, float y) { return __builtin_powf(x, y); }
+static inline double pow(double x, double y) { return __builtin_pow(x, y); }
 
 // Unnamed, or the loader would give all kernels of one name the parameters of the first.
 namespace {

@@ -14,7 +14,7 @@ struct Needs {
 }
 
 const NOTHING: Needs = Needs { plugin: "", debian: &[], conda_forge: &[], pypi: &[] };
-const NEEDS: [Needs; 4] = [
+const NEEDS: [Needs; 5] = [
     Needs {
         plugin: "cblas",
         // netlib's reference BLAS, and builds of the others for machines with no conda.
@@ -27,6 +27,8 @@ const NEEDS: [Needs; 4] = [
         },
         ..NOTHING
     },
+    // Its OpenMP build, whose thread count can be set.
+    Needs { plugin: "onednn", conda_forge: &["onednn=3.*=omp*"], ..NOTHING },
     Needs {
         plugin: "opencl",
         debian: &["ocl-icd-libopencl1", "pocl-opencl-icd", "libclblast1", "oclgrind"],

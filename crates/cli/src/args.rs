@@ -37,10 +37,11 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  etalon run\n  etalon run -r nd4j.sum,nd4j.mean -n 100\n  \
         etalon run -b cpu -b ./my.so -r gemm -a size=64..1024:x2 --threads 1,2\n  \
+        etalon run -r img_crop -n 100 --batch 10\n  \
         etalon run -b cpu -b cblas:lib=/opt/libblas.so --cases sizes.csv --format json"
     )]
     Run(RunArgs),
-    /// Check backends on hundreds of awkward cases of each op, and shrink what fails
+    /// Check backends on dozens of awkward cases of each op, and shrink what fails
     #[command(
         after_help = "Examples:\n  etalon check -b ./my.so\n  etalon check -b cpu -r sgemm,add --threads 1,2\n  \
         etalon check -b ./my.so -r gemm/order=col --junit check.xml"
@@ -156,6 +157,9 @@ pub struct Cases {
     /// Sweep a parameter: dtype=f32,f64 or size=64..4096:x2 or k=64..512:+64
     #[arg(short, long, value_name = "KEY=VALUES")]
     axis: Vec<Axis>,
+    /// The items in each batch, for every case that has one
+    #[arg(long, value_name = "N", value_parser = up_to(u32::MAX.into()))]
+    batch: Option<usize>,
 }
 
 impl Cases {
@@ -165,6 +169,7 @@ impl Cases {
             file: self.cases.clone(),
             patterns: self.run.clone(),
             axes: self.axis.clone(),
+            batch: self.batch,
             conformance: None,
         }
     }

@@ -44,6 +44,12 @@ impl Dtype {
         }
     }
 
+    /// The parts of an element: two if it is complex, and else one.
+    #[inline]
+    pub fn parts(self) -> usize {
+        1 + usize::from(self.is_complex())
+    }
+
     /// Whether each element has two parts.
     #[inline]
     pub fn is_complex(self) -> bool {

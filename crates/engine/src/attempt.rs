@@ -27,7 +27,11 @@ pub(crate) struct Attempt<'a> {
     /// None while all is well.
     pub(crate) ending: Option<Ending>,
     pub(crate) setup: Setup,
-    pub(crate) check: Option<Check>,
+    /// Of each output: on the timed inputs, or on those that failed.
+    pub(crate) checks: Vec<Check>,
+    /// Of the parts of the battery that compare the backend with itself.
+    pub(crate) battery: Vec<Check>,
+    pub(crate) same_bits: Option<bool>,
     /// Of the outputs that have passed.
     pub(crate) fingerprints: Vec<u64>,
     /// The least time of a call on operands that had just been written.
@@ -81,7 +85,9 @@ impl<'a> Attempt<'a> {
             contender,
             ending: None,
             setup: Setup::default(),
-            check: None,
+            checks: Vec::new(),
+            battery: Vec::new(),
+            same_bits: None,
             fingerprints: Vec::new(),
             quickest_call: Duration::MAX,
             pace: None,

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use etalon_core::{BufferId, Flags, Operand, Step};
+use etalon_core::{BufferId, Dtype, Flags, Operand, Step};
 use etalon_host::{Region, Work};
 use etalon_ops::blas::{View, structured};
 use etalon_ops::{Case, Timed};
-use etalon_reference::{Output, stored, stretches};
+use etalon_reference::{Array, Output, encode, runs, stored, stretches};
 
 /// Before and after each operand. A multiple of 64, so that an operand with no offset starts a cache line.
 const GUARD_BYTES: usize = 1024;
@@ -38,6 +38,7 @@ impl Layout {
                 upload: read || !stored(&operand).is_contiguous(),
                 download: written,
                 in_place: read && written,
+                constant: operand.flags.contains(Flags::CONSTANT),
             });
             operands.push(operand);
             start = end;
@@ -58,6 +59,29 @@ impl Layout {
     /// Each buffer's part of one side of the exchange.
     pub(crate) fn buffers<'a>(&self, side: &'a [u8]) -> Vec<&'a [u8]> {
         self.regions.iter().map(|region| &side[region.whole.clone()]).collect()
+    }
+
+    /// Whether any operand is written before `prepare`.
+    pub(crate) fn has_constants(&self) -> bool {
+        self.regions.iter().any(|region| region.constant)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Operand> {
+        self.operands.iter().find(|operand| operand.name == name)
+    }
+
+    /// A real operand's elements on one side of the exchange, in row-major order.
+    pub(crate) fn load(&self, operand: &Operand, side: &[u8]) -> Vec<f64> {
+        Array::new(operand, &self.buffers(side)).to_vec()
+    }
+
+    /// The other way round.
+    pub(crate) fn store(&self, operand: &Operand, values: &[f64], side: &mut [u8]) {
+        let (buffer, mut done) = (&mut side[self.regions[operand.buffer.0].whole.clone()], 0);
+        for run in runs(operand, 0..values.len()) {
+            encode(operand.dtype, buffer, run, |index| values[done + index]);
+            done += run.len;
+        }
     }
 
     /// The unbroken stretches of its buffer that a call may use of an operand, from low to high.
@@ -97,5 +121,38 @@ impl Layout {
                 Work::Write { from: from..from + element, to: BufferId(1), offset }
             }
         }
+    }
+}
+
+/// The cases that help to check another. They take turns in the exchange, behind it.
+pub(crate) struct Twins {
+    pub(crate) accumulating: Option<Layout>,
+    /// One item of its batch.
+    pub(crate) item: Option<Layout>,
+    /// Its forward pass, if differences of that are precise enough to check it by.
+    pub(crate) forward: Option<Layout>,
+}
+
+impl Twins {
+    /// The battery is only for a case that is not timed.
+    pub(crate) fn of(layout: &Layout, with_battery: bool) -> Twins {
+        /// A larger batch is not run one item at a time.
+        const MOST_ITEMS: usize = 1024;
+        let (case, behind) = (&layout.case, |twin| Layout::new(twin, layout.extent().end));
+        let has_few_items = with_battery && case.signature().items <= Some(MOST_ITEMS);
+        Twins {
+            accumulating: case.accumulating_twin().map(behind),
+            item: has_few_items.then(|| case.item_twin()).flatten().map(behind),
+            forward: (with_battery && case.dtype() == Dtype::F64)
+                .then(|| case.forward_twin())
+                .flatten()
+                .map(behind),
+        }
+    }
+
+    /// The bytes of the exchange that all take.
+    pub(crate) fn end(&self, layout: &Layout) -> usize {
+        let twins = [&self.accumulating, &self.item, &self.forward].into_iter().flatten();
+        twins.fold(layout.extent().end, |end, twin| end.max(twin.extent().end))
     }
 }

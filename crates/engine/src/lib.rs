@@ -6,6 +6,7 @@
 
 mod api_log;
 mod attempt;
+mod battery;
 mod check;
 mod conform;
 mod contender;

@@ -3,9 +3,7 @@
 use std::num::NonZeroUsize;
 
 use bytesize::ByteSize;
-use etalon_core::Flags;
 use etalon_ops::{Case, Numerics, Tensor};
-use etalon_reference::parts;
 use etalon_results::Machine;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
@@ -35,25 +33,29 @@ pub(crate) fn describe() -> Result<(Machine, u64), Error> {
     Ok((machine, system.available_memory().min(limit)))
 }
 
+/// How many times over the checks of a case keep its operands as f64.
+fn copies_in_f64(case: &Case) -> f64 {
+    match (case.op().name, &case.signature().numerics) {
+        ("gemm", _) => 1.0,
+        // A packed matrix is twice as large when whole, and a solution is also kept as it is.
+        _ if case.op().level().is_some() => 3.0,
+        // Each element of a sum has its bound, and a backward pass has its forward pass.
+        (_, Numerics::Sums { .. }) => 2.0,
+        _ => 2.0 * f64::from(case.is_backward()),
+    }
+}
+
 /// Refuses a case whose operands do not fit in memory, when workers hold this many copies of them.
 pub(crate) fn check_fits(case: &Case, copies: usize, available: u64) -> Result<(), Error> {
     let tensors = &case.signature().tensors;
     let operands: f64 = tensors.iter().map(Tensor::footprint).sum();
-    // The reference of a product keeps its operands as f64, and a few words on each row and column.
-    let inputs = tensors.iter().filter(|tensor| tensor.flags == Flags::READ).count();
     let in_f64 = |tensor: &Tensor| {
-        8.0 * parts(tensor.dtype) as f64
+        8.0 * tensor.dtype.parts() as f64
             * tensor.shape.iter().map(|&size| size.max(1) as f64).product::<f64>()
     };
-    let is_product = matches!(case.signature().numerics, Numerics::Sums { .. }) && inputs > 1;
+    // The reference of a product keeps its operands as f64, and a few words on each row and column.
     let lines: f64 = tensors[tensors.len() - 1].shape.iter().map(|&size| size as f64).sum();
-    // A packed matrix is twice as large when whole, and a solution is also kept as it is.
-    let copies_in_f64 = match case.op().name {
-        "gemm" => 1.0,
-        _ if case.op().level().is_some() => 3.0,
-        _ => f64::from(u8::from(is_product)),
-    };
-    let reference = copies_in_f64 * (tensors.iter().map(in_f64).sum::<f64>() + 64.0 * lines);
+    let reference = copies_in_f64(case) * (tensors.iter().map(in_f64).sum::<f64>() + 64.0 * lines);
     // The exchange holds one copy going out and one coming back.
     let needed = (operands * (2 + copies) as f64 + reference) as u64;
     if needed <= available {

@@ -8,18 +8,18 @@ use etalon_reference::Math;
 use etalon_results::Timing;
 
 use crate::attempt::{Attempt, nanoseconds, read_back};
-use crate::check::{Inputs, Judge, Moment, stage};
+use crate::check::{Inputs, Judge, Moment, restage};
 use crate::contender::Repeats;
 use crate::error::Interrupted;
-use crate::layout::Layout;
+use crate::layout::{Layout, Twins};
 use crate::random::Stream;
-use crate::repeats;
 use crate::timing::{Turn, calibrate, take_turns};
+use crate::{battery, repeats};
 
 /// A case, laid out in the exchange.
 pub(crate) struct Measurement<'a> {
     pub(crate) layout: &'a Layout,
-    pub(crate) twin: Option<&'a Layout>,
+    pub(crate) twins: &'a Twins,
     pub(crate) timing: Timing,
     pub(crate) stream: Stream,
 }
@@ -32,9 +32,17 @@ impl Measurement<'_> {
         memory: &mut Mapped,
         is_timed: bool,
     ) -> Result<(), Interrupted> {
-        let battery = Inputs::battery(&self.layout.case.signature().numerics);
-        for &inputs in battery {
-            self.check_on(inputs, Moment::BeforeTiming, attempts, memory)?;
+        // First, since it says more of a wrong batch than the reference can.
+        for attempt in attempts.iter_mut() {
+            if let Some(item) = self.twins.item.as_ref().filter(|_| attempt.is_live()) {
+                battery::items(attempt, [self.layout, item], memory, self.stream.branch(3))?;
+            }
+        }
+        let battery = Inputs::battery(&self.layout.case.signature().numerics, is_timed);
+        for &inputs in &battery {
+            let moments = [Moment::BeforeTiming, Moment::Repeat];
+            let repeats = inputs == Inputs::Dense && !is_timed;
+            self.check_on(inputs, &moments[..1 + usize::from(repeats)], attempts, memory)?;
         }
         for attempt in attempts.iter_mut() {
             let proven = self.prove_repeats(attempt, memory, is_timed)?;
@@ -54,12 +62,23 @@ impl Measurement<'_> {
                 attempts,
                 memory,
             )?;
-            for &inputs in battery {
-                self.check_on(inputs, Moment::Fresh, attempts, memory)?;
+            // Dense first, while the steps are those that were prepared for its constants.
+            for &inputs in battery.iter().rev() {
+                self.check_on(inputs, &[Moment::Fresh], attempts, memory)?;
             }
-        } else if battery.len() == 1 {
-            // A longer battery has already put new inputs in the same buffers.
-            self.check_on(Inputs::Dense, Moment::Again, attempts, memory)?;
+        } else if battery.len() == 1 || self.layout.has_constants() {
+            // Any other battery has already given the same prepared steps new inputs.
+            self.check_on(Inputs::Dense, &[Moment::Again], attempts, memory)?;
+        }
+        for attempt in attempts.iter_mut() {
+            if let Some(forward) = self.twins.forward.as_ref().filter(|_| attempt.is_live()) {
+                battery::differences(
+                    attempt,
+                    [self.layout, forward],
+                    memory,
+                    self.stream.branch(4),
+                )?;
+            }
         }
         self.check_exact_twin(attempts, memory)?;
         attempts.iter_mut().try_for_each(|attempt| attempt.turn(Worker::free).map(drop))
@@ -78,7 +97,7 @@ impl Measurement<'_> {
         }
         Measurement { layout, ..*self }.check_on(
             Inputs::Integers,
-            Moment::SimplerScalars,
+            &[Moment::SimplerScalars],
             attempts,
             memory,
         )
@@ -97,15 +116,17 @@ impl Measurement<'_> {
     fn check_on(
         &self,
         inputs: Inputs,
-        moment: Moment,
+        moments: &[Moment],
         attempts: &mut [Attempt],
         memory: &mut Mapped,
     ) -> Result<(), Interrupted> {
         if !attempts.iter().any(Attempt::is_live) {
             return Ok(());
         }
-        stage(self.layout, inputs, self.stream_of(inputs, moment), &mut memory.staged);
-        self.check_staged(inputs, &[moment], attempts, memory)
+        let streams =
+            [moments[0], Moment::BeforeTiming].map(|moment| self.stream_of(inputs, moment));
+        restage(self.layout, inputs, streams, &mut memory.staged);
+        self.check_staged(inputs, moments, attempts, memory)
     }
 
     /// Backends that are allowed the same precision share a judge.
@@ -120,8 +141,10 @@ impl Measurement<'_> {
             if attempts.iter().any(|attempt| attempt.is_live_in(math)) {
                 let stream = self.stream_of(inputs, moments[0]);
                 let judge = Judge::new(self.layout, inputs, math, &memory.staged, stream);
-                for &moment in moments {
-                    self.check(&judge, moment, attempts, &mut memory.returned)?;
+                for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live_in(math)) {
+                    for &moment in moments {
+                        self.check(&judge, moment, attempt, &mut memory.returned)?;
+                    }
                 }
             }
         }
@@ -132,42 +155,45 @@ impl Measurement<'_> {
         &self,
         judge: &Judge,
         moment: Moment,
-        attempts: &mut [Attempt],
+        attempt: &mut Attempt,
         returned: &mut [u8],
     ) -> Result<(), Interrupted> {
-        for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live_in(judge.math())) {
-            match moment {
-                Moment::AsTimed => {
-                    attempt.turn(|worker| read_back(worker, self.layout, returned))?;
-                }
-                Moment::Roundtrip => {
-                    // A round trip fetches only the outputs.
-                    judge.copy_staged(returned);
-                    let block = Block { trials: 1, traced: true, ..self.block(false) };
-                    attempt.turn(|worker| worker.time(block))?;
-                }
-                _ => attempt.call_once(self.layout, returned)?,
+        match moment {
+            Moment::AsTimed => {
+                attempt.turn(|worker| read_back(worker, self.layout, returned))?;
             }
-            if !attempt.is_live() {
-                continue;
+            Moment::Roundtrip => {
+                // A round trip fetches only the outputs.
+                judge.copy_staged(returned);
+                let block = Block { trials: 1, traced: true, ..self.block(false) };
+                attempt.turn(|worker| worker.time(block))?;
             }
-            let first = attempt.fingerprints.is_empty();
+            Moment::Repeat => battery::repeat(attempt, self.layout, returned)?,
+            _ => attempt.call_once(self.layout, returned)?,
+        }
+        if !attempt.is_live() {
+            return Ok(());
+        }
+        let first = attempt.fingerprints.is_empty();
+        let only_strays = match moment {
             // An in-place output has been through many calls, so only what surrounds it is known.
-            let fault =
-                if moment == Moment::AsTimed && self.layout.regions.iter().any(|r| r.in_place) {
-                    judge.stray(returned)
-                } else {
-                    let verdict = judge.verdict(returned, &attempt.fingerprints);
-                    attempt.fingerprints.push(verdict.fingerprint);
-                    if moment == Moment::BeforeTiming || verdict.fault.is_some() {
-                        attempt.check = Some(verdict.check);
-                    }
-                    verdict.fault
-                };
-            if let Some(fault) = fault {
-                let context = moment.context(judge.inputs(), &self.layout.case, first);
-                attempt.wrong(format!("{fault} [{context}]"));
+            Moment::AsTimed => self.layout.regions.iter().any(|region| region.in_place),
+            Moment::Repeat => attempt.same_bits == Some(true),
+            _ => false,
+        };
+        let fault = if only_strays {
+            judge.stray(returned)
+        } else {
+            let verdict = judge.verdict(returned, &attempt.fingerprints);
+            attempt.fingerprints.push(verdict.fingerprint);
+            if moment == Moment::BeforeTiming || verdict.fault.is_some() {
+                attempt.checks = verdict.checks;
             }
+            verdict.fault
+        };
+        if let Some(fault) = fault {
+            let context = moment.context(judge.inputs(), &self.layout.case, first);
+            attempt.wrong(format!("{fault} [{context}]"));
         }
         Ok(())
     }
@@ -194,7 +220,7 @@ impl Measurement<'_> {
         is_timed: bool,
     ) -> Result<bool, Interrupted> {
         let mut proven = false;
-        if let Some(twin) = self.twin.filter(|_| attempt.is_live()) {
+        if let Some(twin) = self.twins.accumulating.as_ref().filter(|_| attempt.is_live()) {
             let id = twin.case.id();
             let key = match is_timed {
                 true => id.to_owned(),

@@ -3,8 +3,9 @@
 use etalon_results::{Record, Run};
 
 use crate::attempt::Attempt;
+use crate::check::{Inputs, stage};
 use crate::contender::{Contender, Workshop};
-use crate::layout::Layout;
+use crate::layout::{Layout, Twins};
 use crate::measure::Measurement;
 use crate::random::Stream;
 use crate::{Error, Selected, record};
@@ -19,11 +20,13 @@ pub(crate) fn run_case(
     is_last: bool,
 ) -> Result<Vec<Record>, Error> {
     let layout = Layout::new(selected.case(), 0);
-    let twin = layout.case.accumulating_twin().map(|twin| Layout::new(twin, layout.extent().end));
-    let mut memory = workshop.exchange.map(twin.as_ref().unwrap_or(&layout).extent().end)?;
+    let twins = Twins::of(&layout, run.check_only);
+    let mut memory = workshop.exchange.map(twins.end(&layout))?;
     let stream = Stream(run.seed).branch(etalon_ops::hash(&selected.id).cast_unsigned());
-    let measurement =
-        Measurement { layout: &layout, twin: twin.as_ref(), timing: run.timing, stream };
+    let measurement = Measurement { layout: &layout, twins: &twins, timing: run.timing, stream };
+    if layout.has_constants() {
+        stage(&layout, Inputs::Dense, stream, &mut memory.staged);
+    }
     let mut attempts = Vec::new();
     let finished = (contenders.iter_mut())
         .try_for_each(|contender| {

@@ -53,7 +53,7 @@ fn baseline<'a, 'b>(
 }
 
 fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> Record {
-    let contender = &attempt.contender;
+    let (contender, items) = (&attempt.contender, case.signature().items);
     let log = contender.log.as_ref().filter(|(folder, log)| folder.join(log).exists());
     let is_wrong = attempt.ending.as_ref().is_some_and(|ending| ending.status == Status::Wrong);
     let failed_untimed = is_wrong && attempt.pace.is_none();
@@ -63,6 +63,8 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
         op: case.op().name.to_owned(),
         routine: case.op().routine(case.dtype()),
         family: case.op().family(),
+        pass: items.map(|_| if case.is_backward() { "backward" } else { "forward" }.to_owned()),
+        items,
         backend: contender.info.label.clone(),
         threads: contender.threads(),
         threads_requested: contender.info.threads_requested,
@@ -76,7 +78,9 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
         math: Some(contender.choice.spec.math)
             .filter(|&math| math != Math::Strict)
             .map(|math| math.word().to_owned()),
-        check: attempt.check.clone(),
+        check: attempt.checks.first().cloned(),
+        other_checks: attempt.checks.iter().skip(1).chain(&attempt.battery).cloned().collect(),
+        same_bits: attempt.same_bits,
         warnings: attempt.warnings.clone(),
         log: log.map(|(_, log)| log.clone()),
         // What was wrong before it was timed fails a check too, which is quicker.
@@ -121,6 +125,7 @@ fn add_times(
         device_time_ns: stats::summary(&device),
         gflops: rate(cost.flops),
         gbps: rate(cost.bytes),
+        items_per_s: record.items.map(|items| items as f64 * 1e9 / statistic.of(time)),
         rate: match cost.rate {
             Rate::Flops => Some(results::Rate::Gflops),
             Rate::Bytes => Some(results::Rate::Gbps),

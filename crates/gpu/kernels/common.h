@@ -1,10 +1,16 @@
 // What all kernels share. Each structure is a run of 64-bit integers, which a plan fills in order.
 
 #define MAX_RANK 8
+// In parts, since a device with no fp64 takes no double.
+#define PI ((Real)3.14159274f - (Real)8.74227766e-08f - (Real)3.55271368e-15f)
 
-// A position or a step in each of three operands, in elements. Two are read, and z is written.
+// A position or a step in each of three operands, in elements. Two are read, and z is written. A
+// plan that defines THIRD, as the type of a third input, has w too.
 typedef struct {
     Index x, y, z;
+#ifdef THIRD
+    Index w;
+#endif
 } Places;
 
 // A kernel that takes an axis `line` also gets its steps as LINE_STEP: a constant, if they are the
@@ -33,8 +39,21 @@ typedef struct {
 HELPER Index least(Index a, Index b) { return a < b ? a : b; }
 HELPER Index most(Index a, Index b) { return a > b ? a : b; }
 
+// A loop over this thread's share of so many items. Each group has a stretch of them.
+#define FOR_EACH(item, count)                                                                      \
+    NO_UNROLL for (Index each_ = ((count) + GROUPS - 1) / GROUPS, item = GROUP * each_ + THREAD,   \
+                   end_ = least(count, (GROUP + 1) * each_); item < end_; item += THREADS)
+
+HELPER Vector less(Vector a, Vector b) { return if_less(a, b, splat(1), splat(0)); }
+// NaN if either is.
+HELPER Vector maximum(Vector a, Vector b) { return if_equal(b, b, if_less(a, b, b, a), b); }
+HELPER Vector minimum(Vector a, Vector b) { return if_equal(b, b, if_less(b, a, b, a), b); }
+
 HELPER Places moved(Places at, Places step, Index times) {
     Places to = {at.x + step.x * times, at.y + step.y * times, at.z + step.z * times};
+#ifdef THIRD
+    to.w = at.w + step.w * times;
+#endif
     return to;
 }
 
@@ -58,7 +77,7 @@ HELPER void scatter(GLOBAL Out *to, Index step, Index count, Vector value) {
     Real parts[WIDTH];
     unpack(value, parts);
     for (int i = 0; i < WIDTH; i++) {
-        if (i < count) to[i * step] = (Out)parts[i];
+        if (i < count) to[i * step] = to_out(parts[i]);
     }
 }
 

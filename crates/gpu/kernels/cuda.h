@@ -43,14 +43,32 @@ HELPER Vector pack(const Real *parts) { EACH_PART(parts[i]); }
 HELPER void unpack(Vector value, Real *parts) {
     UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = value.part[i];
 }
-HELPER Vector less(Vector a, Vector b) { EACH_PART(a.part[i] < b.part[i] ? 1 : 0); }
+HELPER Vector if_less(Vector a, Vector b, Vector then, Vector otherwise) {
+    EACH_PART(a.part[i] < b.part[i] ? then.part[i] : otherwise.part[i]);
+}
+HELPER Vector if_equal(Vector a, Vector b, Vector then, Vector otherwise) {
+    EACH_PART(a.part[i] == b.part[i] ? then.part[i] : otherwise.part[i]);
+}
 
 HELPER Vector operator-(Vector a) { EACH_PART(-a.part[i]); }
 HELPER Vector operator+(Vector a, Vector b) { EACH_PART(a.part[i] + b.part[i]); }
+HELPER Vector operator-(Vector a, Vector b) { EACH_PART(a.part[i] - b.part[i]); }
 HELPER Vector operator*(Vector a, Vector b) { EACH_PART(a.part[i] * b.part[i]); }
 HELPER Vector operator/(Vector a, Vector b) { EACH_PART(a.part[i] / b.part[i]); }
-HELPER Vector exp(Vector a) { EACH_PART(exp(a.part[i])); }
-HELPER Vector fabs(Vector a) { EACH_PART(fabs(a.part[i])); }
+HELPER Vector pow(Vector a, Vector b) { EACH_PART(pow(a.part[i], b.part[i])); }
+#define OF_EACH_PART(name) HELPER Vector name(Vector a) { EACH_PART(name(a.part[i])); }
+OF_EACH_PART(fabs) OF_EACH_PART(floor) OF_EACH_PART(sqrt) OF_EACH_PART(exp) OF_EACH_PART(log)
+OF_EACH_PART(sin) OF_EACH_PART(cos) OF_EACH_PART(tanh) OF_EACH_PART(erf)
+
+HELPER Out to_out(Real value) {
+#ifdef OUT_LIMIT
+    // As a Real, the limit may round up to the first value that is out of range.
+    if (value != value) return 0;
+    if (value >= (Real)OUT_LIMIT) return OUT_LIMIT;
+    if (value <= -(Real)OUT_LIMIT - 1) return -OUT_LIMIT - 1;
+#endif
+    return (Out)value;
+}
 
 HELPER Vector load_shared(const Real *from) { return *(const Vector *)from; }
 HELPER void store_shared(Real *to, Vector value) { *(Vector *)to = value; }
@@ -58,7 +76,7 @@ HELPER void store_shared(Real *to, Vector value) { *(Vector *)to = value; }
 HELPER Vector load(const Real *from) { return *(const Vector *)from; }
 HELPER void store(Out *to, Vector value) {
     Packed<Out> converted;
-    UNROLL for (int i = 0; i < WIDTH; i++) converted.part[i] = (Out)value.part[i];
+    UNROLL for (int i = 0; i < WIDTH; i++) converted.part[i] = to_out(value.part[i]);
 #ifdef __CUDACC__
     // Hides where the pointer came from. In a loop with a variable step, NVRTC 13.0 would otherwise
     // store the parts one by one.

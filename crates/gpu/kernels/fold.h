@@ -1,17 +1,45 @@
-// z = alpha * (a sum of terms) + beta * z. A term is an element of x, times one of y if PRODUCT.
+// z = alpha * (some terms, combined) + beta * z.
 //
-// A sum that is split among groups leaves each part `part_step` further on in z, for a second fold.
+// A fold that is split among groups leaves each part `part_step` further on in z, for a second fold.
+
+// As `Combine` and `Term` in etalon-ops number them.
+enum { ADD, MULTIPLY, MINIMUM, MAXIMUM };
+enum { PLAIN, PRODUCT, DISTANCE, SQUARED_DISTANCE, EXP };
+
+// A kernel takes one as `given`, and HOW is that or, for the usual sums, a constant.
+typedef struct {
+    Index combine, term, has_y;
+} How;
 
 typedef struct {
     Vector x, y;
 } Terms;
 
 HELPER Terms load_terms(GLOBAL const Real *x, GLOBAL const Real *y, Places at, Places step,
-                        Index count) {
+                        Index count, Index has_y) {
     Terms terms;
     terms.x = load_some(x + at.x, step.x, count);
-    terms.y = PRODUCT ? load_some(y + at.y, step.y, count) : splat(1);
+    terms.y = has_y ? load_some(y + at.y, step.y, count) : splat(0);
     return terms;
 }
 
-HELPER Vector add_terms(Vector sum, Terms terms) { return terms.x * terms.y + sum; }
+HELPER Vector combined(Index combine, Vector a, Vector b) {
+    if (combine == ADD) return a + b;
+    return combine == MULTIPLY ? a * b : combine == MINIMUM ? minimum(a, b) : maximum(a, b);
+}
+
+HELPER Real combined_reals(Index combine, Real a, Real b) {
+    if (combine == ADD) return a + b;
+    return combine == MULTIPLY ? a * b : a != a || (combine == MINIMUM ? a < b : a > b) ? a : b;
+}
+
+HELPER Vector term_of(Index term, Vector x, Vector y) {
+    if (term == PLAIN) return x;
+    if (term == PRODUCT) return x * y;
+    return term == DISTANCE ? fabs(x - y) : term == EXP ? exp(x - y) : (x - y) * (x - y);
+}
+
+HELPER Vector add_terms(const How *how, Vector total, Terms terms) {
+    if (how->term == PRODUCT) return terms.x * terms.y + total;
+    return combined(how->combine, total, term_of(how->term, terms.x, terms.y));
+}

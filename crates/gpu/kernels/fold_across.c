@@ -3,8 +3,9 @@
 // rows its teams take in turn. A thread keeps up to HELD vectors of sums.
 
 KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
-                   Axes outputs, Axes rows, Axis line, Split split, Index part_step, Real alpha,
-                   Real beta) {
+                   Axes outputs, Axes rows, Axis line, Split split, Index part_step, How given,
+                   Real identity, Real alpha, Real beta) {
+    How how = HOW;
     Places step = LINE_STEP;
     int teams = THREADS >> split.team_bits, team = THREAD >> split.team_bits;
     Index member = THREAD - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
@@ -16,7 +17,7 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
     Places origin = moved(locate(start, &outputs, output), step, first + member * WIDTH);
 
     Vector sums[HELD];
-    for (int v = 0; v < HELD; v++) sums[v] = splat(0);
+    for (int v = 0; v < HELD; v++) sums[v] = splat(identity);
     // Whole vectors go in batches of rows, if those are evenly spaced.
     Index first_row = block * split.rows + team, row = first_row;
     int whole = count < WIDTH || rows.others > 0 ? 0 : (int)least((count - WIDTH) / apart + 1, HELD);
@@ -25,15 +26,15 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
             Places at = moved(moved(origin, rows.step, row), step, v * apart);
             Terms terms[BATCH];
             UNROLL for (int r = 0; r < BATCH; r++) {
-                terms[r] = load_terms(x, y, moved(at, rows.step, r * teams), step, WIDTH);
+                terms[r] = load_terms(x, y, moved(at, rows.step, r * teams), step, WIDTH, how.has_y);
             }
-            UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(sums[v], terms[r]);
+            UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(&how, sums[v], terms[r]);
         }
     }
     for (int v = 0; v < HELD && v * apart < count; v++) {
         NO_UNROLL for (Index r = v < whole ? row : first_row; r < last_row; r += teams) {
             Places at = moved(locate(origin, &rows, r), step, v * apart);
-            sums[v] = add_terms(sums[v], load_terms(x, y, at, step, count - v * apart));
+            sums[v] = add_terms(&how, sums[v], load_terms(x, y, at, step, count - v * apart, how.has_y));
         }
     }
 
@@ -44,7 +45,7 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
     for (int reach = THREADS / 2; reach >= 1 << split.team_bits; reach /= 2) {
         BARRIER();
         if (THREAD < reach) {
-            sums[0] = sums[0] + load_shared(tree + (THREAD + reach) * WIDTH);
+            sums[0] = combined(how.combine, sums[0], load_shared(tree + (THREAD + reach) * WIDTH));
             store_shared(tree + THREAD * WIDTH, sums[0]);
         }
     }

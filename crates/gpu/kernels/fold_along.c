@@ -2,8 +2,9 @@
 // are its other axes. Each team makes one part of one output.
 
 KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
-                  Axes outputs, Axes rows, Axis line, Split split, Index part_step, Real alpha,
-                  Real beta) {
+                  Axes outputs, Axes rows, Axis line, Split split, Index part_step, How given,
+                  Real identity, Real alpha, Real beta) {
+    How how = HOW;
     Places step = LINE_STEP;
     SHARED Real tree[THREADS];
     Index item = GROUP * THREADS + THREAD, team = item >> split.team_bits;
@@ -17,32 +18,38 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
     Places origin = locate(start, &outputs, output);
 
     Vector sums[BATCH];
-    UNROLL for (int v = 0; v < BATCH; v++) sums[v] = splat(0);
+    UNROLL for (int v = 0; v < BATCH; v++) sums[v] = splat(identity);
     NO_UNROLL for (Index row = block * split.rows; row < last_row; row++) {
         Places at = moved(locate(origin, &rows, row), step, first + member * WIDTH);
         Index left = count;
         NO_UNROLL for (; left >= (BATCH - 1) * apart + WIDTH; left -= BATCH * apart) {
             Terms terms[BATCH];
             UNROLL for (int v = 0; v < BATCH; v++) {
-                terms[v] = load_terms(x, y, moved(at, step, v * apart), step, WIDTH);
+                terms[v] = load_terms(x, y, moved(at, step, v * apart), step, WIDTH, how.has_y);
             }
-            UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(sums[v], terms[v]);
+            UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(&how, sums[v], terms[v]);
             at = moved(at, step, BATCH * apart);
         }
         NO_UNROLL for (; left > 0; left -= apart, at = moved(at, step, apart)) {
-            sums[0] = add_terms(sums[0], load_terms(x, y, at, step, left));
+            Terms terms = load_terms(x, y, at, step, left, how.has_y);
+            Real parts[WIDTH];
+            unpack(term_of(how.term, terms.x, terms.y), parts);
+            UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = i < left ? parts[i] : identity;
+            sums[0] = combined(how.combine, sums[0], pack(parts));
         }
     }
 
     Real own[WIDTH];
-    UNROLL for (int v = 1; v < BATCH; v++) sums[0] = sums[0] + sums[v];
+    UNROLL for (int v = 1; v < BATCH; v++) sums[0] = combined(how.combine, sums[0], sums[v]);
     unpack(sums[0], own);
-    UNROLL for (int i = WIDTH - 1; i > 0; i--) own[(i - 1) / 2] += own[i];
+    UNROLL for (int i = WIDTH - 1; i > 0; i--) {
+        own[(i - 1) / 2] = combined_reals(how.combine, own[(i - 1) / 2], own[i]);
+    }
     tree[THREAD] = own[0];
 #if THREADS > 1
     for (int reach = (1 << split.team_bits) / 2; reach > 0; reach /= 2) {
         BARRIER();
-        if (member < reach) tree[THREAD] += tree[THREAD + reach];
+        if (member < reach) tree[THREAD] = combined_reals(how.combine, tree[THREAD], tree[THREAD + reach]);
     }
 #endif
     if (is_needed && member == 0) {

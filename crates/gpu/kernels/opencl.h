@@ -1,7 +1,7 @@
 // The words that kernels are written in, for OpenCL C 1.2. cuda.h defines the same ones.
 //
 // A plan sets REAL, OUT, WIDTH and THREADS, and ALIGNED if every whole vector that the kernel loads
-// or stores is at a multiple of its size.
+// or stores is at a multiple of its size. For an Out of int or long, OUT_LIMIT is its largest value.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -41,16 +41,25 @@ typedef JOIN(REAL, 2) Pair;
 HELPER Vector splat(Real value) { return (Vector)(value); }
 HELPER Vector pack(const Real *parts) { return VLOAD(parts); }
 HELPER void unpack(Vector value, Real *parts) { VSTORE(value, parts); }
-HELPER Vector less(Vector a, Vector b) { return a < b ? splat(1) : splat(0); }
+HELPER Vector if_less(Vector a, Vector b, Vector then, Vector otherwise) { return a < b ? then : otherwise; }
+HELPER Vector if_equal(Vector a, Vector b, Vector then, Vector otherwise) { return a == b ? then : otherwise; }
 
 HELPER Vector load_shared(IN_SHARED const Real *from) { return *(IN_SHARED const Vector *)from; }
 HELPER void store_shared(IN_SHARED Real *to, Vector value) { *(IN_SHARED Vector *)to = value; }
 
+// An integer is truncated and saturates, and NaN gives 0.
+#ifdef OUT_LIMIT
+#define CONVERT(type) JOIN(JOIN(convert_, type), _sat)
+#else
+#define CONVERT(type) JOIN(convert_, type)
+#endif
+HELPER Out to_out(Real value) { return CONVERT(OUT)(value); }
+
 #define OUTS WIDE(OUT)
 #if ALIGNED
 HELPER Vector load(GLOBAL const Real *from) { return *(GLOBAL const Vector *)from; }
-HELPER void store(GLOBAL Out *to, Vector value) { *(GLOBAL OUTS *)to = JOIN(convert_, OUTS)(value); }
+HELPER void store(GLOBAL Out *to, Vector value) { *(GLOBAL OUTS *)to = CONVERT(OUTS)(value); }
 #else
 HELPER Vector load(GLOBAL const Real *from) { return VLOAD(from); }
-HELPER void store(GLOBAL Out *to, Vector value) { VSTORE(JOIN(convert_, OUTS)(value), to); }
+HELPER void store(GLOBAL Out *to, Vector value) { VSTORE(CONVERT(OUTS)(value), to); }
 #endif

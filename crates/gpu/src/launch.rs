@@ -3,6 +3,7 @@
 use std::fmt;
 
 use etalon_core::{BufferId, Dtype};
+use etalon_ops::recipe::Place;
 
 use crate::Profile;
 
@@ -48,16 +49,23 @@ impl Kernel {
         let [real, out] = dtypes.map(|dtype| match dtype {
             Dtype::F32 => "float",
             Dtype::F64 => "double",
+            Dtype::I32 => "int",
+            Dtype::I64 => "long",
             Dtype::BOOL => "uchar",
             _ => unreachable!("no plan takes {dtype}"),
         });
         let (name, threads) = (files[files.len() - 1].0.trim_end_matches(".c"), profile.threads());
-        Kernel { name, threads, files: files.to_vec(), macros: Vec::new() }
+        let kernel = Kernel { name, threads, files: files.to_vec(), macros: Vec::new() }
             .with("REAL", real)
             .with("OUT", out)
             .with("WIDTH", width)
             .with("THREADS", threads)
-            .with("ALIGNED", profile.either(1, 0))
+            .with("ALIGNED", profile.either(1, 0));
+        match dtypes[1] {
+            Dtype::I32 => kernel.with("OUT_LIMIT", i32::MAX),
+            Dtype::I64 => kernel.with("OUT_LIMIT", i64::MAX),
+            _ => kernel,
+        }
     }
 
     pub(crate) fn with(mut self, name: &'static str, value: impl fmt::Display) -> Kernel {
@@ -166,6 +174,16 @@ pub struct Launch<M> {
 pub(crate) enum Storage {
     Buffer(BufferId),
     Scratch(usize),
+}
+
+impl From<Place> for Storage {
+    /// A recipe's temporaries are the first pieces of scratch memory.
+    fn from(place: Place) -> Storage {
+        match place {
+            Place::Buffer(id) => Storage::Buffer(id),
+            Place::Temporary(index) => Storage::Scratch(index),
+        }
+    }
 }
 
 /// How to run one step.

@@ -70,6 +70,11 @@ impl Profile {
         self.vector_bytes / dtype.size()
     }
 
+    /// The groups for a `FOR_EACH` over so many items, of which there is at least one.
+    pub(crate) fn groups_for(self, items: usize) -> usize {
+        items.div_ceil(self.threads()).min(self.groups_to_fill())
+    }
+
     /// How many groups keep the device busy while some wait for memory, with little idling at the end.
     pub(crate) fn groups_to_fill(self) -> usize {
         self.units * self.either(32, 4)

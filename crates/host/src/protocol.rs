@@ -57,6 +57,8 @@ pub struct Region {
     pub download: bool,
     /// Whether calls feed on their own results in it.
     pub in_place: bool,
+    /// Whether it is written before `prepare`. New contents then take a new `prepare`.
+    pub constant: bool,
 }
 
 /// What one call does.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use etalon_core::Dtype;
 
+use crate::Error;
 use crate::blas::Scalar;
+use crate::error::require;
 use crate::param::Arg;
 
 /// Values by parameter name. An accessor panics if the op has no such parameter of that kind.
@@ -26,6 +28,7 @@ impl Args {
     accessor!(size, Size, usize);
     accessor!(word, Word, &'static str);
     accessor!(shape, Shape, Vec<usize>);
+    accessor!(pair, Pair, [usize; 2]);
     accessor!(axes, Axes, Vec<i64>);
     accessor!(increment, Increment, isize);
     accessor!(exact_scalar, Scalar, Scalar);
@@ -55,6 +58,41 @@ impl Args {
 
     pub(crate) fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
+    }
+
+    /// A scalar that must be above zero.
+    pub(crate) fn positive(&self, name: &str) -> Result<f64, Error> {
+        let value = self.scalar(name);
+        require(value > 0.0, || format!("{name} is {value}, but must be above 0")).map(|()| value)
+    }
+
+    /// A size that must not be zero.
+    pub(crate) fn at_least_one(&self, name: &str) -> Result<usize, Error> {
+        let size = self.size(name);
+        require(size > 0, || format!("{name} is 0, but must be at least 1")).map(|()| size)
+    }
+
+    /// The axes that `axis` names in a shape of this rank: from the start, rising, and each once.
+    pub(crate) fn settled_axes(&mut self, rank: usize) -> Result<Vec<usize>, Error> {
+        let (mut axes, rank) = (self.axes("axis"), rank as i64);
+        for axis in &mut axes {
+            require((-rank..rank).contains(axis), || {
+                format!("a shape of rank {rank} has no axis {axis}")
+            })?;
+            *axis = axis.rem_euclid(rank);
+        }
+        axes.sort_unstable();
+        axes.dedup();
+        self.0.insert("axis", Arg::Axes(axes.clone()));
+        Ok(axes.into_iter().map(|axis| axis as usize).collect())
+    }
+
+    /// The same, where there is one axis, and `usual` if none is given.
+    pub(crate) fn settled_axis(&mut self, rank: usize, usual: usize) -> Result<usize, Error> {
+        let axes = if self.has("axis") { self.settled_axes(rank)? } else { vec![usual] };
+        require(axes.len() == 1, || "axis must name one axis".to_owned())?;
+        self.differs("axis", &Arg::Axes(vec![usual as i64]));
+        Ok(axes[0])
     }
 
     /// Whether a parameter differs from its derived default. If it does not, the id leaves it out.

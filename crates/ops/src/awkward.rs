@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::blas::Form;
 use crate::param::{Arg, join};
+use crate::view::VIEWS;
 use crate::{Case, Draft, Kind, Op};
 
 /// Nothing, one, primes, and either side of the widths of vectors and tiles.
@@ -11,9 +12,12 @@ const SIZES: [usize; 32] = [
     0, 1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 63, 64, 65, 97,
     127, 128, 129, 255, 256, 257,
 ];
-/// The cases of each dtype, by the op's number of axes, unless it has more combinations of choices.
+/// The cases of each dtype of a routine of BLAS, by its number of axes, unless it has more
+/// combinations of choices.
 /// With one axis or three, each gets every size; with two, each does among the op's dtypes.
 const CASES: [usize; 3] = [36, 48, 108];
+/// The same for any other op.
+const OTHER_CASES: usize = 24;
 
 /// Deals values from named decks. A deck gives each of its cards before any comes again.
 pub(crate) struct Dealer<'a> {
@@ -48,7 +52,24 @@ impl Dealer<'_> {
     /// A shape for an array op. The longest are enough for several threads.
     pub(crate) fn shape(&mut self) -> Vec<usize> {
         let rank = self.deal("rank", &[1, 1, 2, 2, 3, 4]);
-        self.sizes(rank, &[1021, 4099, 32_771, 100_003], 1 << 17)
+        let most = self.deal("elements", &[8, 9, 10, 11, 12, 12, 13, 16]);
+        self.sizes(rank, &[1021, 4099, 32_771, 100_003], 1 << most)
+    }
+
+    /// The same, with no axis empty.
+    pub(crate) fn filled_shape(&mut self) -> Vec<usize> {
+        self.shape().into_iter().map(|size| size.max(1)).collect()
+    }
+
+    /// One of the numbers from 0 to `limit - 1`.
+    pub(crate) fn below(&mut self, limit: usize) -> usize {
+        (self.below)(limit)
+    }
+
+    /// Some of the axes of a shape, and at least one.
+    pub(crate) fn axes(&mut self, rank: usize) -> String {
+        let some = self.deal(&format!("axes of {rank}"), &Vec::from_iter(1..1 << rank));
+        join((0..rank).filter(|axis| some >> axis & 1 == 1), "x")
     }
 
     /// Whether a case is to have tight and aligned operands, as fast paths need.
@@ -63,28 +84,35 @@ impl Dealer<'_> {
         operands.iter().map(offset).collect()
     }
 
-    /// The shape of an array op, and in half of all cases the offsets of its operands.
+    /// In half of all cases, a view for the inputs and offsets for these operands.
+    pub(crate) fn placement(&mut self, operands: &[&str]) -> String {
+        match self.is_plain() {
+            true => String::new(),
+            false => format!("/view={}{}", self.deal("view", VIEWS), self.offsets(operands)),
+        }
+    }
+
+    /// The shape of an array op, and its placement.
     pub(crate) fn array(&mut self, shape: &[usize], operands: &[&str]) -> String {
-        let offsets = if self.is_plain() { String::new() } else { self.offsets(operands) };
-        format!("shape={}{offsets}", join(shape, "x"))
+        format!("shape={}{}", join(shape, "x"), self.placement(operands))
     }
 }
 
 impl Op {
-    /// How many of its sizes vary freely. A shape counts as three, and a bandwidth as none.
-    fn axes(&self) -> usize {
+    /// The least number of its cases in each dtype. A bandwidth does not count as an axis.
+    fn least_cases(&self) -> usize {
         let count = |names: &[&str]| names.iter().filter(|name| self.takes(name)).count();
         match self.level() {
-            Some(3) => count(&["m", "n", "k"]),
-            Some(_) => count(&["m", "n"]).max(1),
-            None => 3,
+            Some(3) => CASES[count(&["m", "n", "k"]) - 1],
+            Some(_) => CASES[count(&["m", "n"]).max(1) - 1],
+            None => OTHER_CASES,
         }
     }
 
-    /// Every way to set the parameters that are words or flags.
+    /// Every way to set the parameters that are words or flags, but for the view, which is dealt.
     fn combinations(&'static self) -> Vec<Draft> {
         let mut all = vec![Draft::new(self)];
-        for param in self.params {
+        for param in self.params.iter().filter(|param| param.name != "view") {
             let words = match param.kind {
                 Kind::Word(words) => words,
                 Kind::Flag => &["false", "true"],
@@ -106,7 +134,7 @@ impl Draft {
         // An op with no sizes has a case with nothing set, and the command that repeats it gets here.
         let (op, mut cases) = (self.op(), Vec::from_iter(self.clone().finish()));
         let combinations = op.combinations();
-        let count = CASES[op.axes() - 1].max(combinations.len());
+        let count = op.least_cases().max(combinations.len());
         for &dtype in op.dtypes() {
             let mut dealer = Dealer { below, decks: HashMap::new() };
             let corners = op.blas.map(Form::corners).unwrap_or_default();
@@ -150,7 +178,7 @@ mod tests {
     fn nearly_every_draw_is_a_case_and_each_operand_is_sometimes_offset() {
         for op in OPS {
             let all = cases(op.name);
-            assert!(all.len() * 10 >= op.dtypes().len() * CASES[op.axes() - 1] * 9, "{}", op.name);
+            assert!(all.len() * 10 >= op.dtypes().len() * op.least_cases() * 9, "{}", op.name);
             for param in op.params.iter().filter(|param| param.name.starts_with("offset_")) {
                 assert!(all.iter().any(|case| case.id().contains(param.name)), "{}", param.name);
             }

@@ -6,8 +6,9 @@ use std::str::FromStr;
 use etalon_core::Dtype;
 
 use crate::args::Args;
+use crate::error::require;
 use crate::param::{Arg, join};
-use crate::{Error, Fallback, Kind, Numerics, Op, Signature, Tensor};
+use crate::{Error, Fallback, Kind, Op, Signature, Tensor, view};
 
 /// Far past any memory, and far enough below `isize::MAX` that index arithmetic cannot overflow.
 const MAX_BYTES: f64 = (1u64 << 56) as f64;
@@ -105,18 +106,19 @@ impl Draft {
             }
         }
         let mut signature = (op.shape_rule)(&mut args)?;
+        if args.has("view") {
+            view::apply(args.word("view"), &mut signature.tensors);
+        }
         for (param, operand) in op.params.iter().filter_map(|p| Some((p.name, p.offset_of()?))) {
-            match (
-                signature.tensors.iter_mut().find(|tensor| tensor.name == operand),
-                args.size(param),
-            ) {
-                (Some(tensor), offset) => tensor.offset = offset,
-                (None, 0) => {}
-                (None, _) => {
-                    let why = format!("{param} is given, but this case has no operand {operand}");
-                    return Err(Error::Inconsistent(why));
+            let (offset, mut is_used) = (args.size(param), false);
+            for tensor in &mut signature.tensors {
+                if tensor.name == operand || tensor.name.strip_prefix('d') == Some(operand) {
+                    (tensor.offset, is_used) = (offset, true);
                 }
             }
+            require(is_used || offset == 0, || {
+                format!("{param} is given, but this case has no operand {operand}")
+            })?;
         }
         let mut id = op.name.to_owned();
         for param in op.params {
@@ -182,42 +184,14 @@ impl Case {
         self.draft.args.dtype()
     }
 
+    /// Whether it is a layer's backward pass.
+    pub fn is_backward(&self) -> bool {
+        self.draft.args.0.get("pass") == Some(&Arg::Word("backward"))
+    }
+
     /// Its operands, attributes and cost.
     pub fn signature(&self) -> &Signature {
         &self.signature
-    }
-
-    /// A tiny case like this one in which each call adds to the output, so that calls can be
-    /// counted; none if the op cannot accumulate.
-    pub fn accumulating_twin(&self) -> Option<Case> {
-        let mut args = self.draft.args.clone();
-        let has_default = |name| {
-            self.op()
-                .params
-                .iter()
-                .any(|p| p.name == name && p.default().is_some() && p.offset_of().is_none())
-        };
-        args.0.retain(|name, _| has_default(*name));
-        let twin = Draft { op: self.op(), args }.assign(self.op().accumulating?);
-        Some(twin.and_then(Draft::finish).expect("a valid accumulating case"))
-    }
-
-    /// This case with each scalar that would round a sum of integers replaced by a power of two;
-    /// none if it has no such scalar. Its operands are laid out as this one's are.
-    pub fn exact_twin(&self) -> Option<Case> {
-        let mut args = self.draft.args.clone();
-        for value in args.0.values_mut() {
-            if let Arg::Scalar(scalar) = value {
-                for part in [&mut scalar.re, &mut scalar.im] {
-                    if ![0.0, 1.0].contains(&part.abs()) {
-                        *part = f64::copysign(if part.abs() < 1.0 { 0.5 } else { 2.0 }, *part);
-                    }
-                }
-            }
-        }
-        (matches!(self.signature.numerics, Numerics::Sums { .. } | Numerics::Solve)
-            && args != self.draft.args)
-            .then(|| Draft { op: self.op(), args }.finish().expect("only scalars have changed"))
     }
 }
 
@@ -275,12 +249,5 @@ mod tests {
         assert!(id("gemm/size=4294967296").contains("need 2.214e20 bytes"));
         assert!(id("gemm/size=18446744073709551615").contains("bytes"));
         assert!(id("sum/shape=4294967296x4294967296x0").contains("bytes"));
-    }
-
-    #[test]
-    fn a_twin_keeps_the_layout_but_not_the_sizes() {
-        let case: Case = "gemm/size=99/order=col/lda=128/alpha=0.3/offset_a=1".parse().unwrap();
-        let twin = case.accumulating_twin().unwrap();
-        assert_eq!(twin.id(), "gemm/dtype=f32/order=col/m=2/n=3/k=3/beta=1");
     }
 }

@@ -20,6 +20,11 @@ pub enum Error {
     TooLarge { id: String, bytes: f64 },
 }
 
+/// Refuses parameters that do not go together.
+pub(crate) fn require(holds: bool, why: impl FnOnce() -> String) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::Inconsistent(why())) }
+}
+
 /// `; did you mean a or b?` for the known names that resemble `typed`, or nothing.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();

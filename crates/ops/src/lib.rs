@@ -11,13 +11,16 @@ mod hash;
 mod number;
 mod op;
 mod param;
+pub mod recipe;
 mod shrink;
 mod signature;
+mod twins;
+mod view;
 
 pub use case::{Case, Draft};
 pub use error::{Error, suggestion};
-pub use families::{OPS, accumulation, blas, find, pairwise, transform};
+pub use families::{OPS, accumulation, blas, find, layers, pairwise, random, transform};
 pub use hash::hash;
 pub use op::{Group, Op};
 pub use param::{Fallback, Kind, Param};
-pub use signature::{Cost, Numerics, Rate, Signature, Tensor, Timed};
+pub use signature::{Cost, Numerics, Rate, Reducing, Signature, Tensor, Timed, Values};

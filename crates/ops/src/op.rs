@@ -51,11 +51,13 @@ impl Op {
         self.params.iter().map(|param| param.name).chain(shorthands)
     }
 
-    /// The cases that the op's bare name stands for.
+    /// The cases that the op's bare name stands for: a layer's in both passes.
     pub fn usual(&'static self) -> impl Iterator<Item = Draft> {
-        self.usual
-            .iter()
-            .map(move |text| Draft::new(self).assign(text).expect("a valid usual case"))
+        let passes: &[&str] = if self.takes("pass") { &["", "pass=backward"] } else { &[""] };
+        let texts = self.usual.iter().flat_map(|text| passes.iter().map(move |pass| (text, pass)));
+        texts.map(move |(text, pass)| {
+            Draft::new(self).assign(&format!("{text}/{pass}")).expect("a valid usual case")
+        })
     }
 
     /// The dtypes that it has.
@@ -116,8 +118,18 @@ pub enum Group {
     Broadcast,
     /// A reduction along axes.
     Accumulation,
+    /// The place of an extreme along axes.
+    IndexAccumulation,
+    /// A reduction of two arrays.
+    Accumulation3,
+    /// The spread along axes.
+    SummaryStatistics,
+    /// Draws from a counter-based generator.
+    Random,
     /// Anything with a shape rule of its own.
     Custom,
+    /// Whatever has a forward and a backward pass.
+    Layer,
     /// Allocations and transfers.
     Memory,
 }
@@ -131,7 +143,12 @@ impl fmt::Display for Group {
             Group::Pairwise => "pairwise",
             Group::Broadcast => "broadcast",
             Group::Accumulation => "accumulation",
+            Group::IndexAccumulation => "index_accumulation",
+            Group::Accumulation3 => "accumulation3",
+            Group::SummaryStatistics => "summary_statistics",
+            Group::Random => "random",
             Group::Custom => "custom",
+            Group::Layer => "layer",
             Group::Memory => "memory",
         })
     }

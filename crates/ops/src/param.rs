@@ -8,14 +8,22 @@ use crate::blas::Scalar;
 use crate::{Error, number};
 
 /// The most axes that a shape may have.
-const MAX_RANK: usize = 8;
+pub(crate) const MAX_RANK: usize = 8;
 
 /// Other spellings that people use for the words of a case id.
-const SPELLINGS: [(&str, &[&str]); 17] = [
+const SPELLINGS: [(&str, &[&str]); 25] = [
     ("f32", &["float", "float32", "fp32", "single"]),
     ("f64", &["double", "float64", "fp64"]),
     ("c32", &["complex64", "cfloat", "complex"]),
     ("c64", &["complex128", "cdouble"]),
+    ("i32", &["int", "int32"]),
+    ("i64", &["long", "int64"]),
+    ("forward", &["fwd", "fprop"]),
+    ("backward", &["bwd", "bprop"]),
+    ("input", &["data", "dx"]),
+    ("weights", &["weight", "filter", "dw"]),
+    ("nchw", &["channels_first"]),
+    ("nhwc", &["channels_last"]),
     ("c", &["conj", "conjtrans", "h"]),
     ("upper", &["u", "up"]),
     ("lower", &["l", "lo"]),
@@ -63,6 +71,10 @@ pub enum Kind {
     Flag,
     /// Sizes joined by `x`.
     Shape,
+    /// A height and a width joined by `x`, or one size for both.
+    Pair,
+    /// Whole numbers of either sign, joined by `x`.
+    Steps,
     /// Axis numbers joined by `x`; a negative one counts from the end.
     Axes,
 }
@@ -87,6 +99,7 @@ pub(crate) enum Arg {
     Scalar(Scalar),
     Word(&'static str),
     Shape(Vec<usize>),
+    Pair([usize; 2]),
     Axes(Vec<i64>),
 }
 
@@ -100,7 +113,35 @@ impl Param {
         Param { name, kind, fallback, about }
     }
 
-    /// The parameter `offset_NAME`, for the operand of that name.
+    /// One of these words, and by default the first.
+    pub(crate) const fn word(
+        name: &'static str,
+        words: &'static [&'static str],
+        about: &'static str,
+    ) -> Param {
+        Param::new(name, Kind::Word(words), Fallback::Is(words[0]), about)
+    }
+
+    /// A flag that is false by default.
+    pub(crate) const fn flag(name: &'static str, about: &'static str) -> Param {
+        Param::new(name, Kind::Flag, Fallback::Is("false"), about)
+    }
+
+    /// A size that must be given.
+    pub(crate) const fn size(name: &'static str, about: &'static str) -> Param {
+        Param::new(name, Kind::Size, Fallback::Required, about)
+    }
+
+    /// A real number with a default.
+    pub(crate) const fn real(
+        name: &'static str,
+        usual: &'static str,
+        about: &'static str,
+    ) -> Param {
+        Param::new(name, Kind::Scalar, Fallback::Is(usual), about)
+    }
+
+    /// The parameter `offset_NAME`, for the operand of that name and its gradient.
     pub(crate) const fn offset(name: &'static str) -> Param {
         Param::new(
             name,
@@ -163,14 +204,21 @@ impl Kind {
             }
             Kind::Word(words) => word(words),
             Kind::Flag => word(&["true", "false"]),
-            Kind::Shape | Kind::Axes if parts().count() > MAX_RANK => {
+            Kind::Pair => match Kind::Shape.parse(text) {
+                Ok(Arg::Shape(sizes)) if sizes.len() <= 2 => {
+                    Ok(Arg::Pair([sizes[0], sizes[sizes.len() - 1]]))
+                }
+                Err(why) if parts().count() == 1 => Err(why),
+                _ => Err(not_one()),
+            },
+            Kind::Shape | Kind::Axes | Kind::Steps if parts().count() > MAX_RANK => {
                 Err(format!("but may have at most {MAX_RANK} axes"))
             }
             Kind::Shape if parts().count() == 1 => Ok(Arg::Shape(vec![size(text)?])),
             Kind::Shape => {
                 parts().map(size).collect::<Result<_, _>>().map(Arg::Shape).map_err(|_| not_one())
             }
-            Kind::Axes => {
+            Kind::Axes | Kind::Steps => {
                 let axis = |part: &str| number::real(part).ok().filter(|axis| axis.fract() == 0.0);
                 let axes = parts().map(|part| axis(part).map(|axis| axis as i64));
                 axes.collect::<Option<_>>().map(Arg::Axes).ok_or_else(not_one)
@@ -206,6 +254,8 @@ impl fmt::Display for Kind {
             Kind::Word(words) => f.write_str(&words.join(" or ")),
             Kind::Flag => f.write_str("true or false"),
             Kind::Shape => f.write_str("a shape, such as 1000x64"),
+            Kind::Pair => f.write_str("a height and a width, such as 3 or 5x20"),
+            Kind::Steps => f.write_str("a step for each axis, such as 2x-1"),
             Kind::Axes => f.write_str("axes, such as 0 or 0x2"),
         }
     }
@@ -221,6 +271,7 @@ impl fmt::Display for Arg {
             Arg::Scalar(value) => value.fmt(f),
             Arg::Word(word) => f.write_str(word),
             Arg::Shape(shape) => f.write_str(&join(shape, "x")),
+            Arg::Pair([height, width]) => write!(f, "{height}x{width}"),
             Arg::Axes(axes) => f.write_str(&join(axes, "x")),
         }
     }

@@ -58,6 +58,15 @@ impl Case {
                 Arg::Increment(..-1) => {
                     change(&|args| drop(args.0.insert(name, Arg::Increment(-1))))
                 }
+                Arg::Pair(pair) => {
+                    for (side, smaller) in [0, 1].into_iter().flat_map(|side| {
+                        below(pair[side]).into_iter().map(move |smaller| (side, smaller))
+                    }) {
+                        let mut pair = *pair;
+                        pair[side] = smaller;
+                        change(&|args| drop(args.0.insert(name, Arg::Pair(pair))));
+                    }
+                }
                 Arg::Shape(shape) => {
                     rank = rank.max(shape.len());
                     lengths.extend(shape.iter().copied());

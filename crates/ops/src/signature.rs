@@ -2,6 +2,8 @@
 
 use etalon_core::{BufferId, Dtype, Flags, Operand, Value};
 
+use crate::args::Args;
+
 /// A case as a step will carry it, before its operands have buffers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signature {
@@ -17,6 +19,10 @@ pub struct Signature {
     pub timed: Timed,
     /// How many calls in a row keep an in-place operand finite and normal.
     pub calls_between_restores: u64,
+    /// The items in a layer's batch.
+    pub items: Option<usize>,
+    /// The values of x at which a layer has no derivative.
+    pub kinks: Vec<f64>,
 }
 
 impl Signature {
@@ -31,12 +37,23 @@ impl Signature {
             timed: Timed::Compute,
             // A sum grows only linearly, and this many terms leave it most of its precision.
             calls_between_restores: 1 << 20,
+            items: None,
+            kinks: Vec::new(),
         }
     }
 
     pub(crate) fn with(mut self, name: &str, value: Value) -> Signature {
         self.attributes.push((name.to_owned(), value));
         self
+    }
+
+    pub(crate) fn with_ints(self, name: &str, all: &[usize]) -> Signature {
+        self.with(name, Value::Ints(all.iter().map(|&size| stride(size) as i64).collect()))
+    }
+
+    /// With these scalars of the case as attributes.
+    pub(crate) fn with_scalars(self, args: &Args, names: &[&str]) -> Signature {
+        names.iter().fold(self, |own, name| own.with(name, Value::Reals(vec![args.scalar(name)])))
     }
 
     pub(crate) fn rated(mut self, rate: Rate) -> Signature {
@@ -72,10 +89,14 @@ pub enum Rate {
 pub enum Numerics {
     /// Each output is a copy, or rounded a few times.
     Elementwise,
-    /// Equal inputs matter.
+    /// Likewise, and NaN, infinities and zeros have results of their own.
+    Arithmetic,
+    /// Equal inputs matter too.
     Comparison,
-    /// Inputs far from zero and close to it matter.
+    /// Inputs far from zero and close to it matter too.
     Transcendental,
+    /// The same as `Elementwise`, but inputs that lie on a kink, or far out, matter.
+    Slope,
     /// Each output sums terms along some axes of an operand.
     Sums {
         /// The index of that operand.
@@ -83,6 +104,15 @@ pub enum Numerics {
         /// The axes that are summed.
         axes: Vec<usize>,
     },
+    /// Each output is made from the first operand's elements along some axes.
+    Reduces {
+        /// Those axes.
+        axes: Vec<usize>,
+        /// What is made of them.
+        into: Reducing,
+    },
+    /// Exponentials are summed, so a few may outweigh the rest.
+    Softmax,
     /// A triangular system is solved, so its matrix must be well conditioned.
     Solve,
     /// Squares are summed, which may overflow or underflow.
@@ -96,6 +126,36 @@ pub enum Numerics {
         /// How many of the first operands are never negative.
         weights: usize,
     },
+}
+
+/// What a reduction makes of its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reducing {
+    /// A sum.
+    Sum,
+    /// A sum over their differences from the second operand's.
+    Distance,
+    /// A product.
+    Product,
+    /// The largest or the smallest.
+    Extreme,
+    /// Their variance.
+    Spread,
+    /// The mean and variance that a layer normalises by.
+    Moments,
+}
+
+/// What an input may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Values {
+    /// Anything of its dtype.
+    Any,
+    /// Numbers above zero, except where NaN and its kin are tried.
+    Positive,
+    /// Indices from 0 to one less than this.
+    Below(usize),
+    /// What the forward pass leaves in its output of this name.
+    Saved,
 }
 
 /// What the clock runs around.
@@ -127,6 +187,10 @@ pub struct Tensor {
     pub strides: Vec<isize>,
     /// How many elements past the start of a cache line its lowest one is.
     pub offset: usize,
+    /// What it may hold, if it is read.
+    pub values: Values,
+    /// Whether its elements, in row-major order, are those of one item of the batch after another.
+    pub per_item: bool,
 }
 
 impl Tensor {
@@ -136,12 +200,50 @@ impl Tensor {
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = stride(shape[axis].max(1)).saturating_mul(strides[axis]);
         }
-        Tensor { name, dtype, flags, shape: shape.to_vec(), strides, offset: 0 }
+        let shape = shape.to_vec();
+        Tensor {
+            name,
+            dtype,
+            flags,
+            shape,
+            strides,
+            offset: 0,
+            values: Values::Any,
+            per_item: false,
+        }
+    }
+
+    /// A row-major input in the case's dtype.
+    pub(crate) fn input(name: &'static str, args: &Args, shape: &[usize]) -> Tensor {
+        Tensor::dense(name, args.dtype(), Flags::READ, shape)
+    }
+
+    /// A row-major output in the case's dtype.
+    pub(crate) fn output(name: &'static str, args: &Args, shape: &[usize]) -> Tensor {
+        Tensor::dense(name, args.dtype(), Flags::WRITE, shape)
+    }
+
+    pub(crate) fn holding(self, values: Values) -> Tensor {
+        Tensor { values, ..self }
+    }
+
+    pub(crate) fn of_items(self) -> Tensor {
+        Tensor { per_item: true, ..self }
+    }
+
+    /// With no gaps, and these axes from the outermost in memory to the innermost.
+    pub(crate) fn in_order(mut self, order: &[usize]) -> Tensor {
+        let mut next = 1isize;
+        for &axis in order.iter().rev() {
+            self.strides[axis] = next;
+            next = next.saturating_mul(stride(self.shape[axis].max(1)));
+        }
+        self
     }
 
     /// As an operand whose lowest element is this many, and then its own offset, into a buffer.
     pub fn placed(&self, buffer: BufferId, margin: usize) -> Operand {
-        let Tensor { name, dtype, flags, shape, strides, offset } = self.clone();
+        let Tensor { name, dtype, flags, shape, strides, offset, .. } = self.clone();
         let mut operand = Operand {
             name: name.to_owned(),
             buffer,

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_read_unaligned};
 use etalon_core::{Dtype, Operand};
 use rayon::prelude::*;
+
+use crate::rounded::Rounded;
 
 /// Elements of a buffer at equal distances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,7 @@ fn decode(dtype: Dtype, buffer: &[u8], run: Run, values: &mut [f64]) {
         Dtype::F32 => typed::<f32>(buffer, run, values),
         Dtype::F64 => typed::<f64>(buffer, run, values),
         Dtype::BOOL => typed::<u8>(buffer, run, values),
+        Dtype::I32 => typed::<i32>(buffer, run, values),
         Dtype::I64 => {
             let elements: &[i64] = cast_slice(buffer);
             values.iter_mut().enumerate().for_each(|(i, v)| *v = elements[run.position(i)] as f64);
@@ -130,6 +133,7 @@ pub fn encode(dtype: Dtype, buffer: &mut [u8], run: Run, value: impl Fn(usize) -
         Dtype::F32 => typed(buffer, run, |index| value(index) as f32),
         Dtype::F64 => typed(buffer, run, value),
         Dtype::BOOL => typed(buffer, run, |index| value(index) as u8),
+        Dtype::I64 => typed(buffer, run, |index| value(index) as i64),
         other => panic!("no op has an operand of {other}"),
     }
 }
@@ -172,6 +176,27 @@ impl<'a> Array<'a> {
         (values.par_chunks_mut(CHUNK).enumerate())
             .for_each(|(chunk, values)| self.read(chunk * CHUNK, values));
         values
+    }
+
+    /// The element at an index, which is ignored along each axis of one element.
+    #[inline]
+    pub(crate) fn at(&self, index: &[usize]) -> f64 {
+        let Operand { dtype, shape, strides, offset, .. } = &self.operand;
+        let mut at = *offset;
+        for ((&size, &stride), &index) in shape.iter().zip(strides).zip(index) {
+            at = at.wrapping_add_signed(if size > 1 { index as isize * stride } else { 0 });
+        }
+        match *dtype {
+            Dtype::F32 => pod_read_unaligned::<f32>(&self.buffer[4 * at..][..4]).into(),
+            Dtype::F64 => pod_read_unaligned(&self.buffer[8 * at..][..8]),
+            _ => self.value_at(at),
+        }
+    }
+
+    /// The same, to compute with.
+    #[inline]
+    pub(crate) fn get(&self, index: &[usize]) -> Rounded {
+        Rounded::exact(self.operand.dtype, self.at(index))
     }
 
     /// The value at a position of the buffer.

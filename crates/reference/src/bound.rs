@@ -7,7 +7,7 @@ use etalon_core::Dtype;
 pub struct Expected {
     /// The true value.
     pub value: f64,
-    /// How far from it a correct result can be.
+    /// How far from it a correct result can be. Below zero if even the sign of a zero is fixed.
     pub bound: f64,
 }
 
@@ -16,9 +16,32 @@ impl Expected {
         Expected { value, bound: 0.0 }
     }
 
-    /// Whether a result is within the bound. NaN never is.
+    /// What IEEE 754 makes of a value in a dtype, to the sign of a zero. A subnormal may be flushed.
+    #[inline]
+    pub(crate) fn nearest(dtype: Dtype, value: f64) -> Expected {
+        let (value, tiny) = (held(dtype, value), smallest_normal(dtype));
+        Expected { value, bound: if value != 0.0 && value.abs() < tiny { tiny } else { -1.0 } }
+    }
+
+    /// `value`, within `ulps` units in the last place. A unit is at most two roundoffs of the value.
+    #[inline]
+    pub(crate) fn within_ulps(dtype: Dtype, ulps: f64, value: f64) -> Expected {
+        let bound = ulps * 2.0 * unit_roundoff(dtype) * value.abs() + smallest_normal(dtype);
+        match [value.abs() - bound, value.abs() + bound].map(|end| held(dtype, end).is_finite()) {
+            [true, true] => Expected { value, bound },
+            // It may overflow or not.
+            [true, false] => Expected { value, bound: f64::INFINITY },
+            [false, _] => Expected::exactly(held(dtype, value)),
+        }
+    }
+
+    /// Whether a result is within the bound. Only NaN stands for NaN, and an infinity for itself.
+    #[inline]
     pub fn admits(self, actual: f64) -> bool {
-        (actual - self.value).abs() <= self.bound
+        if self.value.is_finite() && self.bound >= 0.0 {
+            return (actual - self.value).abs() <= self.bound;
+        }
+        actual.to_bits() == self.value.to_bits() || (actual.is_nan() && self.value.is_nan())
     }
 }
 
@@ -65,8 +88,14 @@ pub fn unit_roundoff(dtype: Dtype) -> f64 {
     if dtype == Dtype::F32 { f64::from(f32::EPSILON) / 2.0 } else { f64::EPSILON / 2.0 }
 }
 
+/// The nearest number of a dtype.
+#[inline]
+fn held(dtype: Dtype, value: f64) -> f64 {
+    if dtype == Dtype::F32 { f64::from(value as f32) } else { value }
+}
+
 /// The smallest normal number. A backend may flush anything below it to zero.
-pub(crate) fn smallest_normal(dtype: Dtype) -> f64 {
+pub fn smallest_normal(dtype: Dtype) -> f64 {
     if dtype == Dtype::F32 { f64::from(f32::MIN_POSITIVE) } else { f64::MIN_POSITIVE }
 }
 
@@ -115,7 +144,14 @@ mod tests {
     }
 
     #[test]
-    fn nan_is_within_no_bound() {
+    fn nan_infinities_and_signed_zeros_stand_only_for_themselves() {
         assert!(!Expected { value: 0.0, bound: f64::INFINITY }.admits(f64::NAN));
+        let all = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0];
+        for (index, value) in all.into_iter().enumerate() {
+            let admitted = all.map(|actual| Expected::nearest(Dtype::F32, value).admits(actual));
+            assert_eq!(admitted, std::array::from_fn(|other| other == index), "{value}");
+        }
+        let overflow = Expected::within_ulps(Dtype::F32, 4.0, -1e39);
+        assert!(overflow.admits(f64::NEG_INFINITY) && !overflow.admits(f64::from(f32::MIN)));
     }
 }

@@ -7,12 +7,13 @@
 mod array;
 mod bound;
 mod families;
+mod indexed;
 mod lines;
 mod output;
+mod rounded;
 mod sum;
 
 pub use array::{Array, Run, axes_last, encode, in_parts, runs, stored, stretches};
-pub use bound::{Expected, Math, unit_roundoff};
+pub use bound::{Expected, Math, smallest_normal, unit_roundoff};
 pub use families::{Claim, Identity, Reference, Rotation, Solve, claim};
-pub use lines::parts;
 pub use output::Output;

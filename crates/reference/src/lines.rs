@@ -61,12 +61,6 @@ impl<'a> Line<'a> {
     }
 }
 
-/// The parts of an element.
-#[inline]
-pub fn parts(dtype: Dtype) -> usize {
-    1 + usize::from(dtype.is_complex())
-}
-
 impl Lines {
     /// Each element is passed through `change`, if there is one.
     pub(crate) fn of(
@@ -74,7 +68,7 @@ impl Lines {
         buffers: &[&[u8]],
         change: Option<&(dyn Fn(Scalar) -> Scalar + Sync)>,
     ) -> Result<Lines> {
-        let ([lowest, highest], parts) = (view.filled(), parts(view.dtype));
+        let ([lowest, highest], parts) = (view.filled(), view.dtype.parts());
         let pitch = (view.columns.min((highest + 1 - lowest).max(0) as usize) * parts).max(parts);
         let len = view.rows * pitch;
         let mut memory = match len < 1 << 20 {
@@ -139,7 +133,7 @@ impl Lines {
 
     /// The most elements in a line.
     pub(crate) fn longest(&self) -> usize {
-        self.pitch / parts(self.view.dtype)
+        self.pitch / self.view.dtype.parts()
     }
 
     pub(crate) fn most(&self, of: fn(&Profile) -> f64) -> f64 {
@@ -210,7 +204,7 @@ mod tests {
         let view = structured(&step(id)).unwrap();
         let lines = Lines::of(view, &[cast_slice(&data); 3], None).unwrap();
         (0..view.rows)
-            .map(|row| lines.line(row).part(lines.reach(row), parts(view.dtype)).to_vec())
+            .map(|row| lines.line(row).part(lines.reach(row), view.dtype.parts()).to_vec())
             .collect()
     }
 

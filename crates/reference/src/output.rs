@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 use etalon_core::{Dtype, Flags, Operand, Step};
 use etalon_ops::blas::{Element, Structure, View, structured};
 
-use crate::lines::{Lines, parts};
+use crate::lines::Lines;
 use crate::{Array, runs};
 
 /// A written operand. One that holds a triangle stands for the whole matrix.
@@ -31,7 +31,7 @@ impl Output {
 
     /// The parts of an element.
     pub fn parts(&self) -> usize {
-        parts(self.operand.dtype)
+        self.operand.dtype.parts()
     }
 
     /// Its shape, in elements.

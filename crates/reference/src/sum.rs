@@ -23,7 +23,8 @@ impl Compensated {
     }
 
     pub(crate) fn value(self) -> f64 {
-        self.high + self.low
+        // An infinite term leaves NaN in the low part.
+        if self.high.is_finite() { self.high + self.low } else { self.high }
     }
 }
 

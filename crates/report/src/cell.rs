@@ -89,6 +89,18 @@ impl Cell {
         ]))
     }
 
+    /// How a layer's times are spread, and its items a second.
+    pub(crate) fn of_layer(record: &Record) -> Option<Cell> {
+        let (time, rate) = record.time_ns.zip(record.items_per_s)?;
+        let (scale, prefix) =
+            [(1e6, " M"), (1e3, " k")].into_iter().find(|unit| rate >= unit.0).unwrap_or((1.0, ""));
+        Some(Cell::stacked([
+            format!("mean {}, sd {}", duration(time.mean), duration(time.sd)),
+            format!("{} to {}", duration(time.min), duration(time.max)),
+            format!("{}{prefix} items/s", three_digits(rate / scale)),
+        ]))
+    }
+
     pub(crate) fn text(text: String) -> Cell {
         Cell::stacked([text, String::new(), String::new()])
     }

@@ -46,12 +46,17 @@ pub(crate) struct Notes {
     warnings: BTreeSet<String>,
     statuses: BTreeMap<Status, usize>,
     noisy: usize,
+    /// By backend, the op of each case whose repeat gave other bits.
+    unsteady: BTreeMap<String, Vec<String>>,
 }
 
 impl Notes {
     pub(crate) fn add(&mut self, run: &Run, record: &Record) {
         *self.statuses.entry(record.status).or_default() += 1;
         self.noisy += usize::from(record.noisy);
+        if record.same_bits == Some(false) {
+            self.unsteady.entry(record.backend.clone()).or_default().push(record.op.clone());
+        }
         // In a check, one bug fails many cases, and it is the first of them that has been shrunk.
         let is_alike = |shown: &Record| {
             (&shown.backend, &shown.routine, shown.status)
@@ -98,6 +103,13 @@ impl Notes {
         notes.extend(
             run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}")),
         );
+        for (backend, ops) in &self.unsteady {
+            let names = Vec::from_iter(ops.iter().map(String::as_str).collect::<BTreeSet<_>>());
+            let (cases, names) = (counted(ops.len(), "case"), names.join(", "));
+            notes.push(format!(
+                "{backend} gave other bits on a repeat of {cases}, which is allowed: {names}"
+            ));
+        }
         if self.noisy > 0 {
             notes.push("a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n".into());
         }

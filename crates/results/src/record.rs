@@ -16,6 +16,12 @@ pub struct Record {
     pub routine: String,
     /// The op's level of BLAS, such as `level 3`, or else its main group.
     pub family: String,
+    /// `forward` or `backward`, if it is of a layer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass: Option<String>,
+    /// The items in a layer's batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items: Option<usize>,
     /// The backend's label.
     pub backend: String,
     /// The thread count that was in effect.
@@ -40,6 +46,9 @@ pub struct Record {
     pub gbps: Option<f64>,
     /// Which of the two says more about the case.
     pub rate: Option<Rate>,
+    /// A layer's items over that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items_per_s: Option<f64>,
     /// The baseline's time over this one's: from paired blocks, or of the best trials.
     pub speedup: Option<f64>,
     /// A 95% interval for the speed-up.
@@ -62,6 +71,12 @@ pub struct Record {
     pub math: Option<String>,
     /// How the output was checked, and how far off it was.
     pub check: Option<Check>,
+    /// The same for each other output, and for each part of the battery that applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_checks: Vec<Check>,
+    /// Whether a second call on the same inputs gave the same bits, where `etalon check` tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_bits: Option<bool>,
     /// What the user should know about this result.
     pub warnings: Vec<String>,
     /// The last that the worker printed, if it failed.
@@ -211,6 +226,9 @@ pub struct Check {
     /// What was compared.
     #[serde(default)]
     pub of: Subject,
+    /// The output that it is about, unless it is about all together.
+    #[serde(default)]
+    pub output: Option<String>,
     /// The kind of inputs.
     pub inputs: String,
     /// How many elements were compared one by one.
@@ -232,6 +250,10 @@ pub enum Subject {
     Residual,
     /// The two sides of each equation that defines the outputs.
     Identities,
+    /// The outputs of a batch, with those of its items run one by one.
+    Items,
+    /// A gradient along a random direction, with central differences of the forward pass.
+    Differences,
 }
 
 /// How a check covered an output.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use etalon_ops::Case;
 use serde_json::Value;
 
-use super::with_blas_in;
 use crate::harness::{Sandbox, announce_skip, text};
 
 fn passes(simd: &str) {
@@ -15,7 +14,7 @@ fn passes(simd: &str) {
         // No installation can mend this, so it is allowed even where other skips are not.
         return announce_skip(&format!("the instruction set {simd}"));
     }
-    ran.all_ok(7000);
+    ran.all_ok(9000);
     sandbox
         .check(&format!("-b cpu:simd={simd} --threads 1,3 {}", sandbox.cases(&["large"])))
         .all_ok(2 * 15);
@@ -38,7 +37,8 @@ fn cpu_with_portable_code() {
 
 #[test]
 fn ndarray_passes_on_what_it_has() {
-    Sandbox::with_plugin("cpu").check(&format!("-b ndarray -r {}", with_blas_in(&[]))).all_ok(1400);
+    let ops = "sgemm,dgemm,sigmoid/pass=forward,add,less,sum,mean,convolve";
+    Sandbox::with_plugin("cpu").check(&format!("-b ndarray -r {ops}")).all_ok(450);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use super::{launched_all_kernels, with_blas_in};
+use super::{all_ops_in, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
 
@@ -131,7 +131,7 @@ fn cuda_passes_on_the_stand_in() {
     let cases = machine.0.cases(&["kernels"]);
     let ran = machine.run(&format!("-b cuda {cases} --api-log --out run"), &[]).all_ok(30);
     launched_all_kernels(&machine.0, &ran, LAUNCH, "gemm_registers");
-    machine.check(&format!("-b cuda -r {}", with_blas_in(&["f32", "c64"]))).all_ok(4000);
+    machine.check(&format!("-b cuda {}", all_ops_in(&["f32", "c64"]))).all_ok(4000);
     // As many as an H100 has, so that work is cut as it would be there.
     let cases = "-r gemm/m=70/n=40/k=1300/beta=2,gemm/m=1/n=260/k=2100,sum/shape=3x400001/axis=1,sum/shape=9001x40/axis=0";
     machine.run(&format!("-b cuda {cases}"), &[("STAND_IN_UNITS", "132")]).all_ok(4);
@@ -141,7 +141,7 @@ fn cuda_passes_on_the_stand_in() {
 fn cublas_passes_on_the_stand_in_and_is_strict_unless_told() {
     let Some(machine) = Machine::whole() else { return };
     for result in
-        machine.check(&format!("-b cublas -r {}", with_blas_in(&["f32", "c64"]))).results()
+        machine.check(&format!("-b cublas {}", all_ops_in(&["f32", "c64"]))).results()
     {
         let is_expected = match text(&result["status"]) {
             "unsupported" => {
@@ -218,7 +218,7 @@ fn nvrtc_gives_a_newer_device_ptx_refuses_an_older_and_shows_its_log() {
         .run(&format!("-b cuda {TINY}"), &[("STAND_IN_ARCH", "50")])
         .exits(4)
         .says("too new for an sm_50 device");
-    let ran = machine.run(&format!("-b cuda:flags=-Dhas_y=@ {TINY}"), &[]).exits(4);
+    let ran = machine.run(&format!("-b cuda:flags=-Dinputs=@ {TINY}"), &[]).exits(4);
     assert_has(
         &ran.column("reason")[0],
         "map does not compile: nvrtcCompileProgram gave NVRTC_ERROR_COMPILATION\nmap.c(",

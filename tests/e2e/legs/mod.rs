@@ -3,6 +3,7 @@
 mod cblas;
 mod cpu;
 mod cuda;
+mod onednn;
 mod opencl;
 
 use std::collections::BTreeSet;
@@ -11,19 +12,12 @@ use std::fs;
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, root};
 
-/// For `-r`: the array ops, the real `gemm`, and the rest of BLAS in these dtypes. Each kernel of BLAS
-/// is compiled for each dtype, so two legs that share them take half as long.
-fn with_blas_in(dtypes: &[&str]) -> String {
-    let names = |op: &&etalon_ops::Op| match op.level() {
-        None => vec![op.name.to_owned()],
-        Some(_) => (op.dtypes().iter())
-            .filter(|dtype| {
-                dtypes.contains(&&*dtype.to_string()) || (op.name == "gemm" && !dtype.is_complex())
-            })
-            .map(|&dtype| op.routine(dtype))
-            .collect(),
-    };
-    etalon_ops::OPS.iter().flat_map(names).collect::<Vec<_>>().join(",")
+/// Selects every op in these dtypes. Each kernel is compiled for each dtype, so two legs that share
+/// them take half as long.
+fn all_ops_in(dtypes: &[&str]) -> String {
+    let all = etalon_ops::OPS.iter().flat_map(|op| op.dtypes().iter().map(|dtype| (op.name, dtype.to_string())));
+    let wanted = all.filter(|(_, dtype)| dtypes.contains(&dtype.as_str()));
+    format!("-r {}", Vec::from_iter(wanted.map(|(op, dtype)| format!("{op}/dtype={dtype}"))).join(","))
 }
 
 /// Asserts that a run with API logs launched every kernel of `crates/gpu` but one, in f32 and f64.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{launched_all_kernels, with_blas_in};
+use super::{all_ops_in, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, skip, text};
 
@@ -86,7 +86,7 @@ fn cpu_tiles_pass_on_pocl() {
         pocl.check(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(30);
     launched_all_kernels(&pocl.0, &ran, LAUNCH, "gemm_shared");
     assert_eq!(ran.results()[0]["threads"], 3);
-    pocl.check(&format!("-b opencl -r {}", with_blas_in(&["f64", "c32"])), &[]).all_ok(4000);
+    pocl.check(&format!("-b opencl {}", all_ops_in(&["f64", "c32"])), &[]).all_ok(4000);
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn a_device_is_picked_by_index_or_name_and_a_cpu_is_labelled() {
 #[test]
 fn a_build_failure_shows_the_compilers_log() {
     let Some(pocl) = Pocl::new() else { return };
-    let ran = pocl.command(&format!("run -b opencl:flags=-Dhas_y=@ {TINY}"), &[]).exits(4);
+    let ran = pocl.command(&format!("run -b opencl:flags=-Dinputs=@ {TINY}"), &[]).exits(4);
     assert_has(&ran.stdout, "map does not compile: clBuildProgram gave CL_BUILD_PROGRAM_FAILURE");
     assert_has(&ran.stdout, "| error: map.c:");
 }

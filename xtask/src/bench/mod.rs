@@ -42,6 +42,16 @@ pub fn harness(shell: &Shell, etalon: &Path) -> anyhow::Result<ExitCode> {
         "64x64x64 sgemm takes {ratio:.3} of a bare C loop's {nanoseconds:.0} ns (target: within 3%)"
     );
     show((ratio - 1.0).abs() <= 0.03, figure);
+    for convolution @ [channels, size, kernel] in [[64, 28, 3], [64, 7, 1]] {
+        let pairs = bench.beside_bare_onednn(convolution)?;
+        let ratio = median(pairs.iter().map(|(harness, bare)| harness / bare));
+        let figure = format!(
+            "a {kernel}x{kernel} convolution of {size}x{size}x{channels} takes {ratio:.3} of a bare \
+             oneDNN loop's {:.0} ns (target: within 5%)",
+            median(pairs.iter().map(|(_, bare)| *bare))
+        );
+        show((ratio - 1.0).abs() <= 0.05, figure);
+    }
     let (close, worst) = bench.identical_code()?;
     let figure = format!(
         "identical code is within 2% in {close} of 20 runs, at worst {:.1}% off (target: 19)",
@@ -86,21 +96,40 @@ impl Bench<'_> {
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 
-    /// Pairs of Etalon's median and a bare loop's, for a square sgemm on one library. Two programs
-    /// cannot take turns in blocks, so they alternate in many short runs on one CPU.
-    fn beside_a_bare_loop(&self, spec: &str, size: usize) -> anyhow::Result<Vec<(f64, f64)>> {
-        let bare_loop = self.compile("bare_loop", &["-ldl", &format!("-DN={size}")])?;
+    /// Pairs of Etalon's median on a case and a bare loop's. Two programs cannot take turns in blocks,
+    /// so they alternate in many short runs on one CPU. `bare` gets the backend's library, and gives
+    /// a command that then takes the trials and the calls in each.
+    fn alternated(&self, spec: &str, case: &str, bare: impl Fn(&str) -> Vec<String>) -> anyhow::Result<Vec<(f64, f64)>> {
         let pair = |_| {
-            let run = self.run(&["-b", spec, "-r", &format!("gemm/size={size}"), "-n", "200"])?;
+            let run = self.run(&["-b", spec, "-r", case, "-n", "200"])?;
             let (backend, result) = (&run["run"]["backends"][0], &run["results"][0]);
-            let library = backend["facts"]["library"].as_str().context("the library's path")?;
+            let bare = bare(backend["facts"]["library"].as_str().context("the library's path")?);
             let (cpu, batch) = (backend["cpus"][0].to_string(), result["batch"].to_string());
-            let trials =
-                cmd!(self.shell, "taskset -c {cpu} {bare_loop} {library} 200 {batch}").read()?;
+            let trials = cmd!(self.shell, "taskset -c {cpu} {bare...} 200 {batch}").read()?;
             let trials: Vec<f64> = trials.lines().map(str::parse).collect::<Result<_, _>>()?;
             Ok((number(&result["time_ns"]["median"])?, median(trials)))
         };
         (0..101).map(pair).collect()
+    }
+
+    /// Those pairs, for a square sgemm on one library.
+    fn beside_a_bare_loop(&self, spec: &str, size: usize) -> anyhow::Result<Vec<(f64, f64)>> {
+        let bare_loop = self.compile("bare_loop", &["-ldl", &format!("-DN={size}")])?;
+        let bare = |library: &str| vec![bare_loop.display().to_string(), library.to_owned()];
+        self.alternated(spec, &format!("gemm/size={size}"), bare)
+    }
+
+    /// And for a convolution of so many channels, of this size, with this kernel.
+    fn beside_bare_onednn(&self, sizes @ [channels, size, kernel]: [usize; 3]) -> anyhow::Result<Vec<(f64, f64)>> {
+        let vendor = crate::setup::vendor_folder()?.display().to_string();
+        let flags = [format!("-I{vendor}/include"), format!("-L{vendor}/lib"), format!("-Wl,-rpath,{vendor}/lib")];
+        let bare_loop = self.compile("bare_onednn", &[&flags[0], &flags[1], &flags[2], "-ldnnl"])?;
+        let case = format!(
+            "conv2d/channels={channels}/size={size}/filters={channels}/kernel={kernel}/pad={}/layout=nhwc/weights=constant",
+            kernel / 2
+        );
+        let bare = |_: &str| [bare_loop.display().to_string()].into_iter().chain(sizes.map(|size| size.to_string())).collect();
+        self.alternated(&format!("onednn:lib={vendor}/lib/libdnnl.so.3"), &case, bare)
     }
 
     /// In how many of 20 runs a backend is within 2% of itself, and the worst deviation.

@@ -75,7 +75,8 @@ fn value_name(output: &Output, flat: usize) -> String {
 fn within(dtype: Dtype, expected: Expected) -> String {
     let value = number(dtype, expected.value);
     match expected.bound {
-        0.0 => format!("{value} exactly"),
+        _ if !expected.value.is_finite() => value,
+        ..=0.0 => format!("{value} exactly"),
         bound => format!("{value} within {bound:.1e}"),
     }
 }
@@ -98,6 +99,7 @@ fn cause(tally: &Tally, miss: Miss, evidence: &Evidence) -> Option<String> {
     let good_bits = (tally.largest_expected / tally.absolute.max).log2();
     Some(match Pattern::behind(miss.actual) {
         _ if untouched && !operand.flags.contains(Flags::READ) => "it was never written".to_owned(),
+        _ if matches!(evidence.inputs, Inputs::Special | Inputs::Spiked) => return None,
         _ if tally.zeros == tally.compared => "the output is all zeros".to_owned(),
         _ if evidence.seen_before => {
             "a remembered answer, the same as for earlier inputs".to_owned()

@@ -43,8 +43,9 @@ enum Cover {
 }
 
 struct Projection {
-    /// The length of the last axis.
-    row: usize,
+    /// The length of the axis that is projected, and the distance between neighbours along it.
+    line: usize,
+    apart: usize,
     weights: Vec<f64>,
     groups: Vec<Expected>,
     picks: Vec<(usize, Expected)>,
@@ -97,9 +98,10 @@ impl<'a> Expectation<'a> {
             Cover::Projected(projection) => {
                 let values = actual.to_vec();
                 let is_stored =
-                    |group: &Range<usize>| !self.output.stored(group.clone()).is_empty();
-                let suspects: Vec<_> =
-                    projection.suspects(&values).filter(is_stored).take(SUSPECT_GROUPS).collect();
+                    |group: &Vec<Range<usize>>| !self.output.stored(group[0].clone()).is_empty();
+                let suspects =
+                    projection.suspects(&values, self.reference.is_rounded()).filter(is_stored);
+                let suspects: Vec<_> = suspects.take(SUSPECT_GROUPS).flatten().collect();
                 let picks = (projection.picks.iter())
                     .filter(|(flat, _)| !suspects.iter().any(|group| group.contains(flat)))
                     .map(|&(flat, expected)| Tally::of(flat, &[values[flat]], &[expected]));
@@ -146,10 +148,13 @@ impl Projection {
     /// None where the full reference is affordable, or a projection would save little.
     fn new(reference: &dyn Reference, output: &Output, stream: Stream) -> Option<Projection> {
         let (count, row) = (output.count(), output.shape().last()? * output.parts());
+        let (line, apart) = reference.projected_axis().map_or((row, 1), |axis| {
+            (output.shape()[axis], output.shape()[axis + 1..].iter().product())
+        });
         let terms = count as f64 * reference.terms() as f64;
         let width = ((terms / PROJECTION_TERMS).ceil() as usize)
             .next_multiple_of(output.parts())
-            .min(row)
+            .min(line)
             .min(1024);
         if terms <= FULL_TERMS
             || width < 2 * output.parts()
@@ -176,20 +181,30 @@ impl Projection {
             || reference.project(&weights),
             || picked.into_par_iter().map(pick).collect(),
         );
-        Some(Projection { row, groups: groups?, weights, picks })
+        Some(Projection { line, apart, groups: groups?, weights, picks })
     }
 
-    /// The groups whose weighted sum is off. If each element is within its bound, none is.
-    fn suspects<'s>(&'s self, values: &'s [f64]) -> impl Iterator<Item = Range<usize>> + 's {
-        let (row, width) = (self.row, self.weights.len());
-        let groups = (0..values.len()).step_by(row).flat_map(move |start| {
-            (start..start + row)
-                .step_by(width)
-                .map(move |first| first..(first + width).min(start + row))
+    /// The elements of each group whose weighted sum is off. If each is within its bound, none is.
+    fn suspects<'s>(
+        &'s self,
+        values: &'s [f64],
+        is_rounded: bool,
+    ) -> impl Iterator<Item = Vec<Range<usize>>> + 's {
+        let (line, apart, width) = (self.line, self.apart, self.weights.len());
+        let groups = (0..values.len()).step_by(line * apart).flat_map(move |start| {
+            (0..line).step_by(width).flat_map(move |along| {
+                (0..apart)
+                    .map(move |inner| (start + along * apart + inner, width.min(line - along)))
+            })
         });
-        groups.zip(&self.groups).filter_map(|(group, expected)| {
-            let sum = values[group.clone()].iter().zip(&self.weights).map(|(v, w)| v * w).sum();
-            (!expected.admits(sum)).then_some(group)
+        groups.zip(&self.groups).filter_map(move |((first, len), expected)| {
+            let members = (first..).step_by(apart).take(len);
+            let value = |flat: usize| if is_rounded { values[flat].round() } else { values[flat] };
+            let sum =
+                members.clone().zip(&self.weights).map(|(flat, weight)| value(flat) * weight).sum();
+            let together = if apart == 1 { len } else { 1 };
+            (!expected.admits(sum))
+                .then(|| members.step_by(together).map(|flat| flat..flat + together).collect())
         })
     }
 }

@@ -1,72 +1,16 @@
-//! The kinds of input, each of which exposes faults that the others let through.
+//! Makes inputs of each kind.
 
-use std::fmt;
 use std::ops::Range;
 
 use etalon_core::{Dtype, Flags, Operand};
-use etalon_ops::Numerics;
-use etalon_reference::{Run, axes_last, encode, in_parts, parts, runs, stored};
+use etalon_ops::{Numerics, Reducing, Values};
+use etalon_reference::{Run, axes_last, encode, in_parts, runs, smallest_normal, stored};
 use rayon::prelude::*;
 
 use super::pattern::Pattern;
-use super::triangle;
+use super::{Inputs, saved, triangle};
 use crate::layout::Layout;
 use crate::random::Stream;
-
-/// The numbers are part of each kind's seed, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Inputs {
-    /// Uniform in (-1, 1). These are timed.
-    Dense = 0,
-    /// Small integers. Their sums are exact in any order, so one lost term shows.
-    Integers = 1,
-    /// Full mantissas, but few terms in each sum, so the bound is tight and low precision shows.
-    Sparse = 2,
-    /// Magnitudes from 2^-24 to 2^10.
-    Wide = 3,
-    /// 1 and -1, whose squares add up exactly under any scaling.
-    Signs = 4,
-    /// So large that squares overflow.
-    Huge = 5,
-    /// So small that squares underflow.
-    Tiny = 6,
-    /// The largest magnitude is at a few places, anywhere.
-    Ties = 7,
-}
-
-impl Inputs {
-    /// The kinds that an op is checked on. Dense comes last, so that it is in place for timing.
-    pub(crate) fn battery(numerics: &Numerics) -> &'static [Inputs] {
-        match numerics {
-            Numerics::Elementwise => &[Inputs::Dense],
-            Numerics::Comparison => &[Inputs::Integers, Inputs::Dense],
-            Numerics::Transcendental => &[Inputs::Wide, Inputs::Dense],
-            Numerics::Sums { .. } | Numerics::Solve => {
-                &[Inputs::Integers, Inputs::Sparse, Inputs::Dense]
-            }
-            Numerics::Norm => {
-                &[Inputs::Signs, Inputs::Sparse, Inputs::Huge, Inputs::Tiny, Inputs::Dense]
-            }
-            Numerics::Search => &[Inputs::Signs, Inputs::Ties, Inputs::Dense],
-            Numerics::Rotation { .. } => &[Inputs::Integers, Inputs::Sparse, Inputs::Dense],
-        }
-    }
-}
-
-impl fmt::Display for Inputs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Inputs::Dense => "dense",
-            Inputs::Integers => "small-integer",
-            Inputs::Sparse => "sparse",
-            Inputs::Wide => "wide-range",
-            Inputs::Signs => "unit",
-            Inputs::Huge => "huge",
-            Inputs::Tiny => "tiny",
-            Inputs::Ties => "tied",
-        })
-    }
-}
 
 /// Sums of up to this many terms have a tight bound as they are.
 const FEW_TERMS: usize = 8;
@@ -76,9 +20,14 @@ const EXACT_TERMS: usize = 1 << 23;
 
 /// Fills the case's part of `staged`: inputs, and patterns everywhere else.
 pub(crate) fn stage(layout: &Layout, inputs: Inputs, stream: Stream, staged: &mut [u8]) {
+    restage(layout, inputs, [stream; 2], staged);
+}
+
+/// The same, with the second stream for constant operands, so that they can stay as they were.
+pub(crate) fn restage(layout: &Layout, inputs: Inputs, streams: [Stream; 2], staged: &mut [u8]) {
     for (operand, region) in layout.operands.iter().zip(&layout.regions) {
         let (buffer, size) = (&mut staged[region.whole.clone()], operand.dtype.size());
-        let stream = stream.branch(operand.buffer.0 as u64);
+        let stream = streams[usize::from(region.constant)].branch(operand.buffer.0 as u64);
         if !operand.flags.contains(Flags::READ) {
             for Range { start, end } in layout.used(operand) {
                 Pattern::Unwritten.fill(operand, &mut buffer[start * size..end * size]);
@@ -94,26 +43,52 @@ pub(crate) fn stage(layout: &Layout, inputs: Inputs, stream: Stream, staged: &mu
             Pattern::Padding.fill(operand, &mut buffer[start * size..end * size]);
         }
     }
+    saved::fill(layout, inputs, streams[0], staged);
 }
 
 fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, buffer: &mut [u8]) {
     let (numerics, index) = (&layout.case.signature().numerics, operand.buffer.0);
     let summed = match numerics {
         Numerics::Sums { operand, axes } => Some((*operand, &axes[..])),
+        Numerics::Reduces { axes, into: Reducing::Distance } => Some((index, &axes[..])),
+        Numerics::Reduces { axes, .. } => Some((0, &axes[..])),
         Numerics::Norm | Numerics::Search => Some((0, &[0][..])),
         _ => None,
     };
     let length: Option<usize> = summed
         .map(|(index, axes)| axes.iter().map(|&axis| layout.operands[index].shape[axis]).product());
     // The size of a complex product is that of four real ones.
-    let terms = length.map(|length| length * parts(operand.dtype).pow(2));
+    let terms = length.map(|length| length * operand.dtype.parts().pow(2));
     // Products stay far enough below 2^24 to take a simple alpha and beta exactly.
     let largest = terms.map_or(2, |terms| ((1 << 20) / terms.max(1)).isqrt().clamp(1, 8)) as u64;
     let operand = &in_parts(operand);
     let stored = &stored(operand);
     let lines = summed.zip(length).filter(|((summed, _), _)| *summed == index);
     let lines = lines.map(|((_, axes), length)| (axes_last(operand, axes), length));
-    let dense = |bits| signed(bits, 1.0 / f64::from(1 << 20));
+    let into = if let Numerics::Reduces { into, .. } = numerics { Some(*into) } else { None };
+    let dense = |bits| match into {
+        // So close to 1 in size that no product of some of them, in any order, leaves the range.
+        Some(Reducing::Product) => {
+            let reach = (4.0 / (length.unwrap_or(1) as f64).sqrt()).min(1.0);
+            signed(bits, 1.0) * (reach * (2.0 * signed(bits, 0.0).abs() - 1.0)).exp2()
+        }
+        _ => signed(bits, 1.0 / f64::from(1 << 20)),
+    };
+    let wide = |bits: u64| {
+        signed(bits, 0.5) * (1u64 << ((bits >> 1 & 0x3FF) % 34)) as f64 / f64::from(1 << 23)
+    };
+    match (layout.case.signature().tensors[index].values, inputs) {
+        (Values::Below(limit), _) => {
+            return fill(stored, buffer, stream, |bits| (bits % limit as u64) as f64);
+        }
+        (Values::Positive, Inputs::Wide) => {
+            return fill(stored, buffer, stream, |bits| wide(bits).abs());
+        }
+        (Values::Positive, kind) if kind != Inputs::Special => {
+            return fill(stored, buffer, stream, |bits| dense(bits).abs());
+        }
+        _ => {}
+    }
     // Between the square root of the dtype's range and its end, with room for any sum.
     let extreme = |bits: u64, sign: i32| {
         let exponent = (67 + (bits >> 1 & 0x3FF) % 40) as i32
@@ -131,7 +106,30 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
         });
     }
     match (inputs, lines) {
-        (Inputs::Dense, _) => fill(stored, buffer, stream, dense),
+        (Inputs::Special, _) => fill(stored, buffer, stream, |bits| special(operand.dtype, bits)),
+        (Inputs::Masked, _) => {
+            fill(stored, buffer, stream, |bits| if bits & 1 == 0 { 0.0 } else { -16384.0 })
+        }
+        (Inputs::Spiked, Some((lines, length @ 1..))) => {
+            const SPIKES: [f64; 8] =
+                [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 1.0, 1.0, -1.0];
+            fill(stored, buffer, stream, dense);
+            scatter(&lines, length, buffer, stream, |bits| SPIKES[(bits % 8) as usize]);
+        }
+        (Inputs::Uneven, Some((lines, length @ 1..))) => {
+            let reach = if into == Some(Reducing::Spread) { 1024.0 } else { 1.0 };
+            for line in 0..lines.count() / length {
+                let (own, mut done) = (stream.branch(line as u64), 2);
+                let (mean, spread) = (reach * signed(own.bits(0), 0.25), signed(own.bits(1), 0.5));
+                for run in runs(&lines, line * length..(line + 1) * length) {
+                    encode(lines.dtype, buffer, run, |at| {
+                        mean + spread * dense(own.bits(done + at as u64))
+                    });
+                    done += run.len as u64;
+                }
+            }
+        }
+        (Inputs::Dense | Inputs::Spiked | Inputs::Uneven, _) => fill(stored, buffer, stream, dense),
         (Inputs::Integers | Inputs::Signs, Some(_)) if terms > Some(EXACT_TERMS) => {
             let kept = |bits: u64| (bits >> 1) % terms.unwrap_or(1) as u64 <= EXACT_TERMS as u64;
             fill(stored, buffer, stream, |bits| if kept(bits) { integer(bits, 1) } else { 0.0 });
@@ -147,19 +145,31 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
             scatter(&lines, length, buffer, stream, |bits| signed(bits, 0.5));
         }
         (Inputs::Sparse, _) => fill(stored, buffer, stream, |bits| signed(bits, 0.5)),
-        (Inputs::Wide, _) => fill(stored, buffer, stream, |bits| {
-            let exponent = (bits >> 1 & 0x3FF) % 34;
-            signed(bits, 0.5) * (1u64 << exponent) as f64 / f64::from(1 << 23)
-        }),
+        (Inputs::Wide, _) => fill(stored, buffer, stream, wide),
         (Inputs::Huge, _) => fill(stored, buffer, stream, |bits| extreme(bits, 1)),
         (Inputs::Tiny, _) => fill(stored, buffer, stream, |bits| extreme(bits, -1)),
     }
 }
 
 /// A number of either sign, with a magnitude uniform between `least` and 1.
-pub(super) fn signed(bits: u64, least: f64) -> f64 {
+pub(crate) fn signed(bits: u64, least: f64) -> f64 {
     let uniform = (bits >> 11).cast_signed() as f64 / (1u64 << 53) as f64;
     f64::from_bits((least + (1.0 - least) * uniform).to_bits() | bits << 63)
+}
+
+/// A value that has a rule of its own, or else a normal number of any size.
+fn special(dtype: Dtype, bits: u64) -> f64 {
+    let (largest, exponents) =
+        if dtype == Dtype::F32 { (f32::MAX.into(), 126) } else { (f64::MAX, 1022) };
+    let (own, least) = (Stream(bits), smallest_normal(dtype));
+    let sizes = [f64::NAN, f64::INFINITY, 0.0, 0.0, 0.5, 1.0, 2.0, 3.0, largest, least];
+    match sizes.get(own.below(0, 2 * sizes.len())) {
+        Some(size) => signed(bits, 1.0) * size,
+        None => {
+            signed(bits, 0.5)
+                * 2f64.powi(own.below(1, 2 * exponents + 1) as i32 + 1 - exponents as i32)
+        }
+    }
 }
 
 /// An integer of either sign, never zero.

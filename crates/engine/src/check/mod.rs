@@ -3,8 +3,10 @@
 mod diagnosis;
 mod expectation;
 mod inputs;
+mod kinds;
 mod moment;
 mod pattern;
+mod saved;
 mod stray;
 mod tally;
 mod triangle;
@@ -14,9 +16,12 @@ use etalon_results::{Check, Method, Subject};
 
 use self::diagnosis::Evidence;
 use self::expectation::Expectation;
-pub(crate) use self::inputs::{Inputs, stage};
+pub(crate) use self::inputs::{restage, signed, stage};
+pub(crate) use self::kinds::Inputs;
 pub(crate) use self::moment::Moment;
-use self::tally::{Tally, fingerprint};
+pub(crate) use self::saved::expected;
+pub(crate) use self::tally::Tally;
+use self::tally::fingerprint;
 use crate::layout::Layout;
 use crate::random::Stream;
 
@@ -28,7 +33,6 @@ pub(crate) const NOT_RETURNED: u8 = 0xEE;
 pub(crate) struct Judge<'a> {
     layout: &'a Layout,
     inputs: Inputs,
-    math: Math,
     staged: Vec<&'a [u8]>,
     test: Test<'a>,
 }
@@ -44,7 +48,8 @@ enum Test<'a> {
 pub(crate) struct Verdict {
     /// What is wrong, if anything.
     pub(crate) fault: Option<String>,
-    pub(crate) check: Check,
+    /// One for each output, with any that is wrong first.
+    pub(crate) checks: Vec<Check>,
     /// Equal for equal outputs.
     pub(crate) fingerprint: u64,
 }
@@ -68,11 +73,7 @@ impl<'a> Judge<'a> {
             Claim::Residual(solve) => Test::Residual(solve, stream),
             Claim::Identities(rotation) => Test::Identities(rotation),
         };
-        Judge { layout, inputs, math, staged, test }
-    }
-
-    pub(crate) fn math(&self) -> Math {
-        self.math
+        Judge { layout, inputs, staged, test }
     }
 
     pub(crate) fn inputs(&self) -> Inputs {
@@ -97,12 +98,17 @@ impl<'a> Judge<'a> {
     pub(crate) fn verdict(&self, side: &[u8], earlier: &[u64]) -> Verdict {
         let returned = self.layout.buffers(side);
         let mut verdict = match &self.test {
-            Test::Elements(expectations) => (self.layout.outputs.iter().zip(expectations))
-                .map(|(output, expectation)| {
-                    self.by_elements(output, expectation, &returned, earlier)
-                })
-                .min_by_key(|verdict| verdict.fault.is_none())
-                .expect("an output"),
+            Test::Elements(expectations) => {
+                let each = self.layout.outputs.iter().zip(expectations);
+                let mut all: Vec<_> = each
+                    .map(|(output, expected)| {
+                        self.by_elements(output, expected, &returned, earlier)
+                    })
+                    .collect();
+                all.sort_by_key(|verdict| verdict.fault.is_none());
+                let checks = all.iter_mut().flat_map(|verdict| verdict.checks.drain(..)).collect();
+                Verdict { checks, ..all.swap_remove(0) }
+            }
             Test::Residual(solve, stream) => self.by_residual(solve, *stream, &returned, earlier),
             Test::Identities(rotation) => self.by_identities(rotation, &returned),
         };
@@ -145,7 +151,7 @@ impl<'a> Judge<'a> {
                 &tally,
                 &self.evidence(output, method, returned, earlier.contains(&tally.fingerprint)),
             ),
-            check: tally.check(method, self.inputs, &output.shape(), output.parts()),
+            checks: vec![tally.check_of(output, method, self.inputs)],
             fingerprint: tally.fingerprint,
         }
     }
@@ -174,8 +180,8 @@ impl<'a> Judge<'a> {
                 &self.evidence(output, method, returned, earlier.contains(&fingerprint)),
             ),
         };
-        let check = tally.check(method, self.inputs, &output.shape(), output.parts());
-        Verdict { fault, check: Check { of: Subject::Residual, ..check }, fingerprint }
+        let check = Check { of: Subject::Residual, ..tally.check_of(output, method, self.inputs) };
+        Verdict { fault, checks: vec![check], fingerprint }
     }
 
     fn by_identities(&self, rotation: &Rotation, returned: &[&[u8]]) -> Verdict {
@@ -187,10 +193,10 @@ impl<'a> Judge<'a> {
             fault: tally
                 .first
                 .map(|miss| diagnosis::explain_identity(all[miss.flat], self.layout.case.dtype())),
-            check: Check {
+            checks: vec![Check {
                 of: Subject::Identities,
                 ..tally.check(Method::Full, self.inputs, &[all.len()], 1)
-            },
+            }],
             fingerprint: tally.fingerprint,
         }
     }

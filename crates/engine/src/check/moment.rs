@@ -6,6 +6,8 @@ use super::Inputs;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Moment {
     BeforeTiming,
+    /// On the same inputs straight away, where nothing is timed.
+    Repeat,
     /// On whatever the timed calls left in the buffers, with no further call.
     AsTimed,
     /// On the timed inputs, restored.
@@ -26,6 +28,9 @@ impl Moment {
         match self {
             Moment::BeforeTiming if first => format!("{inputs} inputs"),
             Moment::BeforeTiming => format!("{inputs} inputs, after passing on others"),
+            Moment::Repeat => {
+                format!("right at first, but wrong on a repeat of the same {inputs} inputs")
+            }
             Moment::AsTimed | Moment::AfterTiming => {
                 "right at first, but wrong after timing".to_owned()
             }

@@ -1,6 +1,6 @@
 //! What a comparison of many elements adds up to.
 
-use etalon_reference::Expected;
+use etalon_reference::{Expected, Output};
 use etalon_results::{Check, ErrorStats, Method, Subject};
 
 use super::{Inputs, unravel};
@@ -44,7 +44,7 @@ impl Errors {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     pub(super) compared: usize,
     pub(super) wrong: usize,
     /// Elements that are NaN, infinite, or too far off for their squares to be summed.
@@ -65,7 +65,7 @@ pub(super) fn fingerprint(values: &[f64]) -> u64 {
 
 impl Tally {
     /// Compares the elements from flat index `start` on.
-    pub(super) fn of(start: usize, actual: &[f64], expected: &[Expected]) -> Tally {
+    pub(crate) fn of(start: usize, actual: &[f64], expected: &[Expected]) -> Tally {
         const WILD: f64 = 1e100;
         let mut tally = Tally {
             compared: actual.len(),
@@ -74,17 +74,21 @@ impl Tally {
             ..Tally::default()
         };
         // With no early exit, so that it vectorises: exact ops spend their whole check here.
-        if actual.iter().zip(expected).fold(true, |all, (a, e)| all & (*a == e.value)) {
+        if actual
+            .iter()
+            .zip(expected)
+            .fold(true, |all, (a, e)| all & (a.to_bits() == e.value.to_bits()))
+        {
             return tally;
         }
         for (flat, (&actual, &expected)) in (start..).zip(actual.iter().zip(expected)) {
-            if actual == expected.value {
-                continue;
-            }
             if !expected.admits(actual) {
                 tally.first.get_or_insert(Miss { flat, actual, expected });
                 (tally.wrong, tally.last_wrong) = (tally.wrong + 1, flat);
                 tally.largest_expected = tally.largest_expected.max(expected.value.abs());
+            }
+            if actual == expected.value || (actual.is_nan() && expected.value.is_nan()) {
+                continue;
             }
             let error = (actual - expected.value).abs();
             if error < WILD {
@@ -112,7 +116,13 @@ impl Tally {
         }
     }
 
-    pub(super) fn check(
+    /// For the elements of an output.
+    pub(crate) fn check_of(&self, output: &Output, method: Method, inputs: Inputs) -> Check {
+        let check = self.check(method, inputs, &output.shape(), output.parts());
+        Check { output: Some(output.operand.name.clone()), ..check }
+    }
+
+    pub(crate) fn check(
         &self,
         method: Method,
         inputs: Inputs,
@@ -123,6 +133,7 @@ impl Tally {
         Check {
             method,
             of: Subject::Outputs,
+            output: None,
             inputs: inputs.to_string(),
             elements: self.compared,
             absolute: self.absolute.stats(finite, shape, parts),

@@ -2,9 +2,10 @@
 
 use etalon_ops::Numerics;
 use etalon_ops::blas::View;
-use etalon_reference::{Run, encode, parts};
+use etalon_reference::{Run, encode};
 
-use super::inputs::{Inputs, integer, signed};
+use super::Inputs;
+use super::inputs::{integer, signed};
 use crate::layout::Layout;
 use crate::random::Stream;
 
@@ -21,7 +22,7 @@ pub(super) fn to_condition(layout: &Layout, inputs: Inputs) -> Option<View> {
 /// Sets the stored elements.
 pub(super) fn fill(matrix: View, inputs: Inputs, stream: Stream, buffer: &mut [u8]) {
     let view = if matrix.lies_in_rows() { matrix } else { matrix.transposed() };
-    let (parts, choices) = (parts(view.dtype), stream.branch(0));
+    let (parts, choices) = (view.dtype.parts(), stream.branch(0));
     let width = view.filled()[1].abs_diff(view.filled()[0]).min(view.rows).max(1);
     // The nearest diagonal makes each unknown depend on the one before it.
     let sparse: [usize; SPARSE_DIAGONALS] =

@@ -32,6 +32,8 @@ pub struct Selection {
     pub patterns: Vec<String>,
     /// Parameters to sweep.
     pub axes: Vec<Axis>,
+    /// The items in each batch, for every case that has one. Their names stay.
+    pub batch: Option<usize>,
     /// If given, an op's name stands for its conformance cases of this seed, and no selection at all
     /// for those of every op.
     pub conformance: Option<u64>,
@@ -95,7 +97,7 @@ impl Selection {
         }
         // A case of a file or a suite must be whole.
         let seed = self.conformance.filter(|_| given.is_empty());
-        let entries = match (self.patterns.is_empty(), given.is_empty()) {
+        let mut entries = match (self.patterns.is_empty(), given.is_empty()) {
             (true, true) if seed.is_some() => {
                 OPS.iter().map(|op| Entry::new(None, &Draft::new(op), op.name)).collect()
             }
@@ -103,6 +105,9 @@ impl Selection {
             (true, false) => given,
             (false, _) => filter::apply(&self.patterns, &given, &self.axes, seed.is_none())?,
         };
+        if let Some(batch) = self.batch {
+            set_batch(&mut entries, batch, &self.axes)?;
+        }
         axis::check(&self.axes, &entries)?;
         let (mut cases, mut seen) = (Vec::new(), HashSet::new());
         for entry in entries {
@@ -124,6 +129,19 @@ impl Selection {
         }
         Ok(cases)
     }
+}
+
+fn set_batch(entries: &mut [Entry], batch: usize, axes: &[Axis]) -> Result<(), Error> {
+    if axes.iter().any(|axis| axis.key == "batch") {
+        return Err(Error::at("--batch", "--axis sets the batch too; give one of the two"));
+    }
+    let mut batched =
+        entries.iter_mut().filter(|entry| entry.draft().op().takes("batch")).peekable();
+    batched.peek().ok_or_else(|| Error::at("--batch", "none of these cases has a batch"))?;
+    for entry in batched {
+        entry.draft = entry.draft().assign(&format!("batch={batch}")).expect("a size").to_string();
+    }
+    Ok(())
 }
 
 /// The case of a draft or, with a seed, the conformance cases of one that lacks a size.

@@ -19,6 +19,8 @@ impl Suite {
     pub const ALL: &[Suite] = &[
         Suite { name: "quick", text: include_str!("../../suites/quick.toml") },
         Suite { name: "nd4j", text: include_str!("../../suites/nd4j.toml") },
+        Suite { name: "ops", text: include_str!("../../suites/ops.toml") },
+        Suite { name: "layers", text: include_str!("../../suites/layers.toml") },
         Suite { name: "blas", text: include_str!("../../suites/blas.toml") },
         Suite { name: "blas-large", text: include_str!("../../suites/blas-large.toml") },
     ];
@@ -83,15 +85,21 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Entry>, Error> {
         if entries.len() as f64 + count > MAX_CASES as f64 {
             return Err(too_many(&place, entries.len() as f64 + count));
         }
-        if name.is_some() && count > 1.0 {
+        let passes =
+            axes.iter().find(|axis| axis.key == "pass" && count > 1.0).map(|axis| &axis.values);
+        if name.is_some() && count > passes.map_or(1, Vec::len) as f64 {
             return Err(Error::at(
                 &place,
-                "a name stands for one case, so it cannot go with a list of values",
+                "a name stands for one case, so it cannot go with a list of values other than passes",
             ));
         }
-        for draft in axis::sweep(&axes, draft) {
+        for (index, draft) in axis::sweep(&axes, draft).enumerate() {
+            let name = name.as_ref().map(|name| match passes {
+                Some(passes) => format!("{name}.{}", passes[index].to_lowercase()),
+                None => name.clone(),
+            });
             entries.push(Entry::new(
-                name.clone(),
+                name,
                 &draft.map_err(|error| Error::at(&place, error))?,
                 &place,
             ));
@@ -139,7 +147,7 @@ fn read_case(case: Value) -> Result<(Option<String>, Draft, Vec<Axis>), String> 
     let mut axes = Vec::new();
     for (key, value) in keys {
         let kind = draft.op().params.iter().find(|param| param.name == key).map(|param| param.kind);
-        let is_list = matches!(kind, Some(Kind::Shape | Kind::Axes));
+        let is_list = matches!(kind, Some(Kind::Shape | Kind::Axes | Kind::Pair | Kind::Steps));
         let values = match &value {
             // `shape = [1000, 64]` is one shape; any other list is a sweep.
             Value::Array(items) if !(is_list && items.iter().all(Value::is_integer)) => {

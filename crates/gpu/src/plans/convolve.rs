@@ -1,6 +1,7 @@
 //! The full convolution of two signals.
 
 use etalon_core::{Error, Result, Step};
+use etalon_ops::recipe::Strided;
 
 use super::walk::Operands;
 use crate::launch::{Plan, kernel_file};
@@ -16,7 +17,7 @@ pub(super) fn plan(profile: Profile, step: &Step) -> Result<Plan> {
     }
     // With the shorter one as the taps, more of them are shared by all outputs of a thread.
     all[..2].sort_by_key(|operand| std::cmp::Reverse(operand.count()));
-    let ([x, y, z], operands) = (all, Operands::of(all));
+    let ([x, y, z], operands) = (all, Operands::of(all.map(Strided::from).each_ref()));
     // Each tap shifts the window by one element, so its vectors cannot stay aligned.
     let width = profile.either(1, profile.width(x.dtype));
     let launch = Launch {

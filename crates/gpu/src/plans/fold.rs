@@ -1,7 +1,7 @@
-//! Sums of elements or of products, along any axes.
+//! Sums and other reductions, along any axes.
 
 use etalon_core::Dtype;
-use etalon_ops::accumulation::Reduction;
+use etalon_ops::recipe::{self, Combine, Term};
 
 use super::walk::{
     Axis, BATCH, Operands, Split, X, Y, Z, axes_argument, count, merged, team_for, usable_width,
@@ -9,12 +9,12 @@ use super::walk::{
 use crate::launch::{File, Plan, Storage, kernel_file};
 use crate::{Argument, Kernel, Launch, Profile};
 
-/// z = alpha * (the sum of x, or of x * y) + beta * z.
+/// z = alpha * (the terms of x and any y, combined) + beta * z.
 #[derive(Clone, Debug)]
 pub(super) struct Fold {
     pub(super) dtype: Dtype,
     pub(super) operands: Operands,
-    pub(super) is_product: bool,
+    pub(super) how: How,
     /// The axes of the output.
     pub(super) kept: Vec<Axis>,
     /// The axes of each sum, along which z has no step.
@@ -23,20 +23,33 @@ pub(super) struct Fold {
     pub(super) beta: f64,
 }
 
-/// The sum of a reduction, times `alpha`.
-pub(super) fn sum(profile: Profile, Reduction { x, z, axes }: &Reduction, alpha: f64) -> Plan {
-    let (mut kept, mut summed) = (Vec::new(), Vec::new());
-    for (index, (&size, &stride)) in x.shape.iter().zip(&x.strides).enumerate() {
-        if axes.contains(&index) {
-            summed.push(Axis { size, step: [stride as i64, 0, 0] });
-        } else {
-            kept.push(Axis { size, step: [stride as i64, 0, z.strides[index] as i64] });
-        }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct How {
+    combine: Combine,
+    term: Term,
+    has_y: bool,
+}
+
+impl How {
+    const SUM: How = How { combine: Combine::Add, term: Term::X, has_y: false };
+    pub(super) const DOT: How = How { term: Term::Product, has_y: true, ..How::SUM };
+
+    fn indices(self) -> [i64; 3] {
+        [self.combine as i64, self.term as i64, self.has_y.into()]
     }
-    let (operands, mut plan) = (Operands::of([x, x, z]), Plan::default());
-    Fold { dtype: x.dtype, operands, is_product: false, kept, summed, alpha, beta: 0.0 }
-        .add_to(&mut plan, profile);
-    plan
+}
+
+impl From<recipe::Fold> for Fold {
+    fn from(recipe::Fold { combine, term, x, y, z, scale }: recipe::Fold) -> Fold {
+        let (views, has_y) = ([&x, y.as_ref().unwrap_or(&x), &z], y.is_some());
+        let still = |Axis { size, step }: Axis| Axis {
+            size,
+            step: [step[X], step[Y] * i64::from(has_y), step[Z]],
+        };
+        let (summed, kept) = Axis::all(views).map(still).partition(|axis| axis.step[Z] == 0);
+        let (operands, how) = (Operands::of(views), How { combine, term, has_y });
+        Fold { dtype: x.dtype, operands, how, kept, summed, alpha: scale, beta: 0.0 }
+    }
 }
 
 impl Fold {
@@ -86,7 +99,7 @@ impl Fold {
         let scratch = plan.scratch(self.dtype, parts * outputs);
         let mut rest = Fold {
             operands: self.operands.with(X, scratch),
-            is_product: false,
+            how: How { combine: self.how.combine, ..How::SUM },
             summed: vec![Axis { size: parts, step: [outputs as i64, 0, 0] }],
             ..self.clone()
         };
@@ -110,7 +123,7 @@ impl Fold {
         plan.launches.push(Launch {
             kernel: self
                 .kernel(kernel_file!("fold_along.c"), profile, width)
-                .with("LINE_STEP", line.step_macro([1, self.is_product.into(), 0])),
+                .with("LINE_STEP", line.step_macro([1, (self.how == How::DOT).into(), 0], width)),
             groups: (outputs * split.pieces() * team).div_ceil(profile.threads()),
             arguments: self.arguments(line, split, outputs),
         });
@@ -148,7 +161,7 @@ impl Fold {
         plan.launches.push(Launch {
             kernel: self
                 .kernel(kernel_file!("fold_across.c"), profile, width)
-                .with("LINE_STEP", line.step_macro([1, 0, 1]))
+                .with("LINE_STEP", line.step_macro([1, 0, 1], width))
                 .with("HELD", held),
             groups: groups * blocks,
             arguments: self.arguments(line, split, outputs),
@@ -163,8 +176,13 @@ impl Fold {
     }
 
     fn kernel(&self, file: File, profile: Profile, width: usize) -> Kernel {
+        let ([combine, term, has_y], is_usual) =
+            (self.how.indices(), [How::SUM, How::DOT].contains(&self.how));
         Kernel::new(&[kernel_file!("fold.h"), file], profile, [self.dtype; 2], width)
-            .with("PRODUCT", u8::from(self.is_product))
+            .with(
+                "HOW",
+                if is_usual { format!("{{{combine},{term},{has_y}}}") } else { "given".to_owned() },
+            )
             .with("BATCH", BATCH)
     }
 
@@ -176,6 +194,8 @@ impl Fold {
             Argument::indices(line.indices()),
             split.argument(),
             Argument::index(part_step),
+            Argument::indices(self.how.indices()),
+            Argument::real(self.dtype, self.how.combine.identity()),
             Argument::real(self.dtype, self.alpha),
             Argument::real(self.dtype, self.beta),
         ])

@@ -1,35 +1,37 @@
-//! A function of each element, or of each pair.
+//! A function of each element of up to three inputs.
 
-use etalon_ops::pairwise::{Pairwise, Second};
+use etalon_core::Dtype;
+use etalon_ops::recipe::{Function, Map};
 
-use super::walk::{
-    Axis, BATCH, Operands, Split, Z, axes_argument, count, merged, team_for, usable_width,
-};
+use super::walk::{Axis, BATCH, Split, Z, axes_argument, count, merged, team_for, usable_width};
 use crate::launch::{Plan, kernel_file};
 use crate::{Argument, Kernel, Launch, Profile};
 
 /// Less is not worth a core's waking up.
 const LEAST_FOR_A_CORE: usize = 1 << 14;
 
-/// `function` is an expression of the vectors `a` and `b`.
-pub(super) fn plan(profile: Profile, function: &str, step: Pairwise) -> Plan {
-    let (x, z) = (&step.x, step.output());
-    let (y, scalar) = match &step.y {
-        Second::Array(y) => (Some(y), 0.0),
-        Second::Scalar(scalar) => (None, *scalar),
-    };
-    if z.count() == 0 {
-        return Plan::default();
+/// Its `FAMILY` in `functions.h`.
+fn family(function: Function) -> usize {
+    use Function::*;
+    match function {
+        Sqrt | Reciprocal | Divide | Exp | Sigmoid | ExpScale => 1,
+        Log | Sin | Cos | Tanh | Pow | Damp | Erf | Gelu | GeluSlope => 2,
+        _ => 0,
     }
-    let all = [x, y.unwrap_or(x), z];
-    let axis = |(index, &size): (usize, &usize)| Axis {
-        size,
-        step: all.map(|operand| operand.strides[index] as i64),
-    };
-    let mut rows = merged(z.shape.iter().enumerate().map(axis), Z);
-    let line = rows.pop().unwrap_or(Axis::ONE);
-    let operands = Operands::of(all);
-    let width = usable_width(profile, profile.width(x.dtype), operands.start, &rows, line);
+}
+
+pub(super) fn add_to(
+    plan: &mut Plan,
+    profile: Profile,
+    dtype: Dtype,
+    Map { function, inputs, scalars, z }: Map,
+) {
+    // The kernel is given z again for each input that it lacks.
+    let input = |index: usize| inputs.get(index).unwrap_or(&z);
+    let all = [input(0), input(1), &z, input(2)];
+    let mut rows = merged(Axis::all(all), Z);
+    let (line, start) = (rows.pop().unwrap_or(Axis::ONE), all.map(|view| view.offset as i64));
+    let width = usable_width(profile, profile.width(dtype), start, &rows, line);
     let team = team_for(profile, line.size, width * BATCH);
     // A GPU does best when each thread takes one batch and ends; a CPU, with a few long stretches.
     let pieces = profile.either(
@@ -37,20 +39,35 @@ pub(super) fn plan(profile: Profile, function: &str, step: Pairwise) -> Plan {
         (z.count() / LEAST_FOR_A_CORE).min(profile.groups_to_fill()),
     );
     let split = Split::new(pieces, count(&rows), line.size, team, width);
-    let launch = Launch {
-        kernel: Kernel::new(&[kernel_file!("map.c")], profile, [x.dtype, z.dtype], width)
-            .with("BATCH", profile.either(BATCH, 1))
-            .with("LINE_STEP", line.step_macro([1, 1, 1]))
-            .with("FUNCTION", function),
+    let real = if dtype == Dtype::F32 { "float" } else { "double" };
+    let has_condition = inputs.get(2).is_some_and(|third| third.dtype == Dtype::BOOL);
+    let is_usual = z.dtype == dtype && !has_condition;
+    let memory = all.map(|view| Argument::Memory(view.place.into()));
+    let walk = [
+        Argument::indices(start),
+        axes_argument(&rows),
+        Argument::indices(line.indices()),
+        split.argument(),
+        Argument::index(function as usize),
+        Argument::index(inputs.len()),
+    ];
+    plan.launches.push(Launch {
+        kernel: Kernel::new(
+            &[kernel_file!("functions.h"), kernel_file!("map.c")],
+            profile,
+            [dtype, z.dtype],
+            width,
+        )
+        .with("THIRD", if has_condition { "uchar" } else { real })
+        .with("FAMILY", family(function))
+        // The costly functions hide the wait for memory, and would be compiled once for each of a batch.
+        .with("BATCH", if family(function) < 2 { profile.either(BATCH, 1) } else { 1 })
+        .with("LINE_STEP", line.step_macro([1; 4], if is_usual { width } else { 1 })),
         groups: (split.pieces() * team).div_ceil(profile.threads()),
-        arguments: operands.and([
-            Argument::indices(operands.start),
-            axes_argument(&rows),
-            Argument::indices(line.indices()),
-            split.argument(),
-            Argument::index(y.is_some().into()),
-            Argument::real(x.dtype, scalar),
-        ]),
-    };
-    Plan { launches: vec![launch], ..Plan::default() }
+        arguments: memory
+            .into_iter()
+            .chain(walk)
+            .chain(scalars.map(|scalar| Argument::real(dtype, scalar)))
+            .collect(),
+    });
 }

@@ -1,6 +1,6 @@
-//! How a kernel walks three operands at once. The types mirror those of `common.h`.
+//! How a kernel walks several operands at once. The types mirror those of `common.h`.
 
-use etalon_core::Operand;
+use etalon_ops::recipe::Strided;
 
 use crate::launch::Storage;
 use crate::{Argument, Profile, Tiles};
@@ -23,10 +23,10 @@ pub(super) struct Operands {
 }
 
 impl Operands {
-    pub(super) fn of(operands: [&Operand; 3]) -> Operands {
+    pub(super) fn of(views: [&Strided; 3]) -> Operands {
         Operands {
-            storage: operands.map(|operand| Storage::Buffer(operand.buffer)),
-            start: operands.map(|operand| operand.offset as i64),
+            storage: views.map(|view| view.place.into()),
+            start: views.map(|view| view.offset as i64),
         }
     }
 
@@ -45,31 +45,52 @@ impl Operands {
     }
 }
 
+/// With its step in each of `N` operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Axis {
+pub(super) struct Axis<const N: usize = 3> {
     pub(super) size: usize,
-    pub(super) step: Places,
+    pub(super) step: [i64; N],
 }
 
-impl Axis {
+impl<const N: usize> Axis<N> {
     /// Stands in where there is no axis.
-    pub(super) const ONE: Axis = Axis { size: 1, step: [0; 3] };
+    pub(super) const ONE: Self = Axis { size: 1, step: [0; N] };
 
-    /// `LINE_STEP` for this line. Only the usual steps are worth a kernel of their own.
-    pub(super) fn step_macro(self, usual: Places) -> String {
-        let [x, y, z] = usual;
-        if self.step == usual { format!("{{{x},{y},{z}}}") } else { "line.step".to_owned() }
+    /// Those of views of one shape.
+    pub(super) fn all(views: [&Strided; N]) -> impl Iterator<Item = Self> {
+        let sizes = views[0].shape.iter().enumerate();
+        sizes.map(move |(axis, &size)| Axis {
+            size,
+            step: views.map(|view| view.strides[axis] as i64),
+        })
     }
 
-    pub(super) fn indices(self) -> [i64; 4] {
-        [self.size as i64, self.step[X], self.step[Y], self.step[Z]]
+    /// `LINE_STEP` for this line. Only the usual steps, in whole vectors, are worth a kernel of their own.
+    pub(super) fn step_macro(self, usual: [i64; N], width: usize) -> String {
+        match self.step == usual && width > 1 {
+            true => format!("{{{}}}", usual.map(|step| step.to_string()).join(",")),
+            false => "line.step".to_owned(),
+        }
+    }
+
+    pub(super) fn indices(self) -> impl Iterator<Item = i64> {
+        [self.size as i64].into_iter().chain(self.step)
     }
 }
 
 /// As few axes as walk the same elements, from the outermost in the memory of operand `lead`.
-pub(super) fn merged(axes: impl IntoIterator<Item = Axis>, lead: usize) -> Vec<Axis> {
-    let mut axes: Vec<Axis> = axes.into_iter().filter(|axis| axis.size != 1).collect();
+pub(super) fn merged<const N: usize>(
+    axes: impl IntoIterator<Item = Axis<N>>,
+    lead: usize,
+) -> Vec<Axis<N>> {
+    let mut axes = Vec::from_iter(axes);
     axes.sort_by_key(|axis| std::cmp::Reverse(axis.step[lead].abs()));
+    joined(axes)
+}
+
+/// As few as walk them in the same order.
+pub(super) fn joined<const N: usize>(mut axes: Vec<Axis<N>>) -> Vec<Axis<N>> {
+    axes.retain(|axis| axis.size != 1);
     axes.dedup_by(|inner, outer| {
         let continues = inner.step.map(|step| step * inner.size as i64) == outer.step;
         if continues {
@@ -80,37 +101,43 @@ pub(super) fn merged(axes: impl IntoIterator<Item = Axis>, lead: usize) -> Vec<A
     axes
 }
 
-pub(super) fn count(axes: &[Axis]) -> usize {
+pub(super) fn count<const N: usize>(axes: &[Axis<N>]) -> usize {
     axes.iter().map(|axis| axis.size).product()
 }
 
 /// An `Axes`, from the outermost axis on.
-pub(super) fn axes_argument(axes: &[Axis]) -> Argument<Storage> {
-    let (outermost, others) = axes.split_first().unwrap_or((&Axis::ONE, &[]));
+pub(super) fn axes_argument<const N: usize>(axes: &[Axis<N>]) -> Argument<Storage> {
+    let (outermost, others) =
+        axes.split_first().map_or((Axis::ONE, axes), |(first, rest)| (*first, rest));
     assert!(others.len() < MAX_RANK, "a shape has at most {MAX_RANK} axes");
     let mut all = vec![count(axes) as i64];
     all.extend(outermost.step.into_iter().chain([others.len() as i64]));
     all.extend(others.iter().rev().flat_map(|axis| axis.indices()));
-    all.resize(5 + 4 * (MAX_RANK - 1), 0);
+    all.resize(N + 2 + (N + 1) * (MAX_RANK - 1), 0);
     Argument::indices(all)
 }
 
 /// Whether vectors of an operand, taken along a line, are aligned wherever these axes lead.
-pub(super) fn is_aligned(start: Places, axes: &[Axis], which: usize, width: usize) -> bool {
+pub(super) fn is_aligned<const N: usize>(
+    start: [i64; N],
+    axes: &[Axis<N>],
+    which: usize,
+    width: usize,
+) -> bool {
     let steps = axes.iter().filter(|axis| axis.size > 1).map(|axis| axis.step[which]);
     steps.chain([start[which]]).all(|elements| elements % width as i64 == 0)
 }
 
 /// `width` if the device can take vectors along `line` in each operand, and otherwise one.
-pub(super) fn usable_width(
+pub(super) fn usable_width<const N: usize>(
     profile: Profile,
     width: usize,
-    start: Places,
-    axes: &[Axis],
-    line: Axis,
+    start: [i64; N],
+    axes: &[Axis<N>],
+    line: Axis<N>,
 ) -> usize {
     let fits = |which| line.step[which] != 1 || is_aligned(start, axes, which, width);
-    if profile.tiles == Tiles::Cpu || [X, Y, Z].into_iter().all(fits) { width } else { 1 }
+    if profile.tiles == Tiles::Cpu || (0..N).all(fits) { width } else { 1 }
 }
 
 /// How rows are shared out among teams of threads.

@@ -15,6 +15,8 @@ pub(super) struct Case {
     buffers: Vec<Buffer>,
     work: Work,
     prepared: Option<Prepared>,
+    /// What the constant buffers held when it was prepared.
+    constants: Vec<Vec<u8>>,
     calls_since_restore: u64,
 }
 
@@ -46,6 +48,7 @@ impl Case {
                 buffers,
                 work,
                 prepared: None,
+                constants: Vec::new(),
                 calls_since_restore: 0,
             },
             time,
@@ -66,8 +69,13 @@ impl Case {
     }
 
     pub(super) fn write(&mut self, session: &Session) -> Result<Duration> {
+        let constants = self.regions.iter().filter(|region| region.constant);
+        if !constants.map(|region| &self.staged[region.whole.clone()]).eq(&self.constants) {
+            self.prepare(session, self.work.clone())?;
+        }
         let mut total = Duration::ZERO;
-        for (region, buffer) in self.regions.iter().zip(&self.buffers) {
+        for (region, buffer) in self.regions.iter().zip(&self.buffers).filter(|(r, _)| !r.constant)
+        {
             let ((), time) =
                 timed(|| session.write(buffer, 0, &self.staged[region.whole.clone()]))?;
             total += time * region.upload.into();
@@ -88,6 +96,11 @@ impl Case {
 
     pub(super) fn prepare(&mut self, session: &Session, work: Work) -> Result<Duration> {
         self.prepared.take().map_or(Ok(()), |earlier| session.release(earlier))?;
+        self.constants.clear();
+        for (region, buffer) in self.regions.iter().zip(&self.buffers).filter(|(r, _)| r.constant) {
+            session.write(buffer, 0, &self.staged[region.whole.clone()])?;
+            self.constants.push(self.staged[region.whole.clone()].to_vec());
+        }
         let (prepared, time) = timed(|| match &work {
             Work::Steps(steps) => session.prepare(steps, &self.buffers).map(Some),
             Work::Allocation { .. } | Work::Write { .. } => Ok(None),

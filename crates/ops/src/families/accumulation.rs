@@ -1,12 +1,17 @@
 //! Reductions along axes.
 
-use etalon_core::{Flags, Operand, Step, Value};
+use etalon_core::{Dtype, Flags, Operand, Step};
 
-use super::{OFFSET_X, OFFSET_Z, REAL_DTYPE, SHAPE};
+use super::pairwise::{WITH, both};
+use super::{OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE, SHAPE, VIEW};
 use crate::args::Args;
-use crate::param::{Arg, join};
+use crate::awkward::Dealer;
+use crate::error::require;
+use crate::param::join;
 use crate::signature::count;
-use crate::{Error, Fallback, Group, Kind, Numerics, Op, Param, Signature, Tensor};
+use crate::{Error, Fallback, Group, Kind, Numerics, Op, Param, Reducing, Signature, Tensor};
+
+const AXIS: Param = Param::new("axis", Kind::Axes, Fallback::Derived("all"), "the axes to reduce");
 
 pub(super) static SUM: Op = Op {
     name: "sum",
@@ -14,64 +19,202 @@ pub(super) static SUM: Op = Op {
     groups: &[Group::Accumulation],
     blas: None,
     about: "z = the sum of x along `axes`; z keeps those axes, with size 1",
-    params: &[
-        REAL_DTYPE,
-        SHAPE,
-        Param::new("axis", Kind::Axes, Fallback::Derived("all"), "the axes to reduce"),
-        OFFSET_X,
-        OFFSET_Z,
-    ],
+    params: &[REAL_DTYPE, SHAPE, AXIS, VIEW, OFFSET_X, OFFSET_Z],
     shorthands: &[],
     usual: &["shape=1000000", "shape=1000x1000/axis=0", "shape=1000x1000/axis=1"],
     example: "shape=4",
     accumulating: None,
     awkward: |dealer, _| {
         let shape = dealer.shape();
-        let some =
-            dealer.deal(&format!("axes of {}", shape.len()), &Vec::from_iter(1..1 << shape.len()));
-        let axes = (0..shape.len()).filter(|axis| some >> axis & 1 == 1);
-        format!("{}/axis={}", dealer.array(&shape, &["x", "z"]), join(axes, "x"))
+        format!("{}/axis={}", dealer.array(&shape, &["x", "z"]), dealer.axes(shape.len()))
     },
-    shape_rule: reduction,
+    shape_rule: |args| of_one(args, Reducing::Sum, 0),
 };
 
 pub(super) static MEAN: Op = Op {
     name: "mean",
     synonyms: &["reduce_mean"],
     about: "z = the sum of x along `axes`, divided by the number of terms",
+    awkward: never_empty,
+    shape_rule: |args| of_one(args, Reducing::Sum, 1),
+    ..SUM
+};
+
+pub(super) static PROD: Op = Op {
+    name: "prod",
+    synonyms: &["reduce_prod"],
+    about: "z = the product of x along `axes`",
+    shape_rule: |args| of_one(args, Reducing::Product, 0),
+    ..SUM
+};
+
+pub(super) static REDUCE_MIN: Op = Op {
+    name: "reduce_min",
+    synonyms: &[],
+    about: "z = the smallest of x along `axes`, or NaN if any is",
+    shape_rule: |args| of_one(args, Reducing::Extreme, 1),
+    ..MEAN
+};
+
+pub(super) static REDUCE_MAX: Op = Op {
+    name: "reduce_max",
+    synonyms: &[],
+    about: "z = the largest of x along `axes`, or NaN if any is",
+    ..REDUCE_MIN
+};
+
+pub(super) static NORM1: Op = Op {
+    name: "norm1",
+    synonyms: &["reduce_norm1"],
+    about: "z = the sum of |x| along `axes`",
+    ..SUM
+};
+
+pub(super) static NORM2: Op = Op {
+    name: "norm2",
+    synonyms: &["reduce_norm2"],
+    about: "z = the root of the sum of x * x along `axes`, with no scaling against overflow",
+    ..SUM
+};
+
+pub(super) static ARGMAX: Op = Op {
+    name: "argmax",
+    synonyms: &[],
+    groups: &[Group::IndexAccumulation],
+    about: "z = the row-major place, as i64, of the first NaN or else the first largest of x along `axes`",
     shape_rule: |args| {
-        let signature = reduction(args)?;
-        match (count(&signature.tensors[0].shape), count(&signature.tensors[1].shape)) {
-            (0.0, 1.0..) => Err(Error::Inconsistent("the mean of no elements is undefined".into())),
-            _ => Ok(signature),
-        }
+        let x = Tensor::input("x", args, &args.shape("shape"));
+        reduction(args, vec![x], Reducing::Extreme, 1, Dtype::I64)
+    },
+    ..MEAN
+};
+
+pub(super) static ARGMIN: Op = Op {
+    name: "argmin",
+    about: "z = the row-major place, as i64, of the first NaN or else the first smallest of x along `axes`",
+    ..ARGMAX
+};
+
+pub(super) static REDUCE_DOT: Op = Op {
+    name: "reduce_dot",
+    synonyms: &[],
+    groups: &[Group::Accumulation3],
+    about: "z = the sum of x * y along `axes`",
+    params: &[REAL_DTYPE, SHAPE, WITH, AXIS, VIEW, OFFSET_X, OFFSET_Y, OFFSET_Z],
+    awkward: |dealer, _| {
+        let shape = dealer.shape();
+        awkward_pair(dealer, &shape)
+    },
+    shape_rule: |args| of_two(args, Reducing::Sum, 0),
+    ..SUM
+};
+
+pub(super) static COSINE_SIMILARITY: Op = Op {
+    name: "cosine_similarity",
+    about: "z = the sum of x * y along `axes`, over the product of their norms",
+    awkward: |dealer, _| {
+        let shape = dealer.filled_shape();
+        awkward_pair(dealer, &shape)
+    },
+    shape_rule: |args| of_two(args, Reducing::Sum, 1),
+    ..REDUCE_DOT
+};
+
+pub(super) static EUCLIDEAN_DISTANCE: Op = Op {
+    name: "euclidean_distance",
+    about: "z = the root of the sum of (x - y)^2 along `axes`",
+    shape_rule: |args| of_two(args, Reducing::Distance, 0),
+    ..REDUCE_DOT
+};
+
+pub(super) static MANHATTAN_DISTANCE: Op = Op {
+    name: "manhattan_distance",
+    about: "z = the sum of |x - y| along `axes`",
+    ..EUCLIDEAN_DISTANCE
+};
+
+pub(super) static VARIANCE: Op = Op {
+    name: "variance",
+    synonyms: &["var", "reduce_variance"],
+    groups: &[Group::SummaryStatistics],
+    about: "z = the sum of (x - its mean)^2 along `axes`, over the number of terms less `correction`",
+    params: &[
+        REAL_DTYPE,
+        SHAPE,
+        AXIS,
+        Param::new("correction", Kind::Size, Fallback::Is("0"), "1 for the variance of a sample"),
+        VIEW,
+        OFFSET_X,
+        OFFSET_Z,
+    ],
+    awkward: |dealer, choices| {
+        format!(
+            "{}/correction={}",
+            never_empty(dealer, choices),
+            dealer.deal("correction", &[0, 0, 1])
+        )
+    },
+    shape_rule: |args| {
+        let correction = args.size("correction");
+        let signature = of_one(args, Reducing::Spread, correction.saturating_add(1))?;
+        Ok(signature.with_ints("correction", &[correction]))
     },
     ..SUM
 };
 
-fn reduction(args: &mut Args) -> Result<Signature, Error> {
-    let shape = args.shape("shape");
-    let rank = shape.len() as i64;
-    let mut axes: Vec<i64> = (0..rank).collect();
-    if args.has("axis") {
-        axes = args.axes("axis");
-        if let Some(axis) = axes.iter().find(|axis| !(-rank..rank).contains(axis)) {
-            return Err(Error::Inconsistent(format!("a shape of rank {rank} has no axis {axis}")));
-        }
-        axes.iter_mut().for_each(|axis| *axis = axis.rem_euclid(rank));
-        axes.sort_unstable();
-        axes.dedup();
-        args.0.insert("axis", Arg::Axes(axes.clone()));
-    }
-    let summed: Vec<usize> = axes.iter().map(|&axis| axis as usize).collect();
+pub(super) static STANDARD_DEVIATION: Op = Op {
+    name: "standard_deviation",
+    synonyms: &["std", "reduce_stdev"],
+    about: "z = the root of the variance of x along `axes`",
+    ..VARIANCE
+};
+
+fn never_empty(dealer: &mut Dealer, _: &Args) -> String {
+    let shape = dealer.filled_shape();
+    format!("{}/axis={}", dealer.array(&shape, &["x", "z"]), dealer.axes(shape.len()))
+}
+
+fn awkward_pair(dealer: &mut Dealer, shape: &[usize]) -> String {
+    let with = shape.iter().map(|&size| dealer.deal("stretched", &[size, size, size, 1]));
+    let with = join(with, "x");
+    format!(
+        "{}/with={with}/axis={}",
+        dealer.array(shape, &["x", "y", "z"]),
+        dealer.axes(shape.len())
+    )
+}
+
+fn of_one(args: &mut Args, into: Reducing, least: usize) -> Result<Signature, Error> {
+    let x = Tensor::input("x", args, &args.shape("shape"));
+    reduction(args, vec![x], into, least, args.dtype())
+}
+
+fn of_two(args: &mut Args, into: Reducing, least: usize) -> Result<Signature, Error> {
+    let inputs = both(args)?.to_vec();
+    reduction(args, inputs, into, least, args.dtype())
+}
+
+/// An output is defined only if it has `least` terms.
+fn reduction(
+    args: &mut Args,
+    mut tensors: Vec<Tensor>,
+    into: Reducing,
+    least: usize,
+    result: Dtype,
+) -> Result<Signature, Error> {
+    let shape = tensors[0].shape.clone();
+    let axes =
+        if args.has("axis") { args.settled_axes(shape.len())? } else { (0..shape.len()).collect() };
     let mut kept = shape.clone();
-    summed.iter().for_each(|&axis| kept[axis] = 1);
-    let tensors = vec![
-        Tensor::dense("x", args.dtype(), Flags::READ, &shape),
-        Tensor::dense("z", args.dtype(), Flags::WRITE, &kept),
-    ];
-    let numerics = Numerics::Sums { operand: 0, axes: summed };
-    Ok(Signature::new(tensors, count(&shape), numerics).with("axes", Value::Ints(axes)))
+    axes.iter().for_each(|&axis| kept[axis] = 1);
+    let terms: f64 = axes.iter().map(|&axis| shape[axis] as f64).product();
+    require(terms >= least as f64 || count(&kept) == 0.0, || {
+        format!("each output has {terms} elements to go on, but needs at least {least}")
+    })?;
+    let flops = tensors.len() as f64 * count(&shape);
+    tensors.push(Tensor::dense("z", result, Flags::WRITE, &kept));
+    let numerics = Numerics::Reduces { axes: axes.clone(), into };
+    Ok(Signature::new(tensors, flops, numerics).with_ints("axes", &axes))
 }
 
 /// A step of the accumulation group.

@@ -2,13 +2,18 @@
 
 pub mod accumulation;
 pub mod blas;
+pub mod layers;
+mod matmul;
 mod memory;
+pub(crate) mod movement;
 pub mod pairwise;
+pub mod random;
 mod signal;
 pub mod transform;
 
 use etalon_core::Dtype;
 
+use crate::view::VIEWS;
 use crate::{Error, Fallback, Kind, Op, Param, suggestion};
 
 /// Every op.
@@ -60,12 +65,69 @@ pub static OPS: &[&Op] = &[
     &blas::HER2K,
     &blas::TRMM,
     &blas::TRSM,
+    &transform::ABS,
+    &transform::NEG,
+    &transform::EXP,
+    &transform::LOG,
+    &transform::SQRT,
+    &transform::RECIPROCAL,
+    &transform::SIN,
+    &transform::COS,
+    &transform::TANH,
+    &transform::ERF,
     &transform::SIGMOID,
+    &transform::RELU,
+    &transform::LEAKY_RELU,
+    &transform::GELU,
+    &transform::FLOOR,
+    &transform::CLIP,
+    &transform::CAST,
     &pairwise::ADD,
+    &pairwise::SUBTRACT,
+    &pairwise::MULTIPLY,
+    &pairwise::DIVIDE,
+    &pairwise::POW,
+    &pairwise::MINIMUM,
+    &pairwise::MAXIMUM,
     &pairwise::LESS,
+    &pairwise::GREATER,
+    &pairwise::EQUALS,
+    &pairwise::WHERE,
     &accumulation::SUM,
     &accumulation::MEAN,
+    &accumulation::PROD,
+    &accumulation::REDUCE_MIN,
+    &accumulation::REDUCE_MAX,
+    &accumulation::NORM1,
+    &accumulation::NORM2,
+    &accumulation::ARGMAX,
+    &accumulation::ARGMIN,
+    &accumulation::REDUCE_DOT,
+    &accumulation::COSINE_SIMILARITY,
+    &accumulation::EUCLIDEAN_DISTANCE,
+    &accumulation::MANHATTAN_DISTANCE,
+    &accumulation::VARIANCE,
+    &accumulation::STANDARD_DEVIATION,
+    &random::UNIFORM,
+    &random::NORMAL,
+    &random::BERNOULLI,
+    &movement::TRANSPOSE,
+    &movement::CONCAT,
+    &movement::SLICE,
+    &movement::GATHER,
+    &movement::PAD,
+    &matmul::BATCH_MATMUL,
     &signal::CONVOLVE,
+    &layers::CONV2D,
+    &layers::DENSE,
+    &layers::MAX_POOL,
+    &layers::AVG_POOL,
+    &layers::BATCH_NORM,
+    &layers::LAYER_NORM,
+    &layers::LRN,
+    &layers::SOFTMAX,
+    &layers::SOFTMAX_CROSS_ENTROPY,
+    &layers::IMG_CROP,
     &memory::LINEAR_VIEW,
     &memory::PUT_SCALAR,
 ];
@@ -106,8 +168,8 @@ const SHAPE: Param = Param::new("shape", Kind::Shape, Fallback::Required, "the s
 const OFFSET_X: Param = Param::offset("offset_x");
 const OFFSET_Y: Param = Param::offset("offset_y");
 const OFFSET_Z: Param = Param::offset("offset_z");
-const IN_PLACE: Param =
-    Param::new("in_place", Kind::Flag, Fallback::Is("false"), "write to x; there is no z");
+const IN_PLACE: Param = Param::flag("in_place", "write to x; there is no z");
+const VIEW: Param = Param::word("view", VIEWS, "how the inputs lie in memory");
 
 #[cfg(test)]
 mod tests {

@@ -1,18 +1,19 @@
 //! Ops on two values, each in three forms: with a scalar, pairwise, and broadcast.
 
-use etalon_core::{Dtype, Flags, Operand, Step, Value};
+use etalon_core::{Dtype, Flags, Operand, Step};
 
 use super::transform::with_output;
-use super::{IN_PLACE, OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE, SHAPE};
+use super::{IN_PLACE, OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE, SHAPE, VIEW};
 use crate::Fallback::Derived;
 use crate::args::Args;
 use crate::awkward::Dealer;
+use crate::error::require;
 use crate::param::{Arg, join};
 use crate::signature::count;
-use crate::{Error, Group, Kind, Numerics, Op, Param, Signature, Tensor};
+use crate::{Error, Group, Kind, Numerics, Op, Param, Signature, Tensor, Values};
 
 const FORMS: &[Group] = &[Group::Pairwise, Group::Scalar, Group::Broadcast];
-const WITH: Param =
+pub(super) const WITH: Param =
     Param::new("with", Kind::Shape, Derived("shape"), "the shape of y; broadcasts as in NumPy");
 const SCALAR: Param =
     Param::new("scalar", Kind::Scalar, Derived("none"), "a number that stands in for y");
@@ -23,28 +24,84 @@ pub(super) static ADD: Op = Op {
     groups: FORMS,
     blas: None,
     about: "z = x + y",
-    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR, IN_PLACE, OFFSET_X, OFFSET_Y, OFFSET_Z],
+    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR, IN_PLACE, VIEW, OFFSET_X, OFFSET_Y, OFFSET_Z],
     shorthands: &[],
     usual: &["shape=1000000", "shape=1000x1000/with=1000", "shape=1000000/scalar=1"],
     example: "shape=4",
     accumulating: Some("shape=5/in_place=true"),
     awkward: |dealer, choices| awkward(dealer, choices.flag("in_place")),
-    shape_rule: |args| pairwise(args, args.flag("in_place"), args.dtype(), Numerics::Elementwise),
+    shape_rule: |args| pairwise(args, args.flag("in_place"), args.dtype(), Numerics::Arithmetic),
 };
+
+pub(super) static SUBTRACT: Op =
+    Op { name: "subtract", synonyms: &["sub", "minus"], about: "z = x - y", ..ADD };
+
+pub(super) static MULTIPLY: Op = Op {
+    name: "multiply",
+    synonyms: &["mul"],
+    about: "z = x * y",
+    accumulating: None,
+    shape_rule: |args| Ok(Signature { calls_between_restores: 3, ..(ADD.shape_rule)(args)? }),
+    ..ADD
+};
+
+pub(super) static DIVIDE: Op =
+    Op { name: "divide", synonyms: &["div"], about: "z = x / y", ..MULTIPLY };
+
+pub(super) static POW: Op = Op {
+    name: "pow",
+    synonyms: &["power"],
+    about: "z = x to the power of y",
+    usual: &["shape=1000000", "shape=1000x1000/with=1000", "shape=1000000/scalar=1.5"],
+    shape_rule: |args| {
+        let mut signature = (ADD.shape_rule)(args)?;
+        signature.tensors[0].values = Values::Positive;
+        Ok(Signature { calls_between_restores: 1, numerics: Numerics::Transcendental, ..signature })
+    },
+    ..MULTIPLY
+};
+
+pub(super) static MINIMUM: Op = Op {
+    name: "minimum",
+    synonyms: &[],
+    about: "z = the smaller of x and y, or NaN if either is",
+    accumulating: None,
+    ..ADD
+};
+
+pub(super) static MAXIMUM: Op =
+    Op { name: "maximum", about: "z = the larger of x and y, or NaN if either is", ..MINIMUM };
 
 pub(super) static LESS: Op = Op {
     name: "less",
     synonyms: &["lt", "less_than"],
-    groups: FORMS,
-    blas: None,
     about: "z = x < y, as bool",
-    params: &[REAL_DTYPE, SHAPE, WITH, SCALAR, OFFSET_X, OFFSET_Y, OFFSET_Z],
-    shorthands: &[],
+    params: COMPARED,
     usual: &["shape=1000000", "shape=1000000/scalar=0"],
-    example: "shape=4",
-    accumulating: None,
     awkward: |dealer, _| awkward(dealer, false),
     shape_rule: |args| pairwise(args, false, Dtype::BOOL, Numerics::Comparison),
+    ..MINIMUM
+};
+const COMPARED: &[Param] = &[REAL_DTYPE, SHAPE, WITH, SCALAR, VIEW, OFFSET_X, OFFSET_Y, OFFSET_Z];
+
+pub(super) static GREATER: Op =
+    Op { name: "greater", synonyms: &["gt", "greater_than"], about: "z = x > y, as bool", ..LESS };
+
+pub(super) static EQUALS: Op =
+    Op { name: "equals", synonyms: &["eq", "equal"], about: "z = x == y, as bool", ..LESS };
+
+pub(super) static WHERE: Op = Op {
+    name: "where",
+    synonyms: &["select"],
+    about: "z = x where `condition`, a bool of the shape of x, is true, and else y",
+    shape_rule: |args| {
+        let Signature { mut tensors, attributes, cost, numerics, .. } =
+            pairwise(args, false, args.dtype(), Numerics::Arithmetic)?;
+        let condition = Tensor { name: "condition", dtype: Dtype::BOOL, ..tensors[0].clone() };
+        tensors.insert(tensors.len() - 1, condition.holding(Values::Below(2)));
+        Ok(Signature { attributes, ..Signature::new(tensors, cost.flops, numerics) })
+    },
+    ..LESS
 };
 
 fn awkward(dealer: &mut Dealer, in_place: bool) -> String {
@@ -56,7 +113,7 @@ fn awkward(dealer: &mut Dealer, in_place: bool) -> String {
         return format!(
             "{}/scalar={}",
             dealer.array(&shape, &operands),
-            dealer.deal("scalar", &[0.0, 1.0, -0.1])
+            dealer.deal("scalar", &[0.0, 2.0, -0.1])
         );
     }
     let [mut x, mut y] = [shape.clone(), shape];
@@ -79,29 +136,33 @@ fn pairwise(
     result: Dtype,
     numerics: Numerics,
 ) -> Result<Signature, Error> {
+    require(!(args.has("scalar") && args.has("with")), || {
+        "give `with` or `scalar`, not both".to_owned()
+    })?;
+    let mut inputs = both(args)?.to_vec();
+    let z = inputs[0].shape.clone();
+    require(!in_place || z == args.shape("shape"), || {
+        format!("x and y broadcast to {}, which is more than x, so not in place", join(&z, "x"))
+    })?;
+    let scalar: &[&str] = if args.has("scalar") { &["scalar"] } else { &[] };
+    inputs.truncate(2 - scalar.len());
+    let tensors = with_output(inputs, in_place, result);
+    Ok(Signature::new(tensors, count(&z), numerics).with_scalars(args, scalar))
+}
+
+/// x of `shape` and y of `with`, broadcast to one shape.
+pub(super) fn both(args: &mut Args) -> Result<[Tensor; 2], Error> {
     let x = args.shape("shape");
-    if args.has("scalar") && args.has("with") {
-        return Err(Error::Inconsistent("give `with` or `scalar`, not both".to_owned()));
-    }
     let y =
         if args.differs("with", &Arg::Shape(x.clone())) { args.shape("with") } else { x.clone() };
-    let shapes = || format!("{} and {}", join(&x, "x"), join(&y, "x"));
-    let Some(z) = broadcast(&x, &y) else {
-        return Err(Error::Inconsistent(format!("shapes {} do not broadcast", shapes())));
-    };
-    if in_place && z != x {
-        let why = format!("shapes {} broadcast to more than x, so not in place", shapes());
-        return Err(Error::Inconsistent(why));
-    }
-    let mut inputs = vec![stretched("x", args.dtype(), &x, &z)];
-    if !args.has("scalar") {
-        inputs.push(stretched("y", args.dtype(), &y, &z));
-    }
-    let signature = Signature::new(with_output(inputs, in_place, result), count(&z), numerics);
-    Ok(match args.has("scalar") {
-        true => signature.with("scalar", Value::Reals(vec![args.scalar("scalar")])),
-        false => signature,
-    })
+    let z = broadcast(&x, &y).ok_or_else(|| {
+        Error::Inconsistent(format!(
+            "shapes {} and {} do not broadcast",
+            join(&x, "x"),
+            join(&y, "x")
+        ))
+    })?;
+    Ok([stretched("x", args.dtype(), &x, &z), stretched("y", args.dtype(), &y, &z)])
 }
 
 fn padded(shape: &[usize], rank: usize) -> Vec<usize> {

@@ -1,35 +1,200 @@
-//! A function of each element.
+//! A function of each element. Those that networks use as activations have a backward pass too.
 
 use etalon_core::{Dtype, Flags, Operand, Step};
 
-use super::{IN_PLACE, OFFSET_X, OFFSET_Z, REAL_DTYPE, SHAPE};
+use super::layers::{BATCH_OF_SHAPES, Layer, PASS, batched, dealt_batch, is_backward};
+use super::{IN_PLACE, OFFSET_X, OFFSET_Z, REAL_DTYPE, SHAPE, VIEW};
+use crate::Numerics::{Arithmetic, Transcendental};
 use crate::args::Args;
+use crate::awkward::Dealer;
+use crate::error::require;
 use crate::signature::count;
-use crate::{Error, Group, Numerics, Op, Signature, Tensor};
+use crate::{Error, Fallback, Group, Kind, Numerics, Op, Param, Signature, Tensor, Values};
 
-pub(super) static SIGMOID: Op = Op {
-    name: "sigmoid",
-    synonyms: &["logistic"],
+/// How many calls in place keep values finite and normal, if any number does.
+const LASTING: u64 = 1 << 20;
+
+pub(super) static ABS: Op = Op {
+    name: "abs",
+    synonyms: &[],
     groups: &[Group::Transform],
     blas: None,
-    about: "z = 1 / (1 + exp(-x))",
-    params: &[REAL_DTYPE, SHAPE, IN_PLACE, OFFSET_X, OFFSET_Z],
+    about: "z = |x|",
+    params: &[REAL_DTYPE, SHAPE, IN_PLACE, VIEW, OFFSET_X, OFFSET_Z],
     shorthands: &[],
     usual: &["shape=10000", "shape=10000000"],
     example: "shape=4",
     accumulating: None,
-    awkward: |dealer, choices| {
-        let shape = dealer.shape();
-        dealer.array(&shape, if choices.flag("in_place") { &["x"] } else { &["x", "z"] })
-    },
-    shape_rule: transform,
+    awkward,
+    shape_rule: |args| Ok(transform(args, Arithmetic, Values::Any, LASTING)),
 };
 
-fn transform(args: &mut Args) -> Result<Signature, Error> {
+macro_rules! transforms {
+    ($($op:ident $name:literal $synonyms:expr, $about:literal, $numerics:ident, $values:ident, $calls:expr;)*) => {$(
+        pub(super) static $op: Op = Op {
+            name: $name,
+            synonyms: &$synonyms,
+            about: $about,
+            shape_rule: |args| Ok(transform(args, $numerics, Values::$values, $calls)),
+            ..ABS
+        };
+    )*};
+}
+
+transforms! {
+    NEG "neg" ["negative"], "z = -x", Arithmetic, Any, LASTING;
+    EXP "exp" [], "z = e^x", Transcendental, Any, 2;
+    LOG "log" ["ln"], "z = the natural logarithm of x", Transcendental, Positive, 1;
+    SQRT "sqrt" [], "z = the square root of x", Transcendental, Positive, LASTING;
+    RECIPROCAL "reciprocal" [], "z = 1 / x", Transcendental, Any, LASTING;
+    SIN "sin" [], "z = the sine of x", Transcendental, Any, LASTING;
+    COS "cos" [], "z = the cosine of x", Transcendental, Any, LASTING;
+    ERF "erf" [], "z = the error function of x", Transcendental, Any, LASTING;
+    FLOOR "floor" [], "z = the largest whole number that is at most x", Transcendental, Any, LASTING;
+}
+
+pub(super) static CAST: Op = Op {
+    name: "cast",
+    about: "z = x in another dtype; an integer is truncated and saturates, and NaN gives 0",
+    params: &[
+        REAL_DTYPE,
+        SHAPE,
+        Param::new("to", Kind::Dtype(CAST_TO), Fallback::Required, "the dtype of z"),
+        VIEW,
+        OFFSET_X,
+        OFFSET_Z,
+    ],
+    usual: &["shape=1000000/to=f64", "shape=1000000/to=i32"],
+    example: "shape=4/to=i32",
+    awkward: |dealer, _| {
+        let shape = dealer.shape();
+        format!("{}/to={}", dealer.array(&shape, &["x", "z"]), dealer.deal("to", CAST_TO))
+    },
+    shape_rule: |args| {
+        let shape = args.shape("shape");
+        let tensors =
+            with_output(vec![Tensor::input("x", args, &shape)], false, args.dtype_of("to"));
+        Ok(Signature::new(tensors, count(&shape), Transcendental))
+    },
+    ..ABS
+};
+const CAST_TO: &[Dtype] = &[Dtype::F32, Dtype::F64, Dtype::I32, Dtype::I64, Dtype::BOOL];
+
+macro_rules! activation_params {
+    ($($own:expr),*) => {
+        &[REAL_DTYPE, BATCH_OF_SHAPES, SHAPE, $($own,)* PASS, IN_PLACE, VIEW, OFFSET_X, OFFSET_Z]
+    };
+}
+
+pub(super) static RELU: Op = Op {
+    name: "relu",
+    groups: &[Group::Transform, Group::Layer],
+    about: "z = max(x, 0); backward, dx = dz where x > 0, and else 0",
+    params: activation_params!(),
+    awkward: awkward_activation,
+    shape_rule: |args| activation(args, Arithmetic, "x", vec![0.0], LASTING),
+    ..ABS
+};
+
+pub(super) static LEAKY_RELU: Op = Op {
+    name: "leaky_relu",
+    synonyms: &["lrelu"],
+    about: "z = x where x > 0, and else alpha * x; backward, dx = dz or alpha * dz likewise",
+    params: activation_params!(Param::real("alpha", "0.01", "the slope below zero")),
+    awkward: |dealer, choices| {
+        let alpha = dealer.deal("alpha", &[0.01, 0.2, 1.5, -0.5]);
+        format!("{}/alpha={alpha}", awkward_activation(dealer, choices))
+    },
+    shape_rule: |args| {
+        Ok(activation(args, Arithmetic, "x", vec![0.0], 3)?.with_scalars(args, &["alpha"]))
+    },
+    ..RELU
+};
+
+pub(super) static CLIP: Op = Op {
+    name: "clip",
+    synonyms: &["clamp", "clip_by_value"],
+    about: "z = x, kept from min to max; backward, dx = dz where min < x < max, and else 0",
+    params: activation_params!(
+        Param::real("min", "0", "the least value"),
+        Param::real("max", "6", "the greatest value")
+    ),
+    awkward: |dealer, choices| {
+        let (min, max) = dealer.deal("limits", &[(0.0, 6.0), (-0.5, 0.3), (-1.0, 1.0), (0.5, 0.5)]);
+        format!("{}/min={min}/max={max}", awkward_activation(dealer, choices))
+    },
+    shape_rule: |args| {
+        let (min, max) = (args.scalar("min"), args.scalar("max"));
+        require(min <= max, || format!("min is {min}, which is above max, {max}"))?;
+        let signature = activation(args, Transcendental, "x", vec![min, max], LASTING)?;
+        Ok(signature.with_scalars(args, &["min", "max"]))
+    },
+    ..RELU
+};
+
+pub(super) static GELU: Op = Op {
+    name: "gelu",
+    about: "z = x * (1 + erf(x / sqrt(2))) / 2; backward, dx is from x and dz",
+    shape_rule: |args| activation(args, Transcendental, "x", Vec::new(), 32),
+    ..RELU
+};
+
+pub(super) static SIGMOID: Op = Op {
+    name: "sigmoid",
+    synonyms: &["logistic"],
+    about: "z = 1 / (1 + exp(-x)); backward, dx = dz * z * (1 - z)",
+    shape_rule: |args| activation(args, Transcendental, "z", Vec::new(), LASTING),
+    ..RELU
+};
+
+pub(super) static TANH: Op = Op {
+    name: "tanh",
+    synonyms: &[],
+    about: "z = the hyperbolic tangent of x; backward, dx = dz * (1 - z * z)",
+    ..SIGMOID
+};
+
+fn awkward(dealer: &mut Dealer, choices: &Args) -> String {
+    let shape = dealer.shape();
+    dealer.array(&shape, if choices.flag("in_place") { &["x"] } else { &["x", "z"] })
+}
+
+fn awkward_activation(dealer: &mut Dealer, choices: &Args) -> String {
+    let shape = dealer.shape();
+    let operands: &[&str] = if choices.flag("in_place") { &["x"] } else { &["x", "z"] };
+    dealer.array(&shape, operands) + &dealt_batch(dealer, count(&shape))
+}
+
+fn transform(args: &Args, numerics: Numerics, values: Values, calls: u64) -> Signature {
     let shape = args.shape("shape");
-    let x = Tensor::dense("x", args.dtype(), Flags::READ, &shape);
+    let x = Tensor::input("x", args, &shape).holding(values);
     let tensors = with_output(vec![x], args.flag("in_place"), args.dtype());
-    Ok(Signature::new(tensors, count(&shape), Numerics::Transcendental))
+    Signature { calls_between_restores: calls, ..Signature::new(tensors, count(&shape), numerics) }
+}
+
+/// The gradient is made from dz and the operand that is named `needed`.
+fn activation(
+    args: &mut Args,
+    numerics: Numerics,
+    needed: &'static str,
+    kinks: Vec<f64>,
+    calls: u64,
+) -> Result<Signature, Error> {
+    let shape = batched(args)?;
+    let (x, z) = (Tensor::input("x", args, &shape), Tensor::output("z", args, &shape));
+    let layer = Layer::new(x, z);
+    let signature = if is_backward(args) {
+        args.0.remove("in_place");
+        layer.backward(args, &[needed], count(&shape), Numerics::Slope)
+    } else {
+        let mut signature = layer.forward(args, count(&shape), numerics);
+        if args.flag("in_place") {
+            signature.tensors.pop();
+            signature.tensors[0].flags = Flags::READ | Flags::WRITE;
+        }
+        signature
+    };
+    Ok(Signature { kinks, calls_between_restores: calls, ..signature })
 }
 
 /// Adds an output `z` of the first input's shape or, in place, makes that input the output.

@@ -2,16 +2,23 @@
 
 mod accumulation;
 mod blas;
+mod contraction;
+mod convolution;
 mod memory;
+mod movement;
+mod normalisation;
 mod pairwise;
+mod pooling;
+mod random;
 mod signal;
+mod softmax;
 mod transform;
 
-use etalon_core::{Result, Step};
-use etalon_ops::Timed;
+use etalon_core::{Operand, Result, Step};
+use etalon_ops::{Group, OPS, Timed};
 
 pub use self::blas::{Identity, Rotation, Solve};
-use crate::{Expected, Math};
+use crate::{Array, Expected, Math};
 
 /// What one [`Output`](crate::Output) of a step must hold. Each part of a complex number counts as
 /// an element.
@@ -24,11 +31,22 @@ pub trait Reference: Sync {
         1
     }
 
-    /// Cuts each row (the last axis) into groups of `weights.len()` elements, the last of which may
+    /// Cuts each line along [`projected_axis`](Reference::projected_axis) into groups of `weights.len()` elements, the last of which may
     /// be short, and gives each group's weighted sum, at about the cost of one element a group.
     /// The weights are integers from 1 to 1023, and at most 1024: an even number, in a complex dtype. None if the op has no such way.
     fn project(&self, _weights: &[f64]) -> Option<Vec<Expected>> {
         None
+    }
+
+    /// The axis of a projection, if it is not the last.
+    fn projected_axis(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether the elements are whole, and a result need only round to them. A projection is then of
+    /// the rounded result.
+    fn is_rounded(&self) -> bool {
+        false
     }
 }
 
@@ -44,17 +62,46 @@ pub enum Claim<'a> {
 
 /// What a step must do. `buffers`, indexed by buffer id, hold the operands as they are before the call.
 pub fn claim<'a>(step: &Step, timed: Timed, math: Math, buffers: &[&'a [u8]]) -> Result<Claim<'a>> {
-    let only: Box<dyn Reference> = match step.op() {
-        "sigmoid" => Box::new(transform::Mapped::new(step, buffers, transform::sigmoid)?),
-        "add" => Box::new(pairwise::Paired::new(step, buffers, pairwise::add)?),
-        "less" => Box::new(pairwise::Paired::new(step, buffers, pairwise::less)?),
-        "sum" => Box::new(accumulation::Total::sum(step, buffers)?),
-        "mean" => Box::new(accumulation::Total::mean(step, buffers)?),
-        "convolve" => Box::new(signal::Convolution::new(step, math, buffers)?),
-        "linear_view" | "put_scalar" => Box::new(memory::Stored::new(step, timed, buffers)?),
-        _ => return blas::claim(step, math, buffers),
-    };
-    Ok(Claim::Elements(vec![only]))
+    let only = |reference: Boxed<'a>| vec![reference];
+    Ok(Claim::Elements(match step.op() {
+        "linear_view" | "put_scalar" => only(Box::new(memory::Stored::new(step, timed, buffers)?)),
+        "convolve" => only(Box::new(signal::Convolution::new(step, math, buffers)?)),
+        "transpose" | "concat" | "slice" | "gather" | "pad" | "img_crop" => {
+            only(movement::reference(step, buffers)?)
+        }
+        "batch_matmul" => only(convolution::products(step, math, buffers)?),
+        "conv2d" | "dense" => convolution::references(step, math, buffers)?,
+        "max_pool" | "avg_pool" => only(pooling::reference(step, buffers)?),
+        "batch_norm" | "layer_norm" => normalisation::references(step, buffers)?,
+        "lrn" => only(normalisation::lrn(step, buffers)?),
+        "softmax" => only(softmax::softmax(step, buffers)?),
+        "softmax_cross_entropy" => only(softmax::cross_entropy(step, buffers)?),
+        _ => match OPS
+            .iter()
+            .find(|op| op.name == step.op())
+            .ok_or_else(|| step.unsupported())?
+            .groups[0]
+        {
+            Group::Blas => return blas::claim(step, math, buffers),
+            Group::Transform => only(transform::reference(step, buffers)?),
+            Group::Pairwise => only(pairwise::reference(step, buffers)?),
+            Group::Random => only(random::reference(step)?),
+            _ => only(accumulation::reference(step, buffers)?),
+        },
+    }))
+}
+
+/// A reference of any kind.
+type Boxed<'a> = Box<dyn Reference + 'a>;
+
+/// The operand of this name, with its contents.
+fn array<'a>(step: &Step, name: &str, buffers: &[&'a [u8]]) -> Result<Array<'a>> {
+    step.operand(name).map(|operand| Array::new(operand, buffers))
+}
+
+/// The same, of one that a layer's step must have.
+fn given<'a>(operand: &Option<Operand>, buffers: &[&'a [u8]]) -> Array<'a> {
+    Array::new(operand.as_ref().expect("an operand that this pass has"), buffers)
 }
 
 #[cfg(test)]

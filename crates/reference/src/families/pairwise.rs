@@ -1,51 +1,43 @@
-use etalon_core::{Dtype, Result, Step};
+use etalon_core::{Result, Step};
 use etalon_ops::pairwise::{Pairwise, Second};
 
-use crate::{Array, Expected, Reference};
+use super::transform::{approximately, mapped};
+use super::{Boxed, array};
+use crate::{Array, Expected};
 
-/// A function of two elements.
-pub(super) struct Paired<'a, F> {
-    x: Array<'a>,
-    y: Other<'a>,
-    function: F,
-}
-
-enum Other<'a> {
-    Array(Array<'a>),
-    Scalar(f64),
-}
-
-impl<'a, F: Fn(Dtype, f64, f64) -> Expected> Paired<'a, F> {
-    pub(super) fn new(step: &Step, buffers: &[&'a [u8]], function: F) -> Result<Self> {
-        let Pairwise { x, y, .. } = Pairwise::read(step)?;
-        let y = match y {
-            Second::Array(y) => Other::Array(Array::new(&y, buffers)),
-            Second::Scalar(value) => Other::Scalar(value),
+pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'a>> {
+    let Pairwise { x, y, .. } = Pairwise::read(step)?;
+    let (dtype, x) = (x.dtype, Array::new(&x, buffers));
+    // IEEE 754 fixes these results. Rounding one through f64 on the way to f32 changes nothing.
+    let nearest = move |value| Expected::nearest(dtype, value);
+    let truth = |holds| Expected::exactly(f64::from(holds));
+    macro_rules! paired {
+        (|$x:ident, $y:ident $(, $third:ident = $array:ident)?| $result:expr) => {
+            match y {
+                Second::Array(y) => {
+                    mapped([x, Array::new(&y, buffers) $(, $array)?], move |[$x, $y $(, $third)?]| $result)
+                }
+                Second::Scalar($y) => mapped([x $(, $array)?], move |[$x $(, $third)?]| $result),
+            }
         };
-        Ok(Paired { x: Array::new(&x, buffers), y, function })
     }
-}
-
-impl<F: Fn(Dtype, f64, f64) -> Expected + Sync> Reference for Paired<'_, F> {
-    fn elements(&self, start: usize, expected: &mut [Expected]) {
-        let x = self.x.values(start, expected.len());
-        let y = match &self.y {
-            Other::Array(y) => y.values(start, x.len()),
-            Other::Scalar(value) => vec![*value; x.len()],
-        };
-        for (expected, (x, y)) in expected.iter_mut().zip(x.into_iter().zip(y)) {
-            *expected = (self.function)(self.x.operand.dtype, x, y);
+    Ok(match step.op() {
+        "add" => paired!(|x, y| nearest(x + y)),
+        "subtract" => paired!(|x, y| nearest(x - y)),
+        "multiply" => paired!(|x, y| nearest(x * y)),
+        // What OpenCL allows, and one more for the reference itself.
+        "divide" => paired!(|x, y| approximately(dtype, 3.5, x / y, &[x, y])),
+        "pow" => paired!(|x, y| approximately(dtype, 17.0, x.powf(y), &[x, y])),
+        "minimum" => paired!(|x, y| Expected::exactly(if x < y || x.is_nan() { x } else { y })),
+        "maximum" => paired!(|x, y| Expected::exactly(if x > y || x.is_nan() { x } else { y })),
+        "less" => paired!(|x, y| truth(x < y)),
+        "greater" => paired!(|x, y| truth(x > y)),
+        "equals" => paired!(|x, y| truth(x == y)),
+        _ => {
+            let condition = array(step, "condition", buffers)?;
+            paired!(|x, y, holds = condition| nearest(if holds != 0.0 { x } else { y }))
         }
-    }
-}
-
-/// IEEE 754 fixes the result. Rounding it through f64 on the way to f32 changes nothing.
-pub(super) fn add(dtype: Dtype, x: f64, y: f64) -> Expected {
-    Expected::exactly(if dtype == Dtype::F32 { f64::from((x + y) as f32) } else { x + y })
-}
-
-pub(super) fn less(_: Dtype, x: f64, y: f64) -> Expected {
-    Expected::exactly(f64::from(x < y))
+    })
 }
 
 #[cfg(test)]
@@ -56,9 +48,11 @@ mod tests {
     fn each_form_gives_its_values() {
         let x = [1., 2., 3., 4.];
         let row = expected("add/shape=2x2/with=2/in_place=true", &[&x, &[10., 20.]]);
-        assert_eq!(row, exact(&[11., 22., 13., 24.]));
+        let values =
+            |found: Vec<crate::Expected>| Vec::from_iter(found.iter().map(|one| one.value));
+        assert_eq!(values(row), [11., 22., 13., 24.]);
         let column = expected("add/shape=2x2/with=2x1", &[&x, &[10., 20.], &[]]);
-        assert_eq!(column, exact(&[11., 12., 23., 24.]));
+        assert_eq!(values(column), [11., 12., 23., 24.]);
         assert_eq!(expected("less/shape=4/scalar=3", &[&x, &[]]), exact(&[1., 1., 0., 0.]));
     }
 }

@@ -44,16 +44,21 @@ pub fn write_table(folder: &Path, look: Look, out: &mut impl Write) -> io::Resul
         devices(&run, look),
         textwrap::fill(&printable(&legend(&run)), look.width)
     )?;
-    let (mut labels, mut notes, mut clocked) = (labels(&run), Notes::default(), BTreeSet::new());
+    let (mut labels, mut notes) = (labels(&run), Notes::default());
+    let (mut clocked, mut layered) = (BTreeSet::new(), BTreeSet::new());
     for record in read_records(folder).map_err(io::Error::other)? {
         let record = record.map_err(io::Error::other)?;
         notes.add(&run, &record);
+        layered.extend(record.items_per_s.map(|_| record.backend.clone()));
         clocked.extend(record.device_time_ns.map(|_| record.backend));
     }
     let times = Table { folder, run: &run, labels: labels.clone(), topic: Topic::Times };
     write_rows("case", &times.labels, look, out, |each| times.for_each_row(each))?;
-    labels.retain(|&label| clocked.contains(label));
-    let setup = Table { labels, topic: Topic::Setup, ..times };
+    labels.retain(|&label| layered.contains(label));
+    let layers = Table { labels, topic: Topic::Layers, ..times };
+    write_rows("layer", &layers.labels, look, out, |each| layers.for_each_row(each))?;
+    let labels = times.labels.into_iter().filter(|&label| clocked.contains(label)).collect();
+    let setup = Table { labels, topic: Topic::Setup, ..layers };
     write_rows("set-up", &setup.labels, look, out, |each| setup.for_each_row(each))?;
     notes.write_details(&run, look.width, out)?;
     notes.write_totals(&run, out)?;
@@ -64,6 +69,8 @@ pub fn write_table(folder: &Path, look: Look, out: &mut impl Write) -> io::Resul
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Topic {
     Times,
+    /// The spread of the layers' times, and their items a second.
+    Layers,
     /// What devices spent outside those times.
     Setup,
 }
@@ -121,6 +128,7 @@ impl Table<'_> {
             let column = self.labels.iter().position(|label| *label == record.backend);
             let cell = match self.topic {
                 Topic::Times => Some(Cell::of(&record, self.run.timing.statistic)),
+                Topic::Layers => Cell::of_layer(&record),
                 Topic::Setup => Cell::of_setup(&record),
             };
             if let Some((column, cell)) = column.zip(cell) {

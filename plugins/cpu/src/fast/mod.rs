@@ -1,17 +1,16 @@
 //! `cpu`: SIMD kernels chosen at run time, on a persistent pool of threads.
 
-mod array;
 mod blas;
+mod convolve;
 mod gemm;
 mod pool;
 mod real;
 mod simd;
+mod stages;
 
 use etalon_core::{Backend, Buffers, Dtype, Error, Facts, HostBuffer, Options, Result, Step};
-use etalon_ops::accumulation::Reduction;
 use etalon_ops::blas::Gemm;
-use etalon_ops::pairwise::Pairwise;
-use etalon_ops::transform::Transform;
+use etalon_ops::recipe::Recipe;
 
 use self::pool::Pool;
 use self::real::Real;
@@ -71,13 +70,11 @@ impl Cpu {
     fn prepare_as<T: Real>(&self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         match step.op() {
             "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?, buffers)),
-            "sigmoid" => array::sigmoid::<T>(self, Transform::read(step)?),
-            "add" => array::arithmetic(Pairwise::read(step)?, |x: T, y| x + y),
-            "less" => array::comparison(Pairwise::read(step)?, |x: T, y| x < y),
-            "sum" => array::sum::<T>(Reduction::read(step)?, false),
-            "mean" => array::sum::<T>(Reduction::read(step)?, true),
-            "convolve" => array::convolve::<T>(self, step),
-            _ => blas::prepare(self, step, buffers),
+            "convolve" => convolve::prepare::<T>(self, step),
+            _ => match Recipe::read(step)? {
+                Some(recipe) => stages::prepare::<T>(self, step, recipe, buffers),
+                None => blas::prepare(self, step, buffers),
+            },
         }
     }
 }

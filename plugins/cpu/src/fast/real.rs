@@ -40,8 +40,10 @@ pub trait Real: Float + NumAssign + Pod + Send + Sync {
 
     fn of(value: f64) -> Self;
 
-    /// Moves the lowest bits of the mantissa to where the exponent is.
-    fn low_bits_as_exponent(self) -> Self;
+    fn wide(self) -> f64;
+
+    /// A function of the bits of two numbers.
+    fn bitwise(self, other: Self, function: impl Fn(u64, u64) -> u64) -> Self;
 }
 
 macro_rules! real {
@@ -63,8 +65,13 @@ macro_rules! real {
             }
 
             #[inline(always)]
-            fn low_bits_as_exponent(self) -> Self {
-                $type::from_bits(self.to_bits() << Self::MANTISSA_BITS)
+            fn wide(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn bitwise(self, other: Self, function: impl Fn(u64, u64) -> u64) -> Self {
+                $type::from_bits(function(self.to_bits().into(), other.to_bits().into()) as _)
             }
         }
     };

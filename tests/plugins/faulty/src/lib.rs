@@ -1,9 +1,10 @@
-//! `faulty`: a plain f32 GEMM that goes wrong in the way that its option `fault` names, or fails
+//! `faulty`: a plain f32 GEMM and a few layers that go wrong in the way that its option `fault` names, or fails
 //! in the way that `fail` names in the phase that `in` names.
 #![forbid(unsafe_code)]
 
 mod accident;
 mod gemm;
+mod layers;
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,10 @@ use etalon_core::{Backend, Buffers, Device, Dtype, Error, HostBuffer, Options, R
 use etalon_ops::blas::Gemm;
 
 use crate::accident::Accident;
-use crate::gemm::Prepared;
+use crate::layers::Layer;
+
+/// Takes the fault.
+type Prepared = Box<dyn FnMut(&str, &mut Buffers<HostBuffer>)>;
 
 struct Faulty {
     fault: String,
@@ -37,17 +41,19 @@ impl Backend for Faulty {
         Ok(Faulty { fault, accident, timer })
     }
 
-    fn prepare(&mut self, step: &Step, _: &Buffers<HostBuffer>) -> Result<Prepared> {
+    fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Prepared> {
         self.accident.happen("prepare")?;
-        if step.op() != "gemm" || step.operands()[0].dtype != Dtype::F32 {
-            return Err(step.unsupported());
+        if step.op() == "gemm" && step.operands()[0].dtype == Dtype::F32 {
+            let mut gemm = gemm::Prepared::new(Gemm::read(step)?);
+            return Ok(Box::new(move |fault, buffers| gemm.run(fault, buffers)));
         }
-        Ok(Prepared::new(Gemm::read(step)?))
+        let mut layer = Layer::new(step, buffers, &self.fault)?;
+        Ok(Box::new(move |fault, buffers| layer.run(fault, buffers)))
     }
 
     fn run(&mut self, prepared: &mut Prepared, buffers: &mut Buffers<HostBuffer>) -> Result<()> {
         self.accident.happen("run")?;
-        prepared.run(&self.fault, buffers);
+        prepared(&self.fault, buffers);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use etalon_core::Dtype;
 use etalon_ops::blas::{Change, Measure, Term, View};
 
 use super::Planner;
-use super::placed::{BATCH, Placed, parts};
+use super::placed::{BATCH, Placed};
 use crate::launch::{File, Storage, kernel_file};
 use crate::{Argument, Kernel, Launch};
 
@@ -121,7 +121,7 @@ impl Planner {
 
     pub(super) fn rotation(&mut self, all: [View; 5], is_modified: bool) {
         let starts =
-            Argument::indices(all.map(|view| view.origin as i64 * parts(view.dtype) as i64));
+            Argument::indices(all.map(|view| view.origin as i64 * view.dtype.parts() as i64));
         self.plan.launches.push(Launch {
             kernel: self.with_limits(&[kernel_file!("rotation.c")], all[0].dtype),
             groups: 1,

@@ -8,9 +8,9 @@ use etalon_core::{Result, Step};
 use etalon_ops::blas::{Product, Scalar, Term, Triangular, View};
 
 use super::Planner;
-use super::placed::{Placed, matrix, parts};
+use super::placed::{Placed, matrix};
 use crate::launch::kernel_file;
-use crate::plans::fold::Fold;
+use crate::plans::fold::{Fold, How};
 use crate::plans::gemm::{self, Zeros};
 use crate::plans::walk::{Axis, Operands};
 use crate::{Argument, Launch};
@@ -36,7 +36,7 @@ impl Planner {
                 storage: all.map(|placed| placed.storage),
                 start: [a, b, c].map(|view| view.origin as i64),
             },
-            is_product: true,
+            how: How::DOT,
             kept: vec![axis(c.rows, [a.down, 0, c.down]), axis(c.columns, [0, b.across, c.across])],
             summed: vec![axis(a.columns, [a.across, b.down, 0])],
             alpha,
@@ -66,7 +66,7 @@ impl Planner {
             return self.multiply(alpha, [b, a, c].map(Placed::transposed), beta, -c_side);
         }
         let [a_side, b_side] = [a.view, b.view].map(|view| side(view.filled(), view));
-        let zeros = Zeros { sides: [a_side, b_side, c_side], parts: parts(c.view.dtype) };
+        let zeros = Zeros { sides: [a_side, b_side, c_side], parts: c.view.dtype.parts() };
         let is_complex = c.view.dtype.is_complex();
         self.scoped(|planner| {
             let serves = |own: Placed| {

@@ -34,10 +34,6 @@ impl Placed {
     }
 }
 
-pub(super) fn parts(dtype: Dtype) -> usize {
-    dtype.size() / dtype.part().size()
-}
-
 /// A `Matrix`.
 pub(super) fn matrix(view: View) -> Argument<Storage> {
     let structure = match view.structure {
@@ -85,7 +81,7 @@ impl Planner {
     pub(super) fn kernel(&self, files: &[File], dtype: Dtype) -> Kernel {
         let (part, files) = (dtype.part(), [&[kernel_file!("blas.h")], files].concat());
         Kernel::new(&files, self.profile, [part; 2], self.profile.width(part))
-            .with("PARTS", parts(dtype))
+            .with("PARTS", dtype.parts())
             .with("BATCH", BATCH)
     }
 

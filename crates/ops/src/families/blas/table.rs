@@ -14,18 +14,18 @@ const ANY: Param =
 const COMPLEX: Param =
     Param { kind: Kind::Dtype(&[Dtype::C32, Dtype::C64]), fallback: Is("c32"), ..REAL };
 
-const fn word(name: &'static str, words: &'static [&'static str], about: &'static str) -> Param {
-    Param::new(name, Kind::Word(words), Is(words[0]), about)
-}
-const ORDER: Param = word("order", &["row", "col"], "how matrices are stored");
-const TRANS: Param = word("trans", &["n", "t", "c"], "op(a): as stored, transposed or conjugate");
+const ORDER: Param = Param::word("order", &["row", "col"], "how matrices are stored");
+const TRANS: Param =
+    Param::word("trans", &["n", "t", "c"], "op(a): as stored, transposed or conjugate");
 const TRANS_A: Param = Param { name: "trans_a", ..TRANS };
 const TRANS_B: Param = Param { name: "trans_b", about: "op(b), likewise", ..TRANS };
-const TRANS_T: Param = word("trans", &["n", "t"], "op(a): as stored, or transposed");
-const TRANS_C: Param = word("trans", &["n", "c"], "op(a): as stored, or its conjugate transpose");
-const SIDE: Param = word("side", &["left", "right"], "the side of b that a stands on");
-const UPLO: Param = word("uplo", &["upper", "lower"], "the triangle that is stored");
-const DIAG: Param = word("diag", &["non_unit", "unit"], "a unit diagonal is ones, and is not read");
+const TRANS_T: Param = Param::word("trans", &["n", "t"], "op(a): as stored, or transposed");
+const TRANS_C: Param =
+    Param::word("trans", &["n", "c"], "op(a): as stored, or its conjugate transpose");
+const SIDE: Param = Param::word("side", &["left", "right"], "the side of b that a stands on");
+const UPLO: Param = Param::word("uplo", &["upper", "lower"], "the triangle that is stored");
+const DIAG: Param =
+    Param::word("diag", &["non_unit", "unit"], "a unit diagonal is ones, and is not read");
 
 const fn size(name: &'static str, about: &'static str) -> Param {
     Param::new(name, Kind::Size, Required, about)
@@ -55,8 +55,11 @@ const fn real(name: &'static str, default: &'static str, about: &'static str) ->
 }
 const COSINE: Param = real("c", "0.6", "the cosine");
 const SINE: Param = real("s", "0.8", "the sine");
-const FLAG: Param =
-    word("flag", &["-1", "0", "1", "-2"], "0: h11 = h22 = 1; 1: h12 = 1, h21 = -1; -2: no change");
+const FLAG: Param = Param::word(
+    "flag",
+    &["-1", "0", "1", "-2"],
+    "0: h11 = h22 = 1; 1: h12 = 1, h21 = -1; -2: no change",
+);
 const H11: Param = real("h11", "0.6", "what x takes of x");
 const H21: Param = real("h21", "-0.8", "what y takes of x");
 const H12: Param = real("h12", "0.8", "what x takes of y");

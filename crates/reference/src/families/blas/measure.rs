@@ -4,7 +4,6 @@ use etalon_core::{Dtype, Operand};
 use etalon_ops::blas::Measure;
 
 use crate::bound::{is_exact, rounded};
-use crate::lines::parts;
 use crate::sum::{Compensated, Profile};
 use crate::{Array, Expected};
 
@@ -41,7 +40,7 @@ pub(super) fn expected(measure: Measure, x: &Operand, buffers: &[&[u8]]) -> Expe
             // BLAS compares the sums as the dtype holds them.
             let held = |sum: f64| if dtype == Dtype::F32 { f64::from(sum as f32) } else { sum };
             let sizes = values
-                .chunks(parts(x.dtype))
+                .chunks(x.dtype.parts())
                 .map(|parts| held(parts.iter().map(|part| part.abs()).sum()));
             let first_largest =
                 sizes.zip(1usize..).reduce(|best, next| if next.0 > best.0 { next } else { best });

@@ -7,7 +7,7 @@ use etalon_core::{Dtype, Result};
 use etalon_ops::blas::{self, Scalar, Structure, Triangular};
 
 use crate::bound::{is_exact, rounded};
-use crate::lines::{Lines, parts, scalar};
+use crate::lines::{Lines, scalar};
 use crate::sum::dot;
 use crate::{Expected, Math, Reference};
 
@@ -53,7 +53,7 @@ impl Product {
         };
         let terms = product.terms.iter().map(term).collect::<Result<Vec<_>>>()?;
         let c_rows = (beta != Scalar::ZERO).then(|| lines(c)).transpose()?;
-        let largest = |lines: &Lines| lines.most(|p| p.largest) * parts(c.dtype) as f64;
+        let largest = |lines: &Lines| lines.most(|p| p.largest) * c.dtype.parts() as f64;
         let of_term = |term: &Term| {
             let most = |sums: &Lines, other| sums.most(|p| p.absolute_sum) * largest(other);
             term.alpha.l1_norm()
@@ -86,7 +86,7 @@ impl Product {
     #[inline(always)]
     fn bound(&self, count: usize, magnitude: f64) -> f64 {
         // A term is rounded as a product, by alpha, and in at most `count` additions.
-        let roundings = count + 2 * parts(self.dtype) + self.slack.1;
+        let roundings = count + 2 * self.dtype.parts() + self.slack.1;
         if self.exact { 0.0 } else { self.math.bound(self.dtype.part(), roundings, magnitude) }
     }
 
@@ -141,7 +141,7 @@ impl Product {
 
     /// The sums of a term's columns and of their sizes, each times its weight, over a group.
     fn weighted(&self, term: &Term, columns: Range<usize>, weights: &[Sized]) -> [Vec<f64>; 2] {
-        let parts = parts(self.dtype);
+        let parts = self.dtype.parts();
         let len = (term.a_rows.reach(self.shape[0] - 1).end)
             .max(term.b_columns.reach(columns.end - 1).end);
         let (mut values, mut sizes) = (vec![0.0; len * parts], vec![0.0; len * parts]);
@@ -175,11 +175,11 @@ impl Reference for Product {
 
     fn terms(&self) -> usize {
         let longest = |term: &Term| term.a_rows.longest().min(term.b_columns.longest());
-        self.terms.iter().map(longest).sum::<usize>().max(1) * parts(self.dtype)
+        self.terms.iter().map(longest).sum::<usize>().max(1) * self.dtype.parts()
     }
 
     fn project(&self, weights: &[f64]) -> Option<Vec<Expected>> {
-        let ([m, n], parts) = (self.shape, parts(self.dtype));
+        let ([m, n], parts) = (self.shape, self.dtype.parts());
         // A vector is one row to the caller, and a column here.
         if n == 1 {
             return None;

@@ -80,7 +80,7 @@ impl Equations {
             if value == Scalar::ZERO { magnitude } else { magnitude.min(2.0 * value.norm()) };
         let bound = rounded(self.dtype.part(), ROUNDINGS, magnitude);
         for (found, value) in
-            [(found.re, value.re), (found.im, value.im)].into_iter().take(crate::parts(self.dtype))
+            [(found.re, value.re), (found.im, value.im)].into_iter().take(self.dtype.parts())
         {
             self.all.push(Identity { name, found, expected: Expected { value, bound } });
         }

@@ -4,7 +4,7 @@ use etalon_core::{Dtype, Result, Step};
 use etalon_ops::blas::{Change, Scalar};
 
 use crate::bound::rounded;
-use crate::lines::{parts, scalar};
+use crate::lines::scalar;
 use crate::{Array, Expected, Reference};
 
 /// A sum of one or two vectors, each times a number.
@@ -35,7 +35,7 @@ pub(super) fn references<'a>(
 
 impl Reference for Combination<'_> {
     fn elements(&self, start: usize, expected: &mut [Expected]) {
-        let parts = parts(self.dtype);
+        let parts = self.dtype.parts();
         let first = start / parts * parts;
         let len = (start + expected.len()).next_multiple_of(parts) - first;
         expected.fill(Expected::default());

@@ -7,8 +7,7 @@ mod dots;
 mod grid;
 #[cfg(target_arch = "x86_64")]
 mod one_row;
-#[cfg(target_arch = "x86_64")]
-mod pack;
+pub(super) mod pack;
 mod product;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! Instruction sets: which the processor has, and how to compile code for one.
 
+mod lanes;
+mod math;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
@@ -11,6 +13,7 @@ use std::fmt;
 
 use etalon_core::{Error, Result};
 
+pub use self::lanes::Lanes;
 pub use self::portable::Portable;
 pub use self::vector::{Vector, square};
 
@@ -80,6 +83,20 @@ impl Simd {
         }
     }
 }
+
+/// Calls a function that is generic in a [`Vector`], with the one of this real type on a path.
+macro_rules! on_path {
+    ($simd:expr, $real:ty, $function:ident($($argument:expr),*)) => {
+        match $simd.path() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::fast::simd::Path::Avx512 => $function::<<$real>::Avx512>($($argument),*),
+            #[cfg(target_arch = "x86_64")]
+            $crate::fast::simd::Path::Avx2 => $function::<<$real>::Avx2>($($argument),*),
+            $crate::fast::simd::Path::Portable => $function::<<$real>::Portable>($($argument),*),
+        }
+    };
+}
+pub(super) use on_path;
 
 impl fmt::Display for Simd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

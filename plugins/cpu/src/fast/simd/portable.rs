@@ -22,6 +22,7 @@ impl<T: Real, const LANES: usize> Vector for Portable<T, LANES> {
     type Mask = [bool; LANES];
     const LANES: usize = LANES;
     const REGISTERS: usize = 16;
+    const FUSED: bool = false;
 
     #[inline(always)]
     unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
@@ -56,6 +57,20 @@ impl<T: Real, const LANES: usize> Vector for Portable<T, LANES> {
         fn abs(self) -> Self = Portable(self.0.map(T::abs));
         fn max(self, other: Self) -> Self =
             Self::each(|lane| if self.0[lane] > other.0[lane] { self.0[lane] } else { other.0[lane] });
+        fn min(self, other: Self) -> Self = self.select(self.less(other), other);
+        fn sub(self, other: Self) -> Self = Self::each(|lane| self.0[lane] - other.0[lane]);
+        fn div(self, other: Self) -> Self = Self::each(|lane| self.0[lane] / other.0[lane]);
+        fn sqrt(self) -> Self = Portable(self.0.map(T::sqrt));
+        fn floor(self) -> Self = Portable(self.0.map(T::floor));
+        fn and(self, other: Self) -> Self = Self::each(|lane| self.0[lane].bitwise(other.0[lane], |a, b| a & b));
+        fn xor(self, other: Self) -> Self = Self::each(|lane| self.0[lane].bitwise(other.0[lane], |a, b| a ^ b));
+        fn shift_up(self) -> Self = Portable(self.0.map(|lane| lane.bitwise(lane, |a, _| a << T::MANTISSA_BITS)));
+        fn shift_down(self) -> Self = Portable(self.0.map(|lane| lane.bitwise(lane, |a, _| a >> T::MANTISSA_BITS)));
+        fn less(self, other: Self) -> [bool; LANES] = array::from_fn(|lane| self.0[lane] < other.0[lane]);
+        fn equals(self, other: Self) -> [bool; LANES] = array::from_fn(|lane| self.0[lane] == other.0[lane]);
+        fn select(self, mask: [bool; LANES], other: Self) -> Self =
+            Self::each(|lane| if mask[lane] { self.0[lane] } else { other.0[lane] });
+        fn bits(mask: [bool; LANES]) -> u32 = (0..LANES).map(|lane| u32::from(mask[lane]) << lane).sum();
         fn swap_pairs(self) -> Self = Self::each(|lane| self.0[lane ^ 1]);
         fn keep(self, mask: [bool; LANES]) -> Self = Self::each(|lane| if mask[lane] { self.0[lane] } else { T::zero() });
         fn sum(self) -> T = self.0.into_iter().fold(T::zero(), |sum, lane| sum + lane);

@@ -14,6 +14,8 @@ pub trait Vector: Copy + 'static {
     type Mask: Copy;
     const LANES: usize;
     const REGISTERS: usize;
+    /// Whether [`mul_add`](Vector::mul_add) rounds once.
+    const FUSED: bool;
 
     /// Runs `work`, an `#[inline(always)]` closure, compiled for the instruction set.
     unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R;
@@ -75,6 +77,24 @@ pub trait Vector: Copy + 'static {
     unsafe fn abs(self) -> Self;
     /// Where either is NaN, `other`.
     unsafe fn max(self, other: Self) -> Self;
+    /// Likewise.
+    unsafe fn min(self, other: Self) -> Self;
+    unsafe fn sub(self, other: Self) -> Self;
+    unsafe fn div(self, other: Self) -> Self;
+    unsafe fn sqrt(self) -> Self;
+    unsafe fn floor(self) -> Self;
+    unsafe fn and(self, other: Self) -> Self;
+    unsafe fn xor(self, other: Self) -> Self;
+    /// Shifts the bits left by the length of the mantissa, to where the exponent is.
+    unsafe fn shift_up(self) -> Self;
+    /// Shifts them right as far.
+    unsafe fn shift_down(self) -> Self;
+    unsafe fn less(self, other: Self) -> Self::Mask;
+    unsafe fn equals(self, other: Self) -> Self::Mask;
+    /// `self` in the lanes of the mask, and `other` in the rest.
+    unsafe fn select(self, mask: Self::Mask, other: Self) -> Self;
+    /// A bit for each lane of the mask, the first lane's lowest.
+    unsafe fn bits(mask: Self::Mask) -> u32;
     /// Exchanges each even lane with the next.
     unsafe fn swap_pairs(self) -> Self;
     /// Lanes that are masked off become zero.

@@ -9,6 +9,8 @@ macro_rules! vector {
     (
         $name:ident($register:ty): [$real:ty; $lanes:literal], $registers:literal, $features:literal, $mask:ty,
         [$splat:ident, $load:ident, $store:ident, $add:ident, $mul:ident, $mul_add:ident, $max:ident],
+        [$min:ident, $sub:ident, $div:ident, $sqrt:ident],
+        [$to_bits:ident, $from_bits:ident, $and:ident, $xor:ident, $left:ident, $right:ident, $mantissa:literal],
         $($own:tt)*
     ) => {
         #[derive(Clone, Copy)]
@@ -19,6 +21,7 @@ macro_rules! vector {
             type Mask = $mask;
             const LANES: usize = $lanes;
             const REGISTERS: usize = $registers;
+            const FUSED: bool = true;
 
             #[inline]
             #[target_feature(enable = $features)]
@@ -34,6 +37,14 @@ macro_rules! vector {
                 fn mul(self, other: Self) -> Self = Self($mul(self.0, other.0));
                 fn mul_add(self, factor: Self, addend: Self) -> Self = Self($mul_add(self.0, factor.0, addend.0));
                 fn max(self, other: Self) -> Self = Self($max(self.0, other.0));
+                fn min(self, other: Self) -> Self = Self($min(self.0, other.0));
+                fn sub(self, other: Self) -> Self = Self($sub(self.0, other.0));
+                fn div(self, other: Self) -> Self = Self($div(self.0, other.0));
+                fn sqrt(self) -> Self = Self($sqrt(self.0));
+                fn and(self, other: Self) -> Self = Self($from_bits($and($to_bits(self.0), $to_bits(other.0))));
+                fn xor(self, other: Self) -> Self = Self($from_bits($xor($to_bits(self.0), $to_bits(other.0))));
+                fn shift_up(self) -> Self = Self($from_bits($left::<$mantissa>($to_bits(self.0))));
+                fn shift_down(self) -> Self = Self($from_bits($right::<$mantissa>($to_bits(self.0))));
                 $($own)*
             }
 
@@ -54,6 +65,13 @@ fn bits_between(start: isize, end: isize, lanes: isize) -> u32 {
 vector! {
     F32x16(__m512): [f32; 16], 32, "avx512f,avx512bw,avx2,fma", __mmask16,
     [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_mul_ps, _mm512_fmadd_ps, _mm512_max_ps],
+    [_mm512_min_ps, _mm512_sub_ps, _mm512_div_ps, _mm512_sqrt_ps],
+    [_mm512_castps_si512, _mm512_castsi512_ps, _mm512_and_si512, _mm512_xor_si512, _mm512_slli_epi32, _mm512_srli_epi32, 23],
+    fn floor(self) -> Self = Self(_mm512_roundscale_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(self.0));
+    fn less(self, other: Self) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0);
+    fn equals(self, other: Self) -> __mmask16 = _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0);
+    fn select(self, mask: __mmask16, other: Self) -> Self = Self(_mm512_mask_blend_ps(mask, other.0, self.0));
+    fn bits(mask: __mmask16) -> u32 = mask.into();
     fn first(lanes: usize) -> __mmask16 = ((1u32 << lanes) - 1) as __mmask16;
     fn load_masked(from: *const f32, mask: __mmask16) -> Self = Self(_mm512_maskz_loadu_ps(mask, from));
     fn store_masked(self, to: *mut f32, mask: __mmask16) = _mm512_mask_storeu_ps(to, mask, self.0);
@@ -67,6 +85,13 @@ vector! {
 vector! {
     F64x8(__m512d): [f64; 8], 32, "avx512f,avx512bw,avx2,fma", __mmask8,
     [_mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_mul_pd, _mm512_fmadd_pd, _mm512_max_pd],
+    [_mm512_min_pd, _mm512_sub_pd, _mm512_div_pd, _mm512_sqrt_pd],
+    [_mm512_castpd_si512, _mm512_castsi512_pd, _mm512_and_si512, _mm512_xor_si512, _mm512_slli_epi64, _mm512_srli_epi64, 52],
+    fn floor(self) -> Self = Self(_mm512_roundscale_pd::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(self.0));
+    fn less(self, other: Self) -> __mmask8 = _mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0);
+    fn equals(self, other: Self) -> __mmask8 = _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0);
+    fn select(self, mask: __mmask8, other: Self) -> Self = Self(_mm512_mask_blend_pd(mask, other.0, self.0));
+    fn bits(mask: __mmask8) -> u32 = mask.into();
     fn first(lanes: usize) -> __mmask8 = ((1u32 << lanes) - 1) as __mmask8;
     fn load_masked(from: *const f64, mask: __mmask8) -> Self = Self(_mm512_maskz_loadu_pd(mask, from));
     fn store_masked(self, to: *mut f64, mask: __mmask8) = _mm512_mask_storeu_pd(to, mask, self.0);
@@ -80,6 +105,13 @@ vector! {
 vector! {
     F32x8(__m256): [f32; 8], 16, "avx2,fma", __m256i,
     [_mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_mul_ps, _mm256_fmadd_ps, _mm256_max_ps],
+    [_mm256_min_ps, _mm256_sub_ps, _mm256_div_ps, _mm256_sqrt_ps],
+    [_mm256_castps_si256, _mm256_castsi256_ps, _mm256_and_si256, _mm256_xor_si256, _mm256_slli_epi32, _mm256_srli_epi32, 23],
+    fn floor(self) -> Self = Self(_mm256_floor_ps(self.0));
+    fn less(self, other: Self) -> __m256i = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0));
+    fn equals(self, other: Self) -> __m256i = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0));
+    fn select(self, mask: __m256i, other: Self) -> Self = Self(_mm256_blendv_ps(other.0, self.0, _mm256_castsi256_ps(mask)));
+    fn bits(mask: __m256i) -> u32 = _mm256_movemask_ps(_mm256_castsi256_ps(mask)).cast_unsigned();
     fn first(lanes: usize) -> __m256i =
         _mm256_cmpgt_epi32(_mm256_set1_epi32(lanes as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     fn load_masked(from: *const f32, mask: __m256i) -> Self = Self(_mm256_maskload_ps(from, mask));
@@ -99,6 +131,13 @@ vector! {
 vector! {
     F64x4(__m256d): [f64; 4], 16, "avx2,fma", __m256i,
     [_mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_mul_pd, _mm256_fmadd_pd, _mm256_max_pd],
+    [_mm256_min_pd, _mm256_sub_pd, _mm256_div_pd, _mm256_sqrt_pd],
+    [_mm256_castpd_si256, _mm256_castsi256_pd, _mm256_and_si256, _mm256_xor_si256, _mm256_slli_epi64, _mm256_srli_epi64, 52],
+    fn floor(self) -> Self = Self(_mm256_floor_pd(self.0));
+    fn less(self, other: Self) -> __m256i = _mm256_castpd_si256(_mm256_cmp_pd::<_CMP_LT_OQ>(self.0, other.0));
+    fn equals(self, other: Self) -> __m256i = _mm256_castpd_si256(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0));
+    fn select(self, mask: __m256i, other: Self) -> Self = Self(_mm256_blendv_pd(other.0, self.0, _mm256_castsi256_pd(mask)));
+    fn bits(mask: __m256i) -> u32 = _mm256_movemask_pd(_mm256_castsi256_pd(mask)).cast_unsigned();
     fn first(lanes: usize) -> __m256i =
         _mm256_cmpgt_epi64(_mm256_set1_epi64x(lanes as i64), _mm256_setr_epi64x(0, 1, 2, 3));
     fn load_masked(from: *const f64, mask: __m256i) -> Self = Self(_mm256_maskload_pd(from, mask));

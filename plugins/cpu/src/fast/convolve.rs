@@ -10,7 +10,7 @@ use crate::fast::gemm::{Matrix, Plan, Product};
 use crate::fast::real::Real;
 use crate::fast::{Call, Cpu, unsupported_layout};
 
-pub fn convolve<T: Real>(cpu: &Cpu, step: &Step) -> Result<Call> {
+pub fn prepare<T: Real>(cpu: &Cpu, step: &Step) -> Result<Call> {
     let (x, y, z) = (step.operand("x")?, step.operand("y")?, step.operand("z")?);
     if let Some(strided) = [x, y, z].into_iter().find(|operand| !operand.is_contiguous()) {
         return Err(unsupported_layout(&strided.name));

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use etalon_ops::recipe::Strided;
+
 /// A shape with `N` sets of strides. Axes that continue one another in all of them are merged.
 #[derive(Clone, Debug)]
 pub struct Rows<const N: usize> {
@@ -11,8 +13,21 @@ pub struct Rows<const N: usize> {
 }
 
 impl<const N: usize> Rows<N> {
+    /// With their axes in this order. A view that is missing stands still.
+    pub fn of(views: [Option<&Strided>; N], order: &[usize]) -> Rows<N> {
+        let views = views.map(|view| view.map(|view| view.permuted(order)));
+        let shape = &views.iter().flatten().next().expect("a view").shape;
+        let still = vec![0; shape.len()];
+        Rows::new(
+            shape,
+            views
+                .each_ref()
+                .map(|view| view.as_ref().map_or((0, &still[..]), |v| (v.offset, &v.strides))),
+        )
+    }
+
     /// Each view is an offset and strides.
-    pub fn new(shape: &[usize], views: [(usize, &[isize]); N]) -> Rows<N> {
+    fn new(shape: &[usize], views: [(usize, &[isize]); N]) -> Rows<N> {
         let mut axes: Vec<(usize, [isize; N])> = Vec::new();
         for (axis, &size) in shape.iter().enumerate().rev().filter(|(_, size)| **size != 1) {
             let strides = views.map(|view| view.1[axis]);
@@ -24,7 +39,7 @@ impl<const N: usize> Rows<N> {
             }
         }
         if axes.is_empty() {
-            axes.push((1, [1; N]));
+            axes.push((1, [0; N]));
         }
         Rows { axes, offsets: views.map(|view| view.0) }
     }
@@ -32,6 +47,11 @@ impl<const N: usize> Rows<N> {
     /// The strides along a row.
     pub fn strides(&self) -> [isize; N] {
         self.axes[0].1
+    }
+
+    /// The elements in a row.
+    pub fn width(&self) -> usize {
+        self.axes[0].0
     }
 
     /// The size and strides of the outermost axis.

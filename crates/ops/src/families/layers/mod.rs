@@ -1,0 +1,25 @@
+//! Network layers.
+//!
+//! A forward step reads x, and w and b if the layer has them, and writes z. A backward step reads
+//! dz, and writes those of dx, dw and db that are wanted. An image is always described as batch,
+//! channels, height and width: its strides say which layout it has.
+
+mod convolution;
+mod crop;
+mod image;
+mod normalisation;
+mod passes;
+mod pooling;
+mod softmax;
+
+pub use convolution::Convolution;
+pub(super) use convolution::{CONV2D, DENSE};
+pub(super) use crop::IMG_CROP;
+pub use image::Window;
+pub(super) use normalisation::{BATCH_NORM, LAYER_NORM, LRN};
+pub use normalisation::{Lrn, Normalisation};
+pub use passes::Operands;
+pub(super) use passes::{BATCH_OF_SHAPES, Layer, PASS, batched, dealt_batch, is_backward};
+pub(super) use pooling::{AVG_POOL, MAX_POOL};
+pub use pooling::{Pooled, Pooling};
+pub(super) use softmax::{SOFTMAX, SOFTMAX_CROSS_ENTROPY};

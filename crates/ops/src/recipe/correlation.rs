@@ -1,0 +1,149 @@
+//! One sum of products that is each pass of a convolution, a dense layer and a batch of products.
+
+use super::{Function, Recipe, SUM, Stage, Strided};
+use crate::layers::{Convolution, Operands, Window};
+
+/// Along one axis, tap `t` of output `o` is at `start + o * stride + t * dilation` in the image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the formula defines them")]
+pub struct Slide {
+    pub start: isize,
+    pub stride: isize,
+    pub dilation: isize,
+}
+
+impl From<Window> for Slide {
+    fn from(Window { pad, stride, dilation, .. }: Window) -> Slide {
+        Slide { start: -(pad as isize), stride: stride as isize, dilation: dilation as isize }
+    }
+}
+
+/// `z[g, n, f, i, j] = bias[g, f] +` the sum over c, r and s of
+/// `image[g, n, c, tap r of i, tap s of j] * filter[g, f, c, r, s]`. The image is zero outside itself.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the formula defines them")]
+pub struct Correlation {
+    pub image: Strided,
+    /// It is not empty.
+    pub filter: Strided,
+    /// In the shape of z.
+    pub bias: Option<Strided>,
+    pub z: Strided,
+    /// Along the height, and along the width.
+    pub slides: [Slide; 2],
+}
+
+impl Correlation {
+    /// Whether any tap is outside the image: along the height for side 0, and the width for 1.
+    pub fn leaves_image(&self, side: usize) -> bool {
+        let (Slide { start, stride, dilation }, axis) = (self.slides[side], 3 + side);
+        let reach = |view: &Strided, step| (view.shape[axis] as isize - 1) * step;
+        let reaches = [reach(&self.z, stride), reach(&self.filter, dilation)];
+        let [low, high] =
+            [isize::min, isize::max].map(|end| start + end(reaches[0], 0) + end(reaches[1], 0));
+        low < 0 || high >= self.image.shape[axis] as isize
+    }
+}
+
+/// Exchanges the second axis and the third.
+const SWAPPED: [usize; 5] = [0, 2, 1, 3, 4];
+
+impl Recipe {
+    fn correlate(&mut self, correlation: Correlation) {
+        if correlation.filter.count() == 0 {
+            self.map(Function::Copy, &[], &[0.0], &correlation.z);
+        } else if correlation.z.count() > 0 {
+            self.stages.push(Stage::Correlation(Box::new(correlation)));
+        }
+    }
+
+    /// Each product is a group.
+    pub(super) fn products(&mut self, [x, y, z]: [Strided; 3]) {
+        let [image, filter, z] = [x, y.permuted(&[0, 2, 1]), z].map(|view| view.with_axes(&[3, 4]));
+        self.correlate(Correlation {
+            image,
+            filter,
+            bias: None,
+            z,
+            slides: [Window::POINT.into(); 2],
+        });
+    }
+
+    pub(super) fn convolution(&mut self, Convolution { operands, windows, groups }: Convolution) {
+        let Operands { x, w, b, z, dz, dx, dw, db } = operands;
+        let per_channel = |vector| Strided::from(vector).with_axes(&[0, 2, 3]);
+        if let (Some(dz), Some(db)) = (&dz, &db) {
+            self.fold(SUM, &[&dz.into()], 1.0, &per_channel(db));
+        }
+        let [x, z, dz, dx] =
+            [x, z, dz, dx].map(|image| Some(Strided::from(&image?).grouped(1, groups)));
+        let [w, dw] = [w, dw].map(|filter| Some(Strided::from(&filter?).grouped(0, groups)));
+        let slides = windows.map(Slide::from);
+        if let (Some(image), Some(filter), Some(z)) = (x.clone(), w.clone(), z) {
+            let bias = b.as_ref().map(|b| per_channel(b).grouped(1, groups).stretched(&z.shape));
+            self.correlate(Correlation { image, filter, bias, z, slides });
+        }
+        if let (Some(x), Some(dz), Some(dw)) = (x, &dz, dw) {
+            // The items are summed as channels would be, and dz slides over x as a filter.
+            let [image, filter, z] = [&x, dz, &dw].map(|view| view.permuted(&SWAPPED));
+            let slides =
+                slides.map(|own| Slide { stride: own.dilation, dilation: own.stride, ..own });
+            self.correlate(Correlation { image, filter, bias: None, z, slides });
+        }
+        if let (Some(dz), Some(w), Some(dx)) = (dz, w, dx) {
+            for down in phases(windows[0], dx.shape[3]) {
+                for across in phases(windows[1], dx.shape[4]) {
+                    let (filter, z) = down.cut(3, &w.permuted(&SWAPPED), &dx);
+                    let (filter, z) = across.cut(4, &filter, &z);
+                    let slides = [down.slide, across.slide];
+                    self.correlate(Correlation {
+                        image: dz.clone(),
+                        filter,
+                        bias: None,
+                        z,
+                        slides,
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// The elements of dx along one axis that are a stride apart. All get their terms through the same
+/// taps, from neighbouring elements of dz.
+#[derive(Clone, Copy)]
+struct Phase {
+    /// The start, the step and the number of those elements, and of those taps.
+    elements: (usize, isize, usize),
+    taps: (usize, isize, usize),
+    slide: Slide,
+}
+
+impl Phase {
+    fn cut(self, axis: usize, filter: &Strided, dx: &Strided) -> (Strided, Strided) {
+        let part = |view: &Strided, (start, step, len)| view.part(axis, start, step, len);
+        (part(filter, self.taps), part(dx, self.elements))
+    }
+}
+
+fn phases(
+    Window { kernel, pad, stride, dilation }: Window,
+    size: usize,
+) -> impl Iterator<Item = Phase> {
+    let apart =
+        (1..=stride).find(|taps| (taps * dilation).is_multiple_of(stride)).unwrap_or(stride);
+    (0..stride.min(size)).map(move |first| {
+        let from = |tap: usize| (first + pad) as isize - (tap * dilation) as isize;
+        let tap =
+            (0..kernel.min(apart)).find(|&tap| from(tap) % stride as isize == 0).unwrap_or(kernel);
+        Phase {
+            elements: (first, stride as isize, (size - first).div_ceil(stride)),
+            taps: (tap, apart as isize, (kernel - tap).div_ceil(apart)),
+            slide: Slide {
+                start: from(tap) / stride as isize,
+                stride: 1,
+                dilation: -((apart * dilation / stride) as isize),
+            },
+        }
+    })
+}

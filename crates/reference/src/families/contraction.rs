@@ -1,0 +1,167 @@
+//! Outputs that each sum products of some of one array with some of a line of another.
+
+use etalon_core::Dtype;
+use rayon::prelude::*;
+
+use crate::bound::{is_exact, rounded};
+use crate::sum::{Compensated, Profile, dot};
+use crate::{Expected, Math, Reference};
+
+/// Neighbouring terms of one output.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stretch {
+    /// Where their first factors start, and how far apart they are.
+    pub(super) left: usize,
+    pub(super) apart: usize,
+    /// Where their second factors start, within the output's line.
+    pub(super) right: usize,
+    pub(super) len: usize,
+}
+
+/// What a contraction is made from.
+pub(super) struct Factors {
+    pub(super) dtype: Dtype,
+    pub(super) math: Math,
+    /// Of the output.
+    pub(super) shape: [usize; 4],
+    /// An output's index along this axis picks its line and its bias.
+    pub(super) axis: usize,
+    /// Whether the outputs along that axis have the same first factors.
+    pub(super) share_left: bool,
+    /// Whether a sum of integers need only round to its value, as that of a transform would.
+    pub(super) may_round: bool,
+    pub(super) left: Vec<f64>,
+    /// One line after another.
+    pub(super) right: Vec<f64>,
+    /// Empty if there is none.
+    pub(super) bias: Vec<f64>,
+    /// About how many terms an output has.
+    pub(super) terms: usize,
+}
+
+pub(super) struct Contraction<W> {
+    of: Factors,
+    /// Gives each stretch of the output at an index.
+    walk: W,
+    line_len: usize,
+    has_zeros: bool,
+    /// The most factors in any line that are not zero.
+    most_terms: usize,
+    exact: bool,
+}
+
+impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
+    pub(super) fn new(of: Factors, walk: W) -> Contraction<W> {
+        let line_len = of.right.len() / of.shape[of.axis].max(1);
+        let [left, bias] = [&of.left, &of.bias].map(|values| Profile::of(values));
+        let lines: Vec<Profile> = of.right.chunks(line_len.max(1)).map(Profile::of).collect();
+        let largest =
+            |line: &Profile| line.absolute_sum.min(line.largest * of.terms as f64) * left.largest;
+        let exact = left.integers
+            && bias.integers
+            && lines
+                .iter()
+                .all(|line| line.integers && is_exact(&[1.0], largest(line) + bias.largest));
+        let has_zeros =
+            left.nonzero < of.left.len() || lines.iter().any(|line| line.nonzero < line_len);
+        let most_terms = lines.iter().map(|line| line.nonzero).max().unwrap_or(0);
+        Contraction { of, walk, line_len, has_zeros, most_terms, exact }
+    }
+
+    /// The output at an index, with this line and this bias, and the sum of its terms' sizes. Each
+    /// of the two is given as values and as sizes.
+    fn sum(
+        &self,
+        index: [usize; 4],
+        [line, sizes]: [&[f64]; 2],
+        bias: [f64; 2],
+    ) -> (Expected, f64) {
+        let (mut sum, mut magnitude, mut terms) = (Compensated::default(), bias[1].abs(), 0);
+        sum.add(bias[0]);
+        (self.walk)(index, &mut |Stretch { left, apart, right, len }| {
+            let (left, line, sizes) =
+                (&self.of.left[left..], &line[right..][..len], &sizes[right..][..len]);
+            if apart == 1 && len >= 8 && !self.has_zeros {
+                let (value, size) = dot(self.of.dtype, &left[..len], line, sizes);
+                sum.add(value.re);
+                (magnitude, terms) = (magnitude + size, terms + len);
+                return;
+            }
+            for (term, (right, size)) in line.iter().zip(sizes).enumerate() {
+                let size = (left[term * apart] * size).abs();
+                if size != 0.0 {
+                    sum.add(left[term * apart] * right);
+                    (magnitude, terms) = (magnitude + size, terms + 1);
+                }
+            }
+        });
+        let bound = self.of.math.bound(self.of.dtype, terms.min(self.most_terms) + 2, magnitude);
+        (Expected { value: sum.value(), bound }, magnitude)
+    }
+}
+
+fn unravel(mut flat: usize, shape: [usize; 4]) -> [usize; 4] {
+    let mut index = [0; 4];
+    for axis in (0..4).rev() {
+        (index[axis], flat) = (flat % shape[axis], flat / shape[axis]);
+    }
+    index
+}
+
+impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Reference for Contraction<W> {
+    fn elements(&self, start: usize, expected: &mut [Expected]) {
+        for (flat, expected) in (start..).zip(expected) {
+            let index = unravel(flat, self.of.shape);
+            let own = index[self.of.axis];
+            let line = &self.of.right[own * self.line_len..][..self.line_len];
+            *expected =
+                self.sum(index, [line; 2], [self.of.bias.get(own).copied().unwrap_or(0.0); 2]).0;
+            if self.exact {
+                expected.bound = if self.of.may_round { expected.bound.min(0.49) } else { 0.0 };
+            }
+        }
+    }
+
+    fn terms(&self) -> usize {
+        self.of.terms.max(1)
+    }
+
+    /// A weighted sum of outputs is one output for the same sum of their lines.
+    fn project(&self, weights: &[f64]) -> Option<Vec<Expected>> {
+        let Factors { mut shape, axis, ref right, ref bias, share_left, .. } = self.of;
+        let combined = |all: &[f64], len: usize| -> Vec<[Vec<f64>; 2]> {
+            let group = |lines: &[f64]| {
+                let (mut values, mut sizes) = (vec![0.0; len], vec![0.0; len]);
+                for (line, weight) in lines.chunks(len).zip(weights) {
+                    for ((value, size), factor) in values.iter_mut().zip(&mut sizes).zip(line) {
+                        *value += weight * factor;
+                        *size += weight * factor.abs();
+                    }
+                }
+                [values, sizes]
+            };
+            all.par_chunks(len * weights.len()).map(group).collect()
+        };
+        let (lines, biases) =
+            share_left.then(|| (combined(right, self.line_len), combined(bias, 1)))?;
+        shape[axis] = lines.len();
+        let group = |flat| {
+            let index = unravel(flat, shape);
+            let bias =
+                biases.get(index[axis]).map_or([0.0; 2], |[value, size]| [value[0], size[0]]);
+            let (own, magnitude) =
+                self.sum(index, lines[index[axis]].each_ref().map(Vec::as_slice), bias);
+            let bound = own.bound + rounded(Dtype::F64, 2 * weights.len(), magnitude);
+            Expected { bound: if self.exact { 0.0 } else { bound }, ..own }
+        };
+        Some((0..shape.iter().product()).into_par_iter().map(group).collect())
+    }
+
+    fn projected_axis(&self) -> Option<usize> {
+        Some(self.of.axis)
+    }
+
+    fn is_rounded(&self) -> bool {
+        self.exact && self.of.may_round
+    }
+}

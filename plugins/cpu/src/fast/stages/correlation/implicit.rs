@@ -1,0 +1,394 @@
+//! A correlation as a matrix product, whose matrix of patches is never made whole.
+//!
+//! Blocks of it are gathered into each thread's scratch memory, and go through the tiles of `gemm`.
+
+use std::ops::Range;
+
+use etalon_core::{HostBuffer, Result};
+use etalon_ops::recipe::{Correlation, Function, Map, Strided};
+
+use super::spread::{Block, Position, Side, Spread};
+use crate::fast::gemm::pack::pack;
+use crate::fast::gemm::tile::{Source, kernel, most_rows};
+use crate::fast::gemm::{Matrix, Plan, Product, even, steps};
+use crate::fast::pool::SCRATCH_BYTES;
+use crate::fast::real::Real;
+use crate::fast::simd::{Lanes, Vector, on_path};
+use crate::fast::stages::{Address, Pass, Site, map, share};
+
+/// How much of a row of A a tile takes: enough to make loading and storing C a small part.
+const A_ROW_BYTES: usize = 2048;
+/// The tiles, one above another, in a block of A.
+const TILES_DOWN: usize = 8;
+/// The most in a block of B, which with its padding leaves room for all else in scratch memory.
+const B_BYTES: usize = SCRATCH_BYTES / 8;
+const MOST_COLUMNS: usize = 1024;
+
+/// One matrix for each group.
+struct Factor<T> {
+    memory: Address<T>,
+    apart: isize,
+    spread: Spread,
+}
+
+impl<T: Real> Factor<T> {
+    /// With its rows and its columns along these axes of a view.
+    fn plain(site: &Site, view: &Strided, sides: [&[usize]; 2]) -> Factor<T> {
+        let [rows, columns] = sides
+            .map(|axes| Side::new(axes.iter().map(|&a| (view.shape[a], [view.strides[a], 0, 0]))));
+        Factor::new(site, view, Spread { origin: [0; 3], limits: [1; 2], rows, columns })
+    }
+
+    fn new(site: &Site, view: &Strided, spread: Spread) -> Factor<T> {
+        Factor { memory: Address(site.first(view)), apart: view.strides[0], spread }
+    }
+
+    fn transposed(self) -> Factor<T> {
+        Factor { spread: self.spread.transposed(), ..self }
+    }
+
+    fn of_group(&self, group: usize) -> *mut T {
+        self.memory.0.wrapping_offset(group as isize * self.apart)
+    }
+
+    /// A block where it lies, if it is a matrix, or else gathered into the buffer.
+    unsafe fn block<V: Vector<Real = T>>(
+        &self,
+        group: usize,
+        block: Block,
+        buffer: *mut T,
+    ) -> Matrix<T> {
+        if let Some(matrix) = self.spread.as_matrix(self.of_group(group)) {
+            return matrix.at(block[0].start, block[1].start);
+        }
+        let room = self.spread.room(&block, buffer);
+        // SAFETY: as for `Implicit::run`.
+        unsafe { self.spread.gather::<V>(self.of_group(group), block, room) };
+        room
+    }
+}
+
+/// The patches of the image: a row for each pixel of z, and a column for each term.
+fn patches(
+    correlation @ Correlation { image, filter, z, slides, .. }: &Correlation,
+    [pixels, terms]: [&[usize]; 2],
+) -> Spread {
+    // Along the width, positions count channels if those lie between neighbouring pixels. The taps
+    // of a row are then one stretch.
+    let innermost =
+        |axes: &[usize], shape: &[usize]| axes.iter().copied().rfind(|&axis| shape[axis] > 1);
+    let between = [innermost(terms, &filter.shape), innermost(pixels, &z.shape)]
+        .into_iter()
+        .flatten()
+        .find(|&axis| {
+            axis < 3 && image.strides[axis] * image.shape[axis] as isize == image.strides[4]
+        });
+    let (mut origin, mut limits, mut units) = ([0; 3], [1; 2], [0; 2]);
+    for (side, slide) in slides.iter().enumerate() {
+        // Where no tap leaves the image, its position along this side does not matter.
+        if correlation.leaves_image(side) {
+            let unit = between.filter(|_| side == 1).map_or(1, |axis| image.shape[axis]);
+            (units[side], limits[side]) = (unit as isize, unit * image.shape[3 + side]);
+        }
+        origin[0] += slide.start * image.strides[3 + side];
+        origin[1 + side] = slide.start * units[side];
+    }
+    let step = |axis: usize, by: [isize; 2]| -> Position {
+        match axis {
+            3 => [by[0] * image.strides[3], by[0] * units[0], 0],
+            4 => [by[1] * image.strides[4], 0, by[1] * units[1]],
+            _ => [image.strides[axis], 0, isize::from(between == Some(axis) && units[1] != 0)],
+        }
+    };
+    Spread {
+        origin,
+        limits,
+        rows: Side::new(
+            pixels.iter().map(|&axis| (z.shape[axis], step(axis, slides.map(|own| own.stride)))),
+        ),
+        columns: Side::new(
+            terms
+                .iter()
+                .map(|&axis| (filter.shape[axis], step(axis, slides.map(|own| own.dilation)))),
+        ),
+    }
+}
+
+pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
+    let Correlation { image, filter, bias, z, .. } = &correlation;
+    let by_stride = |view: &Strided, mut axes: [usize; 3]| {
+        axes.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].abs()));
+        axes
+    };
+    let (pixels, terms) = (by_stride(z, [1, 3, 4]), by_stride(image, [2, 3, 4]));
+    let a = Factor::<T>::new(site, image, patches(&correlation, [&pixels, &terms]));
+    let (b, c) = (
+        Factor::<T>::plain(site, filter, [&terms, &[1]]),
+        Factor::<T>::plain(site, z, [&pixels, &[2]]),
+    );
+    let [m, n, k] = [c.spread.rows.len(), c.spread.columns.len(), b.spread.rows.len()];
+
+    // Tiles hold rows of C in vectors, so those should be contiguous.
+    let is_upright = c.spread.columns.nearness() <= c.spread.rows.nearness();
+    let packs_once = is_upright && filter.is_constant;
+    let matrices = [&a, &b, &c].map(|factor| factor.spread.as_matrix(factor.memory.0));
+    if let (1, false, [Some(a), Some(b), Some(c)]) = (z.shape[0], packs_once, matrices) {
+        let mut plan =
+            Plan::new(site.cpu, Product { m, n, k, a, b, c, alpha: T::one(), beta: T::zero() });
+        let add = |bias: &Strided| Map {
+            function: Function::Add,
+            inputs: vec![z.clone(), bias.clone()],
+            scalars: [0.0; 3],
+            z: z.clone(),
+        };
+        let mut bias = bias.as_ref().map(|bias| map::prepare::<T>(site, add(bias)));
+        return Ok(Box::new(move |pool| {
+            // SAFETY: each matrix is a view, and z shares nothing with the others.
+            unsafe { plan.run(pool) };
+            bias.iter_mut().for_each(|add| add(pool));
+        }));
+    }
+    let bias = bias.as_ref().map(|bias| Factor::plain(site, bias, [&pixels, &[2]]));
+    let (factors, bias) = match is_upright {
+        true => ([a, b, c], bias),
+        false => ([b, a, c].map(Factor::transposed), bias.map(Factor::transposed)),
+    };
+    on_path!(site.cpu.simd, T, planned(site, factors, bias, z.shape[0], packs_once))
+}
+
+/// `C = A * B + bias` for each group.
+struct Implicit<T> {
+    factors: [Factor<T>; 3],
+    bias: Option<Factor<T>>,
+    /// Each group's B, with each block of terms in panels.
+    packed: Option<Address<T>>,
+    tile: [usize; 2],
+    /// The rows, columns and terms.
+    block: [usize; 3],
+}
+
+fn planned<V: Vector>(
+    site: &Site,
+    factors: [Factor<V::Real>; 3],
+    bias: Option<Factor<V::Real>>,
+    groups: usize,
+    packs_once: bool,
+) -> Result<Pass> {
+    let (size, [m, n]) = (
+        size_of::<V::Real>(),
+        [&factors[2].spread.rows, &factors[2].spread.columns].map(Side::len),
+    );
+    let (k, vectors) = (factors[1].spread.rows.len(), n.div_ceil(V::LANES).min(V::REGISTERS / 8));
+    let parts = site.cpu.pool.parts((groups * m * n * size) as f64 * (k + 8) as f64 / 256.0);
+    // Threads that share out rows each need all of B, and those that share out columns all of A.
+    let cut = if groups.is_multiple_of(parts) || groups >= 4 * parts {
+        0
+    } else if m >= n {
+        1
+    } else {
+        2
+    };
+    let own = |axis: usize, len: usize| if cut == axis { len.div_ceil(parts) } else { len };
+    let tile = [even(own(1, m), most_rows::<V>(vectors), 1), vectors * V::LANES];
+    let terms = even(k, A_ROW_BYTES / size, V::LANES);
+    let columns = even(
+        own(2, n),
+        (B_BYTES.min(site.cpu.l2_bytes / 2) / (terms * size)).min(MOST_COLUMNS),
+        tile[1],
+    );
+    let mut implicit = Implicit {
+        factors,
+        bias,
+        packed: None,
+        tile,
+        block: [TILES_DOWN * tile[0], columns, terms],
+    };
+
+    let packed = packs_once
+        .then(|| HostBuffer::new(groups * k * n.next_multiple_of(tile[1]) * size))
+        .transpose()?;
+    if let Some(packed) = &packed {
+        let buffer = HostBuffer::new(SCRATCH_BYTES)?;
+        implicit.packed = Some(Address(packed.start().cast()));
+        for group in 0..groups {
+            for (columns, terms) in steps(n, columns)
+                .flat_map(|columns| steps(k, terms).map(move |terms| (columns.clone(), terms)))
+            {
+                let to = implicit.panels(group, &terms, &columns).expect("just set");
+                // SAFETY: the processor has the path, B is written, and these panels are its own.
+                unsafe { implicit.pack_b::<V>(group, [terms, columns], buffer.start().cast(), to) };
+            }
+        }
+    }
+    Ok(Box::new(move |pool| {
+        let _kept = &packed;
+        pool.run(parts, |part, scratch| {
+            let [groups, rows, columns] =
+                [(0, groups, 1), (1, m, tile[0]), (2, n, tile[1])].map(|(axis, len, unit)| {
+                    if cut == axis { share(len, parts, unit, part) } else { 0..len }
+                });
+            for group in groups {
+                // SAFETY: the processor has the path, and no other thread has this part of C.
+                unsafe {
+                    implicit.run::<V>(group, [rows.clone(), columns.clone()], scratch.start())
+                };
+            }
+        });
+    }))
+}
+
+fn pieces(all: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    steps(all.len(), step).map(move |piece| all.start + piece.start..all.start + piece.end)
+}
+
+impl<T: Real> Implicit<T> {
+    /// Where a block of B is, if that is packed once.
+    fn panels(&self, group: usize, terms: &Range<usize>, columns: &Range<usize>) -> Option<*mut T> {
+        let Spread { rows: all_terms, columns: all_columns, .. } = &self.factors[1].spread;
+        let width = all_columns.len().next_multiple_of(self.tile[1]);
+        Some(
+            self.packed?
+                .at((group * all_terms.len() + terms.start) * width + columns.start * terms.len()),
+        )
+    }
+
+    unsafe fn pack_b<V: Vector<Real = T>>(
+        &self,
+        group: usize,
+        block: Block,
+        buffer: *mut T,
+        to: *mut T,
+    ) {
+        let [terms, columns] = [block[0].len(), block[1].len()];
+        // SAFETY: as for `run`.
+        unsafe {
+            pack::<V>(
+                self.factors[1].block::<V>(group, block, buffer),
+                terms,
+                columns,
+                self.tile[1],
+                to,
+            )
+        }
+    }
+
+    /// # Safety
+    /// The processor has `V`, no other thread has this part of C, and `scratch` has `SCRATCH_BYTES`.
+    unsafe fn run<V: Vector<Real = T>>(
+        &self,
+        group: usize,
+        [rows, columns]: Block,
+        scratch: *mut u8,
+    ) {
+        // In eighths: two for each copy of B, one for each of A, and two for C.
+        let [packed_b, for_b, for_a, packed_a, for_c] =
+            [0, 2, 4, 5, 6].map(|at| scratch.wrapping_add(at * B_BYTES).cast::<T>());
+        let [a, b, c] = &self.factors;
+        let in_place = c.spread.as_matrix(c.of_group(group)).filter(|matrix| matrix.across == 1);
+        for columns in pieces(columns, self.block[1]) {
+            for terms in steps(b.spread.rows.len(), self.block[2]) {
+                // SAFETY: the caller's promise. Each block is part of its matrix, and fits its buffer.
+                unsafe {
+                    let panels = self.panels(group, &terms, &columns).unwrap_or_else(|| {
+                        self.pack_b::<V>(group, [terms.clone(), columns.clone()], for_b, packed_b);
+                        packed_b
+                    });
+                    for rows in pieces(rows.clone(), self.block[0]) {
+                        let (m, n, k, block) = (
+                            rows.len(),
+                            columns.len(),
+                            terms.len(),
+                            [rows.clone(), columns.clone()],
+                        );
+                        let mut a = a.block::<V>(group, [rows, terms.clone()], for_a);
+                        if a.across != 1 {
+                            let width = (k.div_ceil(V::LANES) | 1) * V::LANES;
+                            pack::<V>(a, m, k, width, packed_a);
+                            a = Matrix { first: packed_a, down: width as isize, across: 1 };
+                        }
+                        let to = in_place.map_or_else(
+                            || c.spread.room(&block, for_c),
+                            |c| c.at(block[0].start, block[1].start),
+                        );
+                        let bias = self
+                            .bias
+                            .as_ref()
+                            .filter(|_| terms.start == 0)
+                            .map(|bias| bias.block::<V>(group, block.clone(), for_b));
+                        let adds = bias.is_some() || (terms.start > 0 && in_place.is_some());
+                        let b = Matrix { first: panels, down: self.tile[1] as isize, across: 1 };
+                        self.multiply::<V>(
+                            Product {
+                                m,
+                                n,
+                                k,
+                                a,
+                                b,
+                                c: to,
+                                alpha: T::one(),
+                                beta: T::of(adds.into()),
+                            },
+                            bias,
+                        );
+                        if in_place.is_none() {
+                            c.spread.scatter(c.of_group(group), block, to, terms.start > 0);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// B is in panels. With a bias, C is first set to that.
+    unsafe fn multiply<V: Vector<Real = T>>(&self, block: Product<T>, bias: Option<Matrix<T>>) {
+        for rows in steps(block.m, self.tile[0]) {
+            // SAFETY: as for `run`.
+            unsafe {
+                bias.inspect(|bias| {
+                    broadcast::<V>(
+                        bias.at(rows.start, 0),
+                        block.c.at(rows.start, 0),
+                        rows.len(),
+                        block.n,
+                    )
+                });
+                for columns in steps(block.n, self.tile[1]) {
+                    let mut tile = block.piece(rows.clone(), columns.clone(), 0..block.k);
+                    tile.b.first = block.b.first.wrapping_add(columns.start * block.k);
+                    kernel::<V>(tile.m, tile.n, Source::Packed)(&tile);
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The processor has `V`, both have these elements, and the rows of `to` are contiguous.
+unsafe fn broadcast<V: Vector>(
+    from: Matrix<V::Real>,
+    to: Matrix<V::Real>,
+    rows: usize,
+    columns: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                for row in 0..rows {
+                    for piece in steps(columns, V::LANES) {
+                        let (first, to) =
+                            (from.at(row, piece.start).first, to.at(row, piece.start).first);
+                        match from.across {
+                            0 => Lanes::<V>::splat(*first).store(to, piece.len()),
+                            1 => Lanes::<V>::load(first, piece.len()).store(to, piece.len()),
+                            step => (0..piece.len()).for_each(|index| {
+                                *to.add(index) = *first.offset(index as isize * step)
+                            }),
+                        }
+                    }
+                }
+            },
+        );
+    }
+}

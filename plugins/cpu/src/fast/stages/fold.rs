@@ -1,0 +1,198 @@
+//! Reductions along any axes, in one pass over the input in memory order.
+
+use std::ops::Range;
+
+use etalon_ops::recipe::{Combine, Fold, Strided, Term};
+use num_traits::Float;
+
+use super::functions::Input;
+use super::map::{CHUNK, Feed};
+use super::rows::Rows;
+use super::{Address, LINE, Pass, Site, memory_order, share};
+use crate::fast::gemm::steps;
+use crate::fast::pool::NANOSECONDS_A_BYTE;
+use crate::fast::real::Real;
+use crate::fast::simd::{Lanes, Vector, on_path};
+
+/// Takes the totals, whether there is one for each term or one for all, x, y and their length. The
+/// processor must have its path, and the rows must be that long.
+type Kernel<T> = unsafe fn(*mut T, bool, Input<T>, Input<T>, usize);
+
+/// Several totals at once, so that the operations do not wait for each other.
+const HELD: usize = 4;
+
+#[inline(always)]
+fn combined<T: Float>(combine: Combine, a: T, b: T) -> T {
+    match combine {
+        Combine::Add => a + b,
+        Combine::Multiply => a * b,
+        Combine::Minimum if a < b || a.is_nan() => a,
+        Combine::Maximum if a > b || a.is_nan() => a,
+        _ => b,
+    }
+}
+
+#[inline(always)]
+fn combined_lanes<V: Vector>(combine: Combine, a: Lanes<V>, b: Lanes<V>) -> Lanes<V> {
+    match combine {
+        Combine::Add => a + b,
+        Combine::Multiply => a * b,
+        Combine::Minimum => a.minimum(b),
+        Combine::Maximum => a.maximum(b),
+    }
+}
+
+/// The body of a kernel.
+#[inline(always)]
+unsafe fn fold<V: Vector>(
+    (combine, term): (Combine, Term),
+    (totals, is_across): (*mut V::Real, bool),
+    [x, y]: [Input<V::Real>; 2],
+    len: usize,
+) {
+    // SAFETY: as a kernel requires.
+    unsafe {
+        macro_rules! terms {
+            ($at:expr, $count:expr) => {{
+                let (x, y) = (x.load::<V>($at, $count), y.load::<V>($at, $count));
+                match term {
+                    Term::X => x,
+                    Term::Product => x * y,
+                    Term::Distance => (x - y).abs(),
+                    Term::SquaredDistance => (x - y) * (x - y),
+                    Term::Exp => (x - y).exp(),
+                }
+            }};
+        }
+        let mut at = 0;
+        if is_across {
+            while at < len {
+                let total = Lanes::load(totals.add(at), len - at);
+                combined_lanes(combine, total, terms!(at, len - at))
+                    .store(totals.add(at), len - at);
+                at += V::LANES;
+            }
+            return;
+        }
+        let mut held = [Lanes::<V>::splat(Real::of(combine.identity())); HELD];
+        while at + HELD * V::LANES <= len {
+            for held in &mut held {
+                *held = combined_lanes(combine, *held, terms!(at, V::LANES));
+                at += V::LANES;
+            }
+        }
+        let [a, b, c, d] = held;
+        let mut total =
+            combined_lanes(combine, combined_lanes(combine, a, b), combined_lanes(combine, c, d));
+        while at < len {
+            total = combined_lanes(
+                combine,
+                total,
+                terms!(at, len - at).only_first(len - at, combine.identity()),
+            );
+            at += V::LANES;
+        }
+        if combine == Combine::Add {
+            return *totals += total.sum();
+        }
+        let (mut lanes, mut half) = (total.to_array(), V::LANES / 2);
+        while half > 0 {
+            for lane in 0..half {
+                lanes[lane] = combined(combine, lanes[lane], lanes[lane + half]);
+            }
+            half /= 2;
+        }
+        *totals = combined(combine, *totals, lanes[0]);
+    }
+}
+
+fn kernel<V: Vector>(combine: Combine, term: Term) -> Kernel<V::Real> {
+    macro_rules! table {
+        ($($combine:ident $term:ident),*) => {
+            match (combine, term) {
+                $((Combine::$combine, Term::$term) => |totals, is_across, x, y, len| {
+                    // SAFETY: as a kernel requires.
+                    unsafe {
+                        V::enabled(#[inline(always)] || {
+                            fold::<V>((Combine::$combine, Term::$term), (totals, is_across), [x, y], len)
+                        })
+                    }
+                },)*
+                _ => unreachable!("only a sum has terms of other kinds"),
+            }
+        };
+    }
+    table!(Add X, Add Product, Add Distance, Add SquaredDistance, Add Exp, Multiply X, Minimum X, Maximum X)
+}
+
+pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fold) -> Pass {
+    // The totals lie in the order of x, with no gaps.
+    let order = memory_order(&x);
+    let (mut totals, mut outputs, mut count) = (Strided { offset: 0, ..z.clone() }, z.clone(), 1);
+    for &axis in order.iter().rev() {
+        if z.strides[axis] == 0 {
+            outputs.shape[axis] = 1;
+        } else {
+            totals.strides[axis] = count as isize;
+            count *= z.shape[axis];
+        }
+    }
+    let rows = Rows::of([Some(&x), y.as_ref(), Some(&totals)], &order);
+    let [xs, ys] = [(Some(&x), 0), (y.as_ref(), 1)]
+        .map(|(view, at)| Feed::<T>::new(site, view, rows.strides()[at], 0.0));
+    let chunk = if xs.is_direct() && ys.is_direct() { rows.width() } else { CHUNK };
+    let (is_across, kernel) =
+        (rows.strides()[2] != 0, on_path!(site.cpu.simd, T, kernel(combine, term)));
+
+    // Threads have outputs of their own if the outermost axis is kept. If not, each has a copy of
+    // them all, where that is small beside the input.
+    let (terms, effort) = (x.count(), if term == Term::Exp { 4.0 } else { 1.0 });
+    let parts = site.cpu.pool.parts(effort * (terms * size_of::<T>()) as f64 * NANOSECONDS_A_BYTE);
+    let (parts, unit, copies) = match rows.outermost() {
+        (size, [.., apart]) if apart != 0 && size >= parts => (parts, terms / size, 1),
+        _ if 4 * parts * count <= terms => (parts, LINE, parts),
+        _ => (1, 1, 1),
+    };
+    let pitch = if copies == 1 { count } else { count.next_multiple_of(LINE) + LINE };
+    let (mut all, identity) = (vec![T::zero(); copies * pitch], T::of(combine.identity()));
+    let (outputs, z, scale) =
+        (Rows::of([Some(&outputs)], &order), site.memory::<T>(&z), T::of(scale));
+
+    let add = move |flat: Range<usize>, totals: *mut T, buffers: *mut T| {
+        rows.for_each(flat, |at, row| {
+            for piece in steps(row.len(), chunk) {
+                // SAFETY: each view has this piece of a row, and no other thread has these totals.
+                unsafe {
+                    let x = xs.read(at[0], piece.start, piece.len(), buffers);
+                    let y = ys.read(at[1], piece.start, piece.len(), buffers.add(CHUNK));
+                    let totals = totals.add(at[2] + if is_across { piece.start } else { 0 });
+                    kernel(totals, is_across, x, y, piece.len());
+                }
+            }
+        });
+    };
+    Box::new(move |pool| {
+        all.fill(identity);
+        let first = Address(all.as_mut_ptr());
+        pool.run(parts, |part, scratch| {
+            add(
+                share(terms, parts, unit, part),
+                first.at(part % copies * pitch),
+                scratch.start().cast(),
+            );
+        });
+        let (totals, others) = all.split_at_mut(pitch);
+        for copy in others.chunks(pitch) {
+            totals
+                .iter_mut()
+                .zip(copy)
+                .for_each(|(total, &own)| *total = combined(combine, *total, own));
+        }
+        outputs.for_each(0..count, |[at], row| {
+            for (index, &total) in totals[row].iter().enumerate() {
+                // SAFETY: z has this row.
+                unsafe { *z.at(at).offset(index as isize * outputs.strides()[0]) = total * scale };
+            }
+        });
+    })
+}

@@ -1,0 +1,127 @@
+//! Array ops and layers: each stage of a recipe, one file a kind.
+//!
+//! Stages keep addresses. Each of their views lies in an operand's buffer or in a temporary, both of
+//! which outlive the step, and no stage writes an element that it reads at another index.
+
+mod correlation;
+mod fold;
+mod functions;
+mod gather;
+mod map;
+mod planes;
+mod pooling;
+mod random;
+mod rows;
+mod search;
+mod transpose;
+
+use std::ops::Range;
+
+use etalon_core::{Buffers, HostBuffer, Result, Step};
+use etalon_ops::recipe::{Place, Recipe, Stage, Strided};
+
+use super::pool::Pool;
+use super::real::Real;
+use super::{Call, Cpu};
+
+/// A prepared stage.
+type Pass = Box<dyn FnMut(&mut Pool)>;
+
+/// Threads get multiples of this many elements, so that no two write to one cache line.
+const LINE: usize = 64;
+
+pub fn prepare<T: Real>(
+    cpu: &Cpu,
+    step: &Step,
+    recipe: Recipe,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
+    // Each view lies within its operand, and this panics unless that lies within its buffer.
+    step.operands()
+        .iter()
+        .for_each(|operand| _ = buffers.get(operand.buffer).lowest_address(operand));
+    let temporaries =
+        recipe.temporaries.iter().map(|&elements| HostBuffer::new(elements * size_of::<T>()));
+    let temporaries = temporaries.collect::<Result<Vec<_>>>()?;
+    let site = Site { cpu, buffers, temporaries: &temporaries };
+    let mut passes = Vec::new();
+    for stage in recipe.stages {
+        passes.push(match stage {
+            Stage::Map(map) => map::prepare::<T>(&site, map),
+            Stage::Fold(fold) => fold::prepare::<T>(&site, fold),
+            Stage::Search { x, extremes, z, axes } => {
+                search::prepare::<T>(&site, [x, extremes, z], &axes)
+            }
+            Stage::Correlation(correlation) => correlation::prepare::<T>(&site, *correlation)?,
+            Stage::Pool(pool) => pooling::prepare::<T>(&site, *pool),
+            Stage::Gather { x, indices, step, choices, z, subtracts } => {
+                gather::prepare::<T>(&site, [x, indices, z], (step, choices), subtracts)
+            }
+            Stage::Random { distribution, scalars, seed, z } => {
+                random::prepare::<T>(&site, distribution, scalars, seed, z)
+            }
+        });
+    }
+    Ok(Box::new(move |cpu, _| {
+        let _kept = &temporaries;
+        passes.iter_mut().for_each(|pass| pass(&mut cpu.pool));
+    }))
+}
+
+/// Where a stage will run.
+struct Site<'a> {
+    cpu: &'a Cpu,
+    buffers: &'a Buffers<HostBuffer>,
+    temporaries: &'a [HostBuffer],
+}
+
+impl Site<'_> {
+    /// The start of the memory that a view is of.
+    fn memory<T>(&self, view: &Strided) -> Address<T> {
+        let memory = match view.place {
+            Place::Buffer(id) => self.buffers.get(id),
+            Place::Temporary(index) => &self.temporaries[index],
+        };
+        Address(memory.start().cast())
+    }
+
+    /// Its element (0, 0, ...).
+    fn first<T>(&self, view: &Strided) -> *mut T {
+        self.memory::<T>(view).at(view.offset)
+    }
+}
+
+/// An address that threads share.
+struct Address<T>(*mut T);
+
+impl<T> Clone for Address<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Address<T> {}
+
+// SAFETY: only unsafe code goes through it, and that gives each thread its own elements to write.
+unsafe impl<T> Sync for Address<T> {}
+
+impl<T> Address<T> {
+    #[inline(always)]
+    fn at(self, element: usize) -> *mut T {
+        self.0.wrapping_add(element)
+    }
+}
+
+/// One of `parts` even shares of `0..len`, each a multiple of `unit` long. The last may be empty.
+fn share(len: usize, parts: usize, unit: usize, part: usize) -> Range<usize> {
+    let each = len.div_ceil(parts).next_multiple_of(unit);
+    len.min(part * each)..len.min((part + 1) * each)
+}
+
+/// The axes of a view, from the outermost in memory to the innermost.
+fn memory_order(view: &Strided) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..view.shape.len());
+    // An axis that is broadcast moves nothing, so it is best left outside.
+    order.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].unsigned_abs().wrapping_sub(1)));
+    order
+}

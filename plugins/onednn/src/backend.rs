@@ -1,0 +1,139 @@
+use std::ffi::c_int;
+use std::path::PathBuf;
+
+use etalon_core::library::{self, Library};
+use etalon_core::{
+    Backend, Buffers, Device, Dtype, Error, Facts, HostBuffer, Options, Result, Step,
+};
+
+use crate::api::{self, Api, Handle, Version, make};
+use crate::program::Program;
+use crate::{gemm, layers, linear};
+
+const REMEDY: &str =
+    "oneDNN 3 was not found; install it, and set DNNLROOT or add its folder to ETALON_LIBRARY_PATH";
+/// Variables with these prefixes steer the library, or the OpenMP runtime below it.
+const STEERING: [&str; 5] = ["ONEDNN_", "DNNL_", "OMP_", "GOMP_", "KMP_"];
+
+pub struct Onednn {
+    pub api: Api,
+    // Before the engine, so that it is destroyed first.
+    pub stream: Handle,
+    pub engine: Handle,
+    /// Unknown if the library was not built with OpenMP.
+    threads: Option<usize>,
+    facts: Facts,
+}
+
+pub enum Prepared {
+    Gemm(gemm::Call),
+    Primitives(crate::program::Calls),
+}
+
+fn find() -> Result<Library> {
+    Library::find(&["libdnnl.so.3"], &library::folders(&["DNNLROOT"]), REMEDY)
+}
+
+/// Its file and its version, if that is 3.
+fn identify(library: &Library) -> Result<(PathBuf, String)> {
+    // SAFETY: every version has this function, whose structure is constant and starts so.
+    let version = unsafe {
+        library
+            .function::<unsafe extern "C" fn() -> *const Version>("dnnl_version")
+            .map(|get| &*get())
+    };
+    let Version { numbers: [major, minor, patch] } = version
+        .ok_or_else(|| Error::unavailable("the library is not oneDNN: it has no dnnl_version"))?;
+    let version = format!("{major}.{minor}.{patch}");
+    if *major != 3 {
+        return Err(Error::unavailable(format!(
+            "the library is oneDNN {version}, but must be 3.x"
+        )));
+    }
+    Ok((library.address("dnnl_version").and_then(library::file_of).unwrap_or_default(), version))
+}
+
+/// Gives the count that is in effect.
+fn set_threads(library: &Library, threads: usize) -> Option<usize> {
+    // SAFETY: the types are those of omp.h.
+    unsafe {
+        library.function::<unsafe extern "C" fn(c_int)>("omp_set_num_threads")?(threads as c_int);
+        Some(library.function::<unsafe extern "C" fn() -> c_int>("omp_get_max_threads")?() as usize)
+    }
+}
+
+impl Backend for Onednn {
+    const NAME: &str = "onednn";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    const ABOUT: &str = "oneDNN 3, in strict f32; lib=PATH";
+    type Buffer = HostBuffer;
+    type Prepared = Prepared;
+
+    fn devices() -> Result<Vec<Device>> {
+        let (file, _) = identify(&find()?)?;
+        Ok(vec![Device { name: format!("host, by {}", file.display()), ..Device::host() }])
+    }
+
+    fn open(options: &Options) -> Result<Onednn> {
+        let library = options
+            .get::<PathBuf>("lib")?
+            .map_or_else(find, |path| Library::open_as_typed(&path))?;
+        let ((file, version), api) = (identify(&library)?, Api::load(&library)?);
+        let threads = set_threads(&library, options.threads()?);
+        // SAFETY: these take and give plain numbers, and a constant string. The mode wins over
+        // ONEDNN_DEFAULT_FPMATH_MODE, which could allow bf16.
+        let (status, isa) = unsafe {
+            (
+                (api.set_default_fpmath_mode)(api::STRICT_MATH),
+                library::text((api.cpu_isa2str)((api.get_effective_cpu_isa)())),
+            )
+        };
+        api.check("set_default_fpmath_mode", status)?;
+        let engine = make!(api, engine_create(api::CPU_ENGINE, 0), engine_destroy)?;
+        let stream = make!(api, stream_create(engine.raw, api::IN_ORDER), stream_destroy)?;
+        let mut facts = vec![
+            ("library".into(), file.display().to_string()),
+            ("library_version".into(), version),
+        ];
+        facts.extend(
+            isa.map(|isa| ("kernel".into(), isa)).into_iter().chain(library::steering(&STEERING)),
+        );
+        Ok(Onednn { api, stream, engine, threads, facts })
+    }
+
+    fn threads(&self) -> usize {
+        // Any other runtime takes the worker's CPUs.
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    fn facts(&self) -> Facts {
+        self.facts.clone()
+    }
+
+    fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Prepared> {
+        let mut program = Program::new(self, buffers);
+        match step.op() {
+            _ if step.operands()[0].dtype != Dtype::F32 => return Err(step.unsupported()),
+            "gemm" => return gemm::Call::new(step, buffers).map(Prepared::Gemm),
+            "conv2d" | "dense" => linear::add(&mut program, step),
+            "max_pool" | "avg_pool" => layers::pooling(&mut program, step),
+            "softmax" => layers::softmax(&mut program, step),
+            "lrn" => layers::lrn(&mut program, step),
+            "batch_norm" | "layer_norm" => layers::normalisation(&mut program, step),
+            _ => Err(step.unsupported()),
+        }?;
+        Ok(Prepared::Primitives(program.finish()))
+    }
+
+    fn run(&mut self, prepared: &mut Prepared, _: &mut Buffers<HostBuffer>) -> Result<()> {
+        match prepared {
+            Prepared::Gemm(call) => call.run(&self.api),
+            Prepared::Primitives(calls) => calls.run(self),
+        }
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.api.check("stream_wait", unsafe { (self.api.stream_wait)(self.stream.raw) })
+    }
+}

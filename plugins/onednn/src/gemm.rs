@@ -1,0 +1,53 @@
+//! `dnnl_sgemm`, which is row-major.
+
+use std::ffi::c_char;
+
+use etalon_core::{Buffers, HostBuffer, Result, Step};
+use etalon_ops::blas::Gemm;
+
+use crate::api::Api;
+
+pub struct Call {
+    transposed: [c_char; 2],
+    sizes: [i64; 3],
+    /// A, B and C, each with its leading dimension.
+    matrices: [(*mut f32, i64); 3],
+    alpha: f32,
+    beta: f32,
+}
+
+impl Call {
+    pub fn new(step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+        let gemm = Gemm::read(step)?;
+        let [m, n, k] = gemm.sizes().map(|size| size as i64);
+        let mut transposed = [step.text("trans_a")?, step.text("trans_b")?]
+            .map(|word| if word == "n" { b'N' } else { b'T' } as c_char);
+        let is_by_rows = step.text("order")? == "row";
+        let [a, b, c] =
+            [step.operand("a")?, step.operand("b")?, step.operand("c")?].map(|stored| {
+                (
+                    buffers.get(stored.buffer).address(stored),
+                    stored.strides[usize::from(!is_by_rows)] as i64,
+                )
+            });
+        // A column-major product is the row-major product of the transposes.
+        transposed.rotate_left(usize::from(!is_by_rows));
+        let (sizes, matrices) =
+            if is_by_rows { ([m, n, k], [a, b, c]) } else { ([n, m, k], [b, a, c]) };
+        Ok(Call { transposed, sizes, matrices, alpha: gemm.alpha as f32, beta: gemm.beta as f32 })
+    }
+
+    pub fn run(&self, api: &Api) -> Result<()> {
+        let Call {
+            transposed: [trans_a, trans_b],
+            sizes: [m, n, k],
+            matrices: [a, b, c],
+            alpha,
+            beta,
+        } = *self;
+        // SAFETY: each matrix lies in a buffer that outlives the step.
+        api.check("sgemm", unsafe {
+            (api.sgemm)(trans_a, trans_b, m, n, k, alpha, a.0, a.1, b.0, b.1, beta, c.0, c.1)
+        })
+    }
+}

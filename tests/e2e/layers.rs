@@ -28,14 +28,17 @@ fn right_layers_pass_and_each_part_of_the_battery_leaves_its_statistics() {
         assert!(check["relative"]["max"].as_f64().unwrap() < 1e-8, "{check}");
         format!("{} {}", text(&check["of"]), text(&check["output"]))
     };
-    let expected = ["outputs", "items", "differences"].map(|of| ["dx", "dw", "db"].map(|name| format!("{of} {name}")));
+    let expected = ["outputs", "items", "differences"]
+        .map(|of| ["dx", "dw", "db"].map(|name| format!("{of} {name}")));
     assert_eq!(all.map(named).collect::<Vec<_>>(), expected.concat());
     assert_eq!(result["same_bits"], true);
 }
 
 #[test]
 fn a_wrong_bias_gradient_is_caught_beside_a_right_input_gradient() {
-    let ran = check("mean-for-bias", &format!("{DENSE}/pass=backward -a grad=input,weights,bias,all")).exits(3);
+    let ran =
+        check("mean-for-bias", &format!("{DENSE}/pass=backward -a grad=input,weights,bias,all"))
+            .exits(3);
     assert_eq!(ran.column("status"), ["ok", "ok", "wrong", "wrong"]);
     assert!(text(&ran.results()[3]["reason"]).starts_with("DB["));
     assert!(shrunk(check("mean-for-bias", "dense"))[1].starts_with("DB[0] is "));
@@ -62,7 +65,8 @@ fn all_zeros_from_a_softmax_over_400_000_elements_are_caught_unaided_and_get_no_
     let [case, reason] = shrunk(check("long-softmax-of-zeros", "softmax"));
     assert_eq!(case, "softmax/dtype=f32/shape=400000");
     assert_has(&reason, "the output is all zeros");
-    let ran = Sandbox::new().run(&format!("-b '{}' -r {case}", faulty("fault=long-softmax-of-zeros")));
+    let ran =
+        Sandbox::new().run(&format!("-b '{}' -r {case}", faulty("fault=long-softmax-of-zeros")));
     assert!(ran.exits(3).results()[0].get("time_ns").is_none());
 }
 
@@ -76,14 +80,21 @@ fn finite_differences_catch_passes_that_disagree() {
 #[test]
 fn other_bits_on_a_repeat_are_reported_and_do_not_fail() {
     let (sandbox, spec) = (Sandbox::new(), faulty("fault=unsteady"));
-    assert_eq!(check("unsteady", &format!("{DENSE}/dtype=f64")).all_ok(1).results()[0]["same_bits"], false);
+    assert_eq!(
+        check("unsteady", &format!("{DENSE}/dtype=f64")).all_ok(1).results()[0]["same_bits"],
+        false
+    );
     let ran = sandbox.etalon(&format!("check -b '{spec}' -r {DENSE}/dtype=f64")).exits(0);
-    assert_has(&ran.stdout, "faulty gave other bits on a repeat of 1 case, which is allowed: dense");
+    assert_has(
+        &ran.stdout,
+        "faulty gave other bits on a repeat of 1 case, which is allowed: dense",
+    );
 }
 
 #[test]
 fn only_constant_weights_may_be_kept_from_prepare() {
-    let words = format!("-b '{}' -r {DENSE} -a weights=constant,variable", faulty("fault=weights-kept"));
+    let words =
+        format!("-b '{}' -r {DENSE} -a weights=constant,variable", faulty("fault=weights-kept"));
     assert_eq!(Sandbox::new().run(&words).exits(3).column("status"), ["ok", "wrong"]);
 }
 
@@ -97,15 +108,28 @@ fn a_layers_name_times_both_passes_of_a_batch_and_gives_items_a_second() {
     let sandbox = Sandbox::new();
     let ran = sandbox.etalon("run -b cpu -r img_crop/channels=1/size=8/to=5,img_crop -n 100 --batch 2 --format json --out run");
     let results = ran.all_ok(6).results();
-    assert!(results.iter().map(|result| text(&result["pass"])).eq(["forward", "backward"].repeat(3)));
+    assert!(
+        results.iter().map(|result| text(&result["pass"])).eq(["forward", "backward"].repeat(3))
+    );
     for result in results {
-        let [rate, median] = [&result["items_per_s"], &result["time_ns"]["median"]].map(|value| value.as_f64().unwrap());
-        assert!(result["trials"] == 100 && result["items"] == 2 && (rate * median / 2e9 - 1.0).abs() < 1e-9);
+        let [rate, median] = [&result["items_per_s"], &result["time_ns"]["median"]]
+            .map(|value| value.as_f64().unwrap());
+        assert!(
+            result["trials"] == 100
+                && result["items"] == 2
+                && (rate * median / 2e9 - 1.0).abs() < 1e-9
+        );
     }
     let table = std::fs::read_to_string(sandbox.path("work/run/report.txt")).unwrap();
-    assert!(["\nlayer ", "mean ", ", sd ", " items/s"].iter().all(|part| table.contains(part)), "{table}");
+    assert!(
+        ["\nlayer ", "mean ", ", sd ", " items/s"].iter().all(|part| table.contains(part)),
+        "{table}"
+    );
 
-    let listed = sandbox.etalon("list --suite layers -r 'bert.gelu*' --batch 8 --format json").exits(0).json();
+    let listed = sandbox
+        .etalon("list --suite layers -r 'bert.gelu*' --batch 8 --format json")
+        .exits(0)
+        .json();
     assert_eq!(listed["cases"][1]["name"], "bert.gelu.backward");
     assert_eq!(listed["cases"][1]["case"], "gelu/dtype=f32/batch=8/shape=128x3072/pass=backward");
     sandbox.etalon("list -r gemm --batch 2").exits(2).says("none of these cases has a batch");

@@ -9,6 +9,19 @@ enum {
     GELU_SLOPE, SIGMOID_SLOPE, TANH_SLOPE, MULTIPLY_ADD, SUBTRACT_PRODUCT, SHIFT_SCALE, EXP_SCALE, DAMP
 };
 
+#if FAMILY == 2
+// In PoCL 3.1, the vector forms of these can be wrong in one part for what is in another.
+HELPER Vector by_parts(Index which, Vector a, Vector b) {
+    Real as[WIDTH], bs[WIDTH];
+    unpack(a, as);
+    unpack(b, bs);
+    NO_UNROLL for (int i = 0; i < WIDTH; i++) {
+        as[i] = which == SIN ? sin(as[i]) : which == COS ? cos(as[i]) : pow(as[i], bs[i]);
+    }
+    return pack(as);
+}
+#endif
+
 HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vector q, Vector r) {
     Vector zero = splat(0), one = splat(1);
 #if FAMILY == 0
@@ -47,10 +60,8 @@ HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vect
 #else
     switch (which) {
     case LOG: return log(a);
-    case SIN: return sin(a);
-    case COS: return cos(a);
     case TANH: return tanh(a);
-    case POW: return pow(a, b);
+    case SIN: case COS: case POW: return by_parts(which, a, b);
     case DAMP: return a * exp(r * log(p + q * b));
     default: break;
     }

@@ -99,8 +99,10 @@ impl<C: Compiler> Routines for Kernels<C> {
         buffers: &Buffers<Memory<C::Queue>>,
     ) -> Result<Prepared<C>> {
         let Plan { launches, scratch, .. } = plans::plan(step, self.compiler.profile())?;
-        let scratch =
-            scratch.into_iter().map(|bytes| queue.alloc(bytes)).collect::<Result<Vec<_>>>()?;
+        let scratch = scratch
+            .into_iter()
+            .map(|bytes| queue.alloc(bytes.max(1)))
+            .collect::<Result<Vec<_>>>()?;
         let mut bound = Vec::new();
         for Launch { kernel, groups, arguments } in launches {
             if !self.programs.contains_key(&kernel) {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use etalon_core::{Buffers, HostBuffer, Result, Step};
+use etalon_core::{Buffers, Error, HostBuffer, Result, Step};
 use etalon_ops::blas::Gemm;
 
 use crate::api::Api;
@@ -20,6 +20,9 @@ impl Call {
     pub fn new(step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         let gemm = Gemm::read(step)?;
         let [m, n, k] = gemm.sizes().map(|size| size as i64);
+        if k == 0 && gemm.beta != 1.0 {
+            return Err(Error::unsupported("dnnl_sgemm does not apply beta if k is 0"));
+        }
         let mut transposed = [step.text("trans_a")?, step.text("trans_b")?]
             .map(|word| if word == "n" { b'N' } else { b'T' } as c_char);
         let is_by_rows = step.text("order")? == "row";

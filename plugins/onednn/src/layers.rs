@@ -96,6 +96,11 @@ pub fn softmax(program: &mut Program, step: &Step) -> Result<()> {
 
 pub fn lrn(program: &mut Program, step: &Step) -> Result<()> {
     let Lrn { operands, window, alpha, beta, k } = Lrn::read(step)?;
+    if window == 1 && operands.dz.is_some() {
+        return Err(Error::unsupported(
+            "oneDNN 3.13 crashes on making a backward LRN over one channel",
+        ));
+    }
     let (window, [alpha, beta, k]) = (window as i64, [alpha, beta, k].map(|scalar| scalar as f32));
     let [x, z, dz, dx] = tensors(program, &operands, layout(&operands))?;
     let (all, kind) =
@@ -190,7 +195,8 @@ pub fn normalisation(program: &mut Program, step: &Step) -> Result<()> {
             .call(forward, &[&shared[..], &[(arg::SHIFT, &b), (arg::DST, &z)]].concat(), None)
             .map(drop);
     }
-    let kind = if dw.is_some() { pass::BACKWARD } else { pass::BACKWARD_DATA };
+    // Its layer norm has no dx alone, if there are weights.
+    let kind = if dw.is_some() || is_layer { pass::BACKWARD } else { pass::BACKWARD_DATA };
     let backward = match is_layer {
         true => primitive!(
             program,

@@ -140,9 +140,7 @@ fn cuda_passes_on_the_stand_in() {
 #[test]
 fn cublas_passes_on_the_stand_in_and_is_strict_unless_told() {
     let Some(machine) = Machine::whole() else { return };
-    for result in
-        machine.check(&format!("-b cublas {}", all_ops_in(&["f32", "c64"]))).results()
-    {
+    for result in machine.check(&format!("-b cublas {}", all_ops_in(&["f32", "c64"]))).results() {
         let is_expected = match text(&result["status"]) {
             "unsupported" => {
                 !text(&result["family"]).starts_with("level")

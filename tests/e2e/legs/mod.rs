@@ -15,9 +15,14 @@ use crate::harness::{Ran, Sandbox, root};
 /// Selects every op in these dtypes. Each kernel is compiled for each dtype, so two legs that share
 /// them take half as long.
 fn all_ops_in(dtypes: &[&str]) -> String {
-    let all = etalon_ops::OPS.iter().flat_map(|op| op.dtypes().iter().map(|dtype| (op.name, dtype.to_string())));
+    let all = etalon_ops::OPS
+        .iter()
+        .flat_map(|op| op.dtypes().iter().map(|dtype| (op.name, dtype.to_string())));
     let wanted = all.filter(|(_, dtype)| dtypes.contains(&dtype.as_str()));
-    format!("-r {}", Vec::from_iter(wanted.map(|(op, dtype)| format!("{op}/dtype={dtype}"))).join(","))
+    format!(
+        "-r {}",
+        Vec::from_iter(wanted.map(|(op, dtype)| format!("{op}/dtype={dtype}"))).join(",")
+    )
 }
 
 /// Asserts that a run with API logs launched every kernel of `crates/gpu` but one, in f32 and f64.

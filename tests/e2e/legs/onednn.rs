@@ -16,23 +16,42 @@ fn sandbox() -> Option<Sandbox> {
 fn it_passes_each_op_that_it_has_in_f32_but_for_a_bias_gradient_alone() {
     let Some(sandbox) = sandbox() else { return };
     let ops = "gemm,conv2d,dense,max_pool,avg_pool,softmax,lrn,batch_norm,layer_norm";
-    let results = sandbox.check(&format!("-b onednn -r {ops} -a dtype=f32 --threads 2")).exits(0).results();
+    let results =
+        sandbox.check(&format!("-b onednn -r {ops} -a dtype=f32 --threads 2")).exits(0).results();
     assert!(results.len() > 350);
     for result in results {
-        assert!(result["status"] == "ok" || text(&result["case"]).contains("grad=bias"), "{result}");
+        assert!(
+            result["status"] == "ok" || text(&result["case"]).contains("grad=bias"),
+            "{result}"
+        );
     }
-    assert_eq!(sandbox.check("-b onednn -r dgemm/size=2,sgemm/size=2").exits(0).column("status"), ["unsupported", "ok"]);
+    assert_eq!(
+        sandbox.check("-b onednn -r dgemm/size=2,sgemm/size=2").exits(0).column("status"),
+        ["unsupported", "ok"]
+    );
 }
 
 #[test]
 fn constant_weights_are_reordered_once_and_the_environment_cannot_lower_the_precision() {
     let Some(sandbox) = sandbox() else { return };
     let reorders = |weights| {
-        let case = format!("conv2d/channels=32/size=9/filters=32/kernel=3/layout=nhwc/weights={weights}");
-        let mut command = sandbox.command(&format!("run -b onednn -r {case} -n 40 --threads 1 --format json --out {weights}"));
-        let ran = Ran::of(command.env("ONEDNN_VERBOSE", "profile_exec").env("ONEDNN_DEFAULT_FPMATH_MODE", "BF16")).all_ok(1);
-        assert!(ran.results()[0]["threads"] == 1 && text(&ran.json()["run"]["backends"][0]["facts"]["library_version"]).starts_with("3."));
-        let log = std::fs::read_to_string(sandbox.path(&format!("work/{weights}/logs/1-onednn.log"))).unwrap();
+        let case =
+            format!("conv2d/channels=32/size=9/filters=32/kernel=3/layout=nhwc/weights={weights}");
+        let mut command = sandbox.command(&format!(
+            "run -b onednn -r {case} -n 40 --threads 1 --format json --out {weights}"
+        ));
+        let ran = Ran::of(
+            command.env("ONEDNN_VERBOSE", "profile_exec").env("ONEDNN_DEFAULT_FPMATH_MODE", "BF16"),
+        )
+        .all_ok(1);
+        assert!(
+            ran.results()[0]["threads"] == 1
+                && text(&ran.json()["run"]["backends"][0]["facts"]["library_version"])
+                    .starts_with("3.")
+        );
+        let log =
+            std::fs::read_to_string(sandbox.path(&format!("work/{weights}/logs/1-onednn.log")))
+                .unwrap();
         assert!(log.contains(",convolution,") && !log.contains("fpmath:bf16"), "{log}");
         log.matches(",reorder,").count()
     };
@@ -44,5 +63,8 @@ fn constant_weights_are_reordered_once_and_the_environment_cannot_lower_the_prec
 fn another_library_is_refused_by_name() {
     let sandbox = Sandbox::with_plugin("onednn");
     let other = sandbox.compile("fortran_sgemm.c", "other.so", &[]);
-    assert_has(&sandbox.run(&format!("-b onednn:lib={other} -r gemm/size=2")).exits(4).stderr, "is not oneDNN");
+    assert_has(
+        &sandbox.run(&format!("-b onednn:lib={other} -r gemm/size=2")).exits(4).stderr,
+        "is not oneDNN",
+    );
 }

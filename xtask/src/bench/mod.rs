@@ -99,7 +99,12 @@ impl Bench<'_> {
     /// Pairs of Etalon's median on a case and a bare loop's. Two programs cannot take turns in blocks,
     /// so they alternate in many short runs on one CPU. `bare` gets the backend's library, and gives
     /// a command that then takes the trials and the calls in each.
-    fn alternated(&self, spec: &str, case: &str, bare: impl Fn(&str) -> Vec<String>) -> anyhow::Result<Vec<(f64, f64)>> {
+    fn alternated(
+        &self,
+        spec: &str,
+        case: &str,
+        bare: impl Fn(&str) -> Vec<String>,
+    ) -> anyhow::Result<Vec<(f64, f64)>> {
         let pair = |_| {
             let run = self.run(&["-b", spec, "-r", case, "-n", "200"])?;
             let (backend, result) = (&run["run"]["backends"][0], &run["results"][0]);
@@ -120,15 +125,28 @@ impl Bench<'_> {
     }
 
     /// And for a convolution of so many channels, of this size, with this kernel.
-    fn beside_bare_onednn(&self, sizes @ [channels, size, kernel]: [usize; 3]) -> anyhow::Result<Vec<(f64, f64)>> {
+    fn beside_bare_onednn(
+        &self,
+        sizes @ [channels, size, kernel]: [usize; 3],
+    ) -> anyhow::Result<Vec<(f64, f64)>> {
         let vendor = crate::setup::vendor_folder()?.display().to_string();
-        let flags = [format!("-I{vendor}/include"), format!("-L{vendor}/lib"), format!("-Wl,-rpath,{vendor}/lib")];
-        let bare_loop = self.compile("bare_onednn", &[&flags[0], &flags[1], &flags[2], "-ldnnl"])?;
+        let flags = [
+            format!("-I{vendor}/include"),
+            format!("-L{vendor}/lib"),
+            format!("-Wl,-rpath,{vendor}/lib"),
+        ];
+        let bare_loop =
+            self.compile("bare_onednn", &[&flags[0], &flags[1], &flags[2], "-ldnnl"])?;
         let case = format!(
             "conv2d/channels={channels}/size={size}/filters={channels}/kernel={kernel}/pad={}/layout=nhwc/weights=constant",
             kernel / 2
         );
-        let bare = |_: &str| [bare_loop.display().to_string()].into_iter().chain(sizes.map(|size| size.to_string())).collect();
+        let bare = |_: &str| {
+            [bare_loop.display().to_string()]
+                .into_iter()
+                .chain(sizes.map(|size| size.to_string()))
+                .collect()
+        };
         self.alternated(&format!("onednn:lib={vendor}/lib/libdnnl.so.3"), &case, bare)
     }
 

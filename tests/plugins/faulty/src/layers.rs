@@ -15,7 +15,9 @@ pub struct Layer {
 fn positions(operand: &Operand) -> Vec<usize> {
     let axes = operand.shape.iter().zip(&operand.strides);
     axes.fold(vec![operand.offset], |all, (&size, &stride)| {
-        all.into_iter().flat_map(|at| (0..size).map(move |index| at + index * stride as usize)).collect()
+        all.into_iter()
+            .flat_map(|at| (0..size).map(move |index| at + index * stride as usize))
+            .collect()
     })
 }
 
@@ -48,7 +50,10 @@ impl Layer {
         match step.op() {
             "dense" => {}
             "relu" if is_forward => {}
-            "softmax" if is_forward && step.ints("axis")? == [0] && operands.output().shape.len() == 1 => {}
+            "softmax"
+                if is_forward
+                    && step.ints("axis")? == [0]
+                    && operands.output().shape.len() == 1 => {}
             _ => return Err(step.unsupported()),
         }
         let is_kept = |w: &&Operand| w.flags.contains(Flags::CONSTANT) || fault == "weights-kept";
@@ -59,12 +64,16 @@ impl Layer {
     pub fn run(&mut self, fault: &str, buffers: &mut Buffers<HostBuffer>) {
         self.calls += 1;
         let Operands { x, w, b, dz, .. } = &self.operands;
-        let [x, w, b, dz] = [x, w, b, dz].map(|input| input.as_ref().map(|input| read(input, buffers, fault)).unwrap_or_default());
+        let [x, w, b, dz] = [x, w, b, dz].map(|input| {
+            input.as_ref().map(|input| read(input, buffers, fault)).unwrap_or_default()
+        });
         let z = self.operands.output();
         match self.op.as_str() {
             "relu" if fault == "nan-dropped" => write(z, buffers, |at| x[at].max(0.0)),
             "relu" => write(z, buffers, |at| if x[at] < 0.0 { 0.0 } else { x[at] }),
-            "softmax" if fault == "long-softmax-of-zeros" && x.len() >= 400_000 => write(z, buffers, |_| 0.0),
+            "softmax" if fault == "long-softmax-of-zeros" && x.len() >= 400_000 => {
+                write(z, buffers, |_| 0.0)
+            }
             "softmax" => {
                 let largest = x.iter().copied().fold(f64::MIN, f64::max);
                 let sum: f64 = x.iter().map(|x| (x - largest).exp()).sum();
@@ -87,20 +96,30 @@ impl Layer {
         if let Some(z) = z {
             write(z, buffers, |at| {
                 let (row, output) = (at / outputs, at % outputs);
-                let product = |row: usize| sum(inputs, &|input| x[row * inputs + input] * w[output * inputs + input]);
-                product(row) + b.get(output).unwrap_or(&0.0) + match fault {
-                    "leak" if row > 0 => product(row - 1) / 1024.0,
-                    "wrong-alone" if rows == 1 => 1.0,
-                    "forward-scaled" => product(row) / 1024.0,
-                    _ => 0.0,
-                }
+                let product = |row: usize| {
+                    sum(inputs, &|input| x[row * inputs + input] * w[output * inputs + input])
+                };
+                product(row)
+                    + b.get(output).unwrap_or(&0.0)
+                    + match fault {
+                        "leak" if row > 0 => product(row - 1) / 1024.0,
+                        "wrong-alone" if rows == 1 => 1.0,
+                        "forward-scaled" => product(row) / 1024.0,
+                        _ => 0.0,
+                    }
             });
         }
         if let Some(dx) = dx {
-            write(dx, buffers, |at| sum(outputs, &|output| dz[at / inputs * outputs + output] * w[output * inputs + at % inputs]));
+            write(dx, buffers, |at| {
+                sum(outputs, &|output| {
+                    dz[at / inputs * outputs + output] * w[output * inputs + at % inputs]
+                })
+            });
         }
         if let Some(dw) = dw {
-            write(dw, buffers, |at| sum(rows, &|row| dz[row * outputs + at / inputs] * x[row * inputs + at % inputs]));
+            write(dw, buffers, |at| {
+                sum(rows, &|row| dz[row * outputs + at / inputs] * x[row * inputs + at % inputs])
+            });
         }
         if let Some(db) = db {
             let divisor = if fault == "mean-for-bias" { rows as f64 } else { 1.0 };

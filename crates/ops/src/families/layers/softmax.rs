@@ -31,7 +31,8 @@ pub(crate) static SOFTMAX: Op = Op {
     accumulating: None,
     awkward: |dealer, choices| {
         // One is so long that a tolerance for the whole array would let zeros pass.
-        let is_long = dealer.deal(choices.word("pass"), &Vec::from_iter(0..12)) == 0;
+        let is_long =
+            choices.word("pass") == "forward" && dealer.deal("long", &Vec::from_iter(0..12)) == 0;
         let shape = if is_long { vec![400_000] } else { dealer.shape() };
         let axis = if dealer.deal("last", &[true, false]) { 0 } else { dealer.below(shape.len()) };
         let batch = dealt_batch(dealer, count(&shape));

@@ -87,6 +87,22 @@ impl<V: Vector> Lanes<V> {
     }
 
     /// # Safety
+    /// The processor has `V`, and the lanes of the mask can be read.
+    #[inline(always)]
+    pub unsafe fn load_masked(from: *const V::Real, mask: V::Mask) -> Self {
+        // SAFETY: the caller's promise.
+        Lanes(unsafe { V::load_masked(from, mask) })
+    }
+
+    /// # Safety
+    /// The lanes of the mask can be written.
+    #[inline(always)]
+    pub unsafe fn store_masked(self, to: *mut V::Real, mask: V::Mask) {
+        // SAFETY: the caller's promise, and this vector exists.
+        unsafe { self.0.store_masked(to, mask) }
+    }
+
+    /// # Safety
     /// Up to `count` elements can be written.
     #[inline(always)]
     pub unsafe fn store(self, to: *mut V::Real, count: usize) {
@@ -104,6 +120,7 @@ impl<V: Vector> Lanes<V> {
         pub fn abs() -> Self = Lanes abs;
         pub fn sqrt() -> Self = Lanes sqrt;
         pub fn floor() -> Self = Lanes floor;
+        pub fn evens(other: Self) -> Self = Lanes evens;
         pub fn swap_pairs() -> Self = Lanes swap_pairs;
         pub(super) fn shift_up() -> Self = Lanes shift_up;
         pub(super) fn shift_down() -> Self = Lanes shift_down;

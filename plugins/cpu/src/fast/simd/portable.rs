@@ -71,6 +71,7 @@ impl<T: Real, const LANES: usize> Vector for Portable<T, LANES> {
         fn select(self, mask: [bool; LANES], other: Self) -> Self =
             Self::each(|lane| if mask[lane] { self.0[lane] } else { other.0[lane] });
         fn bits(mask: [bool; LANES]) -> u32 = (0..LANES).map(|lane| u32::from(mask[lane]) << lane).sum();
+        fn evens(self, other: Self) -> Self = Self::each(|lane| [self, other][2 * lane / LANES].0[2 * lane % LANES]);
         fn swap_pairs(self) -> Self = Self::each(|lane| self.0[lane ^ 1]);
         fn keep(self, mask: [bool; LANES]) -> Self = Self::each(|lane| if mask[lane] { self.0[lane] } else { T::zero() });
         fn sum(self) -> T = self.0.into_iter().fold(T::zero(), |sum, lane| sum + lane);

@@ -95,6 +95,8 @@ pub trait Vector: Copy + 'static {
     unsafe fn select(self, mask: Self::Mask, other: Self) -> Self;
     /// A bit for each lane of the mask, the first lane's lowest.
     unsafe fn bits(mask: Self::Mask) -> u32;
+    /// The even lanes of `self`, and then those of `other`.
+    unsafe fn evens(self, other: Self) -> Self;
     /// Exchanges each even lane with the next.
     unsafe fn swap_pairs(self) -> Self;
     /// Lanes that are masked off become zero.

@@ -77,6 +77,10 @@ vector! {
     fn store_masked(self, to: *mut f32, mask: __mmask16) = _mm512_mask_storeu_ps(to, mask, self.0);
     fn between(start: isize, end: isize) -> __mmask16 = bits_between(start, end, 16) as __mmask16;
     fn abs(self) -> Self = Self(_mm512_abs_ps(self.0));
+    fn evens(self, other: Self) -> Self = {
+        let places = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+        Self(_mm512_permutex2var_ps(self.0, places, other.0))
+    };
     fn swap_pairs(self) -> Self = Self(_mm512_permute_ps::<0xB1>(self.0));
     fn keep(self, mask: __mmask16) -> Self = Self(_mm512_maskz_mov_ps(mask, self.0));
     fn sum(self) -> f32 = _mm512_reduce_add_ps(self.0);
@@ -97,6 +101,7 @@ vector! {
     fn store_masked(self, to: *mut f64, mask: __mmask8) = _mm512_mask_storeu_pd(to, mask, self.0);
     fn between(start: isize, end: isize) -> __mmask8 = bits_between(start, end, 8) as __mmask8;
     fn abs(self) -> Self = Self(_mm512_abs_pd(self.0));
+    fn evens(self, other: Self) -> Self = Self(_mm512_permutex2var_pd(self.0, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), other.0));
     fn swap_pairs(self) -> Self = Self(_mm512_permute_pd::<0x55>(self.0));
     fn keep(self, mask: __mmask8) -> Self = Self(_mm512_maskz_mov_pd(mask, self.0));
     fn sum(self) -> f64 = _mm512_reduce_add_pd(self.0);
@@ -119,6 +124,8 @@ vector! {
     fn between(start: isize, end: isize) -> __m256i =
         _mm256_andnot_si256(Self::first(start.clamp(0, 8) as usize), Self::first(end.clamp(0, 8) as usize));
     fn abs(self) -> Self = Self(_mm256_andnot_ps(_mm256_set1_ps(-0.0), self.0));
+    fn evens(self, other: Self) -> Self =
+        Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<0xD8>(_mm256_castps_pd(_mm256_shuffle_ps::<0x88>(self.0, other.0)))));
     fn swap_pairs(self) -> Self = Self(_mm256_permute_ps::<0xB1>(self.0));
     fn keep(self, mask: __m256i) -> Self = Self(_mm256_and_ps(self.0, _mm256_castsi256_ps(mask)));
     fn sum(self) -> f32 = {
@@ -145,6 +152,7 @@ vector! {
     fn between(start: isize, end: isize) -> __m256i =
         _mm256_andnot_si256(Self::first(start as usize), Self::first(end as usize));
     fn abs(self) -> Self = Self(_mm256_andnot_pd(_mm256_set1_pd(-0.0), self.0));
+    fn evens(self, other: Self) -> Self = Self(_mm256_permute4x64_pd::<0xD8>(_mm256_unpacklo_pd(self.0, other.0)));
     fn swap_pairs(self) -> Self = Self(_mm256_permute_pd::<0x5>(self.0));
     fn keep(self, mask: __m256i) -> Self = Self(_mm256_and_pd(self.0, _mm256_castsi256_pd(mask)));
     fn sum(self) -> f64 = {

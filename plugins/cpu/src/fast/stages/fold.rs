@@ -5,18 +5,17 @@ use std::ops::Range;
 use etalon_ops::recipe::{Combine, Fold, Strided, Term};
 use num_traits::Float;
 
-use super::functions::Input;
-use super::map::{CHUNK, Feed};
+use super::feed::{BUFFER, Feed, Input};
 use super::rows::Rows;
 use super::{Address, LINE, Pass, Site, memory_order, share};
-use crate::fast::gemm::steps;
+use crate::fast::gemm::Matrix;
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
 
-/// Takes the totals, whether there is one for each term or one for all, x, y and their length. The
-/// processor must have its path, and the rows must be that long.
-type Kernel<T> = unsafe fn(*mut T, bool, Input<T>, Input<T>, usize);
+/// Takes the totals, x and y, and their rows and columns. The processor must have its path, and each
+/// block must be as a feed gives it.
+type Kernel<T> = unsafe fn([Matrix<T>; 3], [usize; 2]);
 
 /// Several totals at once, so that the operations do not wait for each other.
 const HELD: usize = 4;
@@ -42,7 +41,7 @@ fn combined_lanes<V: Vector>(combine: Combine, a: Lanes<V>, b: Lanes<V>) -> Lane
     }
 }
 
-/// The body of a kernel.
+/// One row. Across, there is a total for each term, and otherwise one for all.
 #[inline(always)]
 unsafe fn fold<V: Vector>(
     (combine, term): (Combine, Term),
@@ -110,11 +109,16 @@ fn kernel<V: Vector>(combine: Combine, term: Term) -> Kernel<V::Real> {
     macro_rules! table {
         ($($combine:ident $term:ident),*) => {
             match (combine, term) {
-                $((Combine::$combine, Term::$term) => |totals, is_across, x, y, len| {
+                $((Combine::$combine, Term::$term) => |[totals, x, y], [rows, len]| {
                     // SAFETY: as a kernel requires.
                     unsafe {
                         V::enabled(#[inline(always)] || {
-                            fold::<V>((Combine::$combine, Term::$term), (totals, is_across), [x, y], len)
+                            let [mut for_x, mut for_y] = [[Real::of(0.0); 16]; 2];
+                            for row in 0..rows {
+                                let inputs = [Input::row(x, row, &mut for_x), Input::row(y, row, &mut for_y)];
+                                let totals = (totals.at(row, 0).first, totals.across != 0);
+                                fold::<V>((Combine::$combine, Term::$term), totals, inputs, len);
+                            }
                         })
                     }
                 },)*
@@ -138,11 +142,10 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
         }
     }
     let rows = Rows::of([Some(&x), y.as_ref(), Some(&totals)], &order);
-    let [xs, ys] = [(Some(&x), 0), (y.as_ref(), 1)]
-        .map(|(view, at)| Feed::<T>::new(site, view, rows.strides()[at], 0.0));
-    let chunk = if xs.is_direct() && ys.is_direct() { rows.width() } else { CHUNK };
-    let (is_across, kernel) =
-        (rows.strides()[2] != 0, on_path!(site.cpu.simd, T, kernel(combine, term)));
+    let feeds = [(Some(&x), 0), (y.as_ref(), 1)]
+        .map(|(view, which)| Feed::<T>::new(site, view, &rows, which, 0.0));
+    let (most, kernel) =
+        (Feed::most(&feeds, rows.width()), on_path!(site.cpu.simd, T, kernel(combine, term)));
 
     // Threads have outputs of their own if the outermost axis is kept. If not, each has a copy of
     // them all, where that is small beside the input.
@@ -159,16 +162,16 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
         (Rows::of([Some(&outputs)], &order), site.memory::<T>(&z), T::of(scale));
 
     let add = move |flat: Range<usize>, totals: *mut T, buffers: *mut T| {
-        rows.for_each(flat, |at, row| {
-            for piece in steps(row.len(), chunk) {
-                // SAFETY: each view has this piece of a row, and no other thread has these totals.
-                unsafe {
-                    let x = xs.read(at[0], piece.start, piece.len(), buffers);
-                    let y = ys.read(at[1], piece.start, piece.len(), buffers.add(CHUNK));
-                    let totals = totals.add(at[2] + if is_across { piece.start } else { 0 });
-                    kernel(totals, is_across, x, y, piece.len());
-                }
-            }
+        // SAFETY: each view has the block, and no other thread has these totals.
+        rows.for_each_block(flat, most, |at, height, len| unsafe {
+            let [x, y] = [0, 1]
+                .map(|view| feeds[view].read(at[view], [height, len], buffers.add(view * BUFFER)));
+            let totals = Matrix {
+                first: totals.add(at[2]),
+                down: rows.down()[2],
+                across: rows.strides()[2],
+            };
+            kernel([totals, x, y], [height, len]);
         });
     };
     Box::new(move |pool| {

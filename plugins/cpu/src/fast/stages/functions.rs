@@ -1,49 +1,37 @@
-//! The kernel of each function of a map, along one row.
+//! The kernel of each function of a map.
 
 use etalon_ops::recipe::Function;
 
+use super::feed::Input;
+use crate::fast::gemm::Matrix;
+use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
 
-/// Where an input's elements are along a row.
-#[derive(Clone, Copy)]
-pub struct Input<T> {
-    pub first: *const T,
-    /// All ones if its elements follow one another, and zero if one vector of them stands for all.
-    pub moves: usize,
-}
-
-impl<T> Input<T> {
-    /// # Safety
-    /// The processor has `V`, and the row has these elements.
-    #[inline(always)]
-    pub unsafe fn load<V: Vector<Real = T>>(self, at: usize, count: usize) -> Lanes<V> {
-        // SAFETY: the caller's promise.
-        unsafe { Lanes::load(self.first.add(at & self.moves), count) }
-    }
-}
-
-/// Takes z, the inputs, their length and the scalars. The processor must have the kernel's path, and
-/// the rows must be that long. z may be an input.
-pub type Kernel<T> = unsafe fn(*mut T, &[Input<T>; 3], usize, &[T; 3]);
+/// Takes z, the inputs, their rows and columns, and the scalars. The processor must have the kernel's
+/// path, and each block must be as a feed gives it. z may be an input.
+pub type Kernel<T> = unsafe fn(Matrix<T>, &[Matrix<T>; 3], [usize; 2], &[T; 3]);
 
 /// The kernel, and about how many passes over memory its arithmetic is worth.
 pub fn kernel<V: Vector>(function: Function) -> (Kernel<V::Real>, f64) {
     macro_rules! table {
         ($a:ident $b:ident $c:ident, $p:ident $q:ident $r:ident; $($name:ident $effort:literal => $result:expr,)*) => {
             match function {$(
-                Function::$name => (|z, &[a, b, c], len, &[p, q, r]| {
+                #[allow(unused_variables, reason = "few functions have all")]
+                Function::$name => (|z, &[a, b, c], [rows, len], &[p, q, r]| {
                     // SAFETY: as a kernel requires.
                     unsafe {
                         V::enabled(#[inline(always)] || {
-                            #[allow(unused_variables, reason = "few functions have all")]
                             let ($p, $q, $r) = (Lanes::<V>::splat(p), Lanes::<V>::splat(q), Lanes::<V>::splat(r));
-                            let mut at = 0;
-                            while at < len {
-                                let left = len - at;
-                                #[allow(unused_variables, reason = "few functions have all")]
-                                let ($a, $b, $c) = (a.load::<V>(at, left), b.load::<V>(at, left), c.load::<V>(at, left));
-                                Lanes::store($result, z.add(at), left);
-                                at += V::LANES;
+                            let [mut for_a, mut for_b, mut for_c] = [[Real::of(0.0); 16]; 3];
+                            for row in 0..rows {
+                                let (a, b) = (Input::row(a, row, &mut for_a), Input::row(b, row, &mut for_b));
+                                let (c, z, mut at) = (Input::row(c, row, &mut for_c), z.at(row, 0).first, 0);
+                                while at < len {
+                                    let left = len - at;
+                                    let ($a, $b, $c) = (a.load::<V>(at, left), b.load::<V>(at, left), c.load::<V>(at, left));
+                                    Lanes::store($result, z.add(at), left);
+                                    at += V::LANES;
+                                }
                             }
                         })
                     }

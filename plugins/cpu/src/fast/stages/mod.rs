@@ -3,7 +3,9 @@
 //! Stages keep addresses. Each of their views lies in an operand's buffer or in a temporary, both of
 //! which outlive the step, and no stage writes an element that it reads at another index.
 
+mod copy;
 mod correlation;
+mod feed;
 mod fold;
 mod functions;
 mod gather;
@@ -13,7 +15,6 @@ mod pooling;
 mod random;
 mod rows;
 mod search;
-mod transpose;
 
 use std::ops::Range;
 

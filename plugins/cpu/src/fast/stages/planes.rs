@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use etalon_ops::recipe::Strided;
 
-use super::transpose::{Copier, copier};
+use super::copy::{Copier, copier};
 use super::{Address, Pass, Site, share};
 use crate::fast::gemm::Matrix;
 use crate::fast::real::Real;
@@ -25,35 +25,41 @@ pub struct Plane<T> {
     channels: usize,
 }
 
-impl<T> Plane<T> {
+/// The lanes that a plane's channels fill. A kernel makes it once.
+#[derive(Clone, Copy)]
+pub struct Channels<V: Vector>([V::Mask; HELD]);
+
+impl<V: Vector> Channels<V> {
     /// # Safety
-    /// The processor has `V`, and the plane has this pixel.
+    /// The processor has `V`.
     #[inline(always)]
-    pub unsafe fn load<V: Vector<Real = T>>(&self, row: usize, column: usize) -> [Lanes<V>; HELD] {
-        let first = self.pixels.at(row, column).first;
+    pub unsafe fn of(plane: &Plane<V::Real>) -> Self {
+        let end = plane.channels as isize;
+        // SAFETY: the caller's promise.
+        unsafe { Channels([V::between(0, end), V::between(0, end - V::LANES as isize)]) }
+    }
+
+    /// # Safety
+    /// The pixel has those channels.
+    #[inline(always)]
+    pub unsafe fn load(self, pixel: Matrix<V::Real>) -> [Lanes<V>; HELD] {
         // SAFETY: the caller's promise.
         unsafe {
             [
-                Lanes::load(first, self.channels),
-                Lanes::load(first.wrapping_add(V::LANES), self.channels.saturating_sub(V::LANES)),
+                Lanes::load_masked(pixel.first, self.0[0]),
+                Lanes::load_masked(pixel.first.wrapping_add(V::LANES), self.0[1]),
             ]
         }
     }
 
     /// # Safety
-    /// The plane has this pixel, and no other thread uses it.
+    /// The pixel has those channels, and no other thread uses them.
     #[inline(always)]
-    pub unsafe fn store<V: Vector<Real = T>>(
-        &self,
-        row: usize,
-        column: usize,
-        values: [Lanes<V>; HELD],
-    ) {
-        let first = self.pixels.at(row, column).first;
+    pub unsafe fn store(self, pixel: Matrix<V::Real>, values: [Lanes<V>; HELD]) {
         // SAFETY: the caller's promise.
         unsafe {
-            values[0].store(first, self.channels);
-            values[1].store(first.wrapping_add(V::LANES), self.channels.saturating_sub(V::LANES));
+            values[0].store_masked(pixel.first, self.0[0]);
+            values[1].store_masked(pixel.first.wrapping_add(V::LANES), self.0[1]);
         }
     }
 }

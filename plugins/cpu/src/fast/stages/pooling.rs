@@ -5,7 +5,7 @@ use std::ops::Range;
 use etalon_ops::layers::{Pooled, Window};
 use etalon_ops::recipe::Pool;
 
-use super::planes::{HELD, Images, Plane, share_out};
+use super::planes::{Channels, HELD, Images, Plane, share_out};
 use super::{Pass, Site};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
@@ -28,10 +28,10 @@ fn kernel<V: Vector>() -> Kernel<V::Real> {
         V::enabled(
             #[inline(always)]
             || {
-                let zero = Lanes::<V>::splat(Real::of(0.0));
+                let (zero, channels) = (Lanes::<V>::splat(Real::of(0.0)), Channels::<V>::of(&z));
                 if let Some(dx) = dx {
                     let all = [0..dx.size[0], 0..dx.size[1]];
-                    in_window!(i, j in all { dx.store(i, j, [zero; HELD]) });
+                    in_window!(i, j in all { channels.store(dx.pixels.at(i, j), [zero; HELD]) });
                 }
                 for (row, column) in
                     rows.flat_map(|row| (0..z.size[1]).map(move |column| (row, column)))
@@ -47,33 +47,33 @@ fn kernel<V: Vector>() -> Kernel<V::Real> {
                     if pooled == Pooled::Largest {
                         held = [zero.of(f64::NEG_INFINITY); HELD];
                         in_window!(i, j in window {
-                            let [a, b] = x.load::<V>(i, j);
+                            let [a, b] = channels.load(x.pixels.at(i, j));
                             held = [a.at_least(held[0]), b.at_least(held[1])];
                         });
                     } else if dx.is_none() {
                         in_window!(i, j in window {
-                            let [a, b] = x.load::<V>(i, j);
+                            let [a, b] = channels.load(x.pixels.at(i, j));
                             held = [held[0] + a, held[1] + b];
                         });
                         held = [held[0] * share, held[1] * share];
                     }
                     let Some(dx) = dx else {
-                        z.store(row, column, held);
+                        channels.store(z.pixels.at(row, column), held);
                         continue;
                     };
-                    let mut dz = z.load::<V>(row, column);
+                    let mut dz = channels.load(z.pixels.at(row, column));
                     in_window!(i, j in window {
-                        let mut sums = dx.load::<V>(i, j);
+                        let mut sums = channels.load(dx.pixels.at(i, j));
                         if pooled == Pooled::Largest {
                             // The first that is the largest takes the gradient, and leaves none.
-                            for (vector, value) in x.load::<V>(i, j).into_iter().enumerate() {
+                            for (vector, value) in channels.load(x.pixels.at(i, j)).into_iter().enumerate() {
                                 let taken = dz[vector].only_if(value.equals(held[vector]), 0.0);
                                 (sums[vector], dz[vector]) = (sums[vector] + taken, dz[vector] - taken);
                             }
                         } else {
                             sums = [dz[0].mul_add(share, sums[0]), dz[1].mul_add(share, sums[1])];
                         }
-                        dx.store(i, j, sums);
+                        channels.store(dx.pixels.at(i, j), sums);
                     });
                 }
             },

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use etalon_ops::recipe::Strided;
 
+use crate::fast::gemm::steps;
+
 /// A shape with `N` sets of strides. Axes that continue one another in all of them are merged.
 #[derive(Clone, Debug)]
 pub struct Rows<const N: usize> {
@@ -49,6 +51,11 @@ impl<const N: usize> Rows<N> {
         self.axes[0].1
     }
 
+    /// The strides from one row to the next.
+    pub fn down(&self) -> [isize; N] {
+        self.axes.get(1).map_or([0; N], |axis| axis.1)
+    }
+
     /// The elements in a row.
     pub fn width(&self) -> usize {
         self.axes[0].0
@@ -59,30 +66,51 @@ impl<const N: usize> Rows<N> {
         self.axes[self.axes.len() - 1]
     }
 
-    /// Calls `visit(positions, part)` for each row that these flat indices touch, with the positions
-    /// of its first element, and its flat indices counted from `flat.start`.
+    /// Cuts these flat indices into blocks of neighbouring rows, of at most so many rows and columns,
+    /// and calls `visit` with the positions of each one's first element, its rows and its columns.
+    #[inline(always)]
+    pub fn for_each_block(
+        &self,
+        mut flat: Range<usize>,
+        most: [usize; 2],
+        mut visit: impl FnMut([usize; N], usize, usize),
+    ) {
+        let (width, height) = (self.width(), self.axes.get(1).map_or(1, |axis| axis.0));
+        while !flat.is_empty() {
+            let (mut at, mut rest, mut index) = (self.offsets, flat.start, [0; 2]);
+            // Dividing is slow beside a small block.
+            for (axis, &(size, strides)) in self.axes.iter().enumerate() {
+                let (own, outer) = if rest < size { (rest, 0) } else { (rest % size, rest / size) };
+                index.get_mut(axis).into_iter().for_each(|index| *index = own);
+                (at, rest) = (moved(at, strides, own as isize), outer);
+            }
+            let (rows, len) = match index {
+                [0, row] if flat.len() >= (height - row) * width => (height - row, width),
+                [0, _] if flat.len() >= width => (flat.len() / width, width),
+                [column, _] => (1, flat.len().min(width - column)),
+            };
+            for band in steps(rows, most[0].min(rows)) {
+                for piece in steps(len, most[1].min(len)) {
+                    let at = moved(
+                        moved(at, self.down(), band.start as isize),
+                        self.strides(),
+                        piece.start as isize,
+                    );
+                    visit(at, band.len(), piece.len());
+                }
+            }
+            flat.start += rows * len;
+        }
+    }
+
+    /// The same, a row at a time, with its flat indices counted from `flat.start`.
     #[inline(always)]
     pub fn for_each(&self, flat: Range<usize>, mut visit: impl FnMut([usize; N], Range<usize>)) {
-        let (width, mut done) = (self.axes[0].0, 0);
-        let (rows, down) = self.axes.get(1).copied().unwrap_or((1, [0; N]));
-        while done < flat.len() {
-            // Dividing is slow beside a short row, so it is done once for each plane of rows.
-            let (mut at, mut rest) = (self.offsets, flat.start + done);
-            let (mut column, row) = (rest % width, rest / width % rows);
-            for &(size, strides) in &self.axes {
-                at = moved(at, strides, (rest % size) as isize);
-                rest /= size;
-            }
-            for _ in row..rows {
-                let len = (width - column).min(flat.len() - done);
-                if len == 0 {
-                    break;
-                }
-                visit(at, done..done + len);
-                at = moved(moved(at, self.strides(), -(column as isize)), down, 1);
-                (done, column) = (done + len, 0);
-            }
-        }
+        let mut done = 0;
+        self.for_each_block(flat, [1, usize::MAX], |at, _, len| {
+            visit(at, done..done + len);
+            done += len;
+        });
     }
 }
 

@@ -4,11 +4,9 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use etalon_ops::recipe::Strided;
 
-use super::functions::Input;
-use super::map::{CHUNK, Feed};
+use super::feed::{BUFFER, Feed, Input};
 use super::rows::Rows;
 use super::{LINE, Pass, Site, memory_order, share};
-use crate::fast::gemm::steps;
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
 use crate::fast::simd::{Vector, on_path};
@@ -50,7 +48,8 @@ pub fn prepare<T: Real>(site: &Site, [x, extremes, z]: [Strided; 3], axes: &[usi
     let rows = Rows::of([&x, &extremes, &z, &places].map(Some), &order);
     let [_, _, z_step, place_step] = rows.strides();
     let feeds = [(&x, 0), (&extremes, 1)]
-        .map(|(view, at)| Feed::<T>::new(site, Some(view), rows.strides()[at], 0.0));
+        .map(|(view, at)| Feed::<T>::new(site, Some(view), &rows, at, 0.0));
+    let most = [1, Feed::most(&feeds, rows.width())[1]];
     let (output_count, outputs) = (outputs.count(), Rows::of([Some(&outputs)], &order));
     let (z, find) = (site.memory::<i64>(&z), on_path!(site.cpu.simd, T, finder()));
     let parts = site.cpu.pool.parts((count * size_of::<T>()) as f64 * NANOSECONDS_A_BYTE);
@@ -65,32 +64,28 @@ pub fn prepare<T: Real>(site: &Site, [x, extremes, z]: [Strided; 3], axes: &[usi
             });
         });
         pool.run(parts, |part, scratch| {
-            rows.for_each(share(count, parts, LINE, part), |at, row| {
-                for piece in steps(row.len(), CHUNK) {
-                    let mut next = 0;
-                    // SAFETY: each view has this piece of a row.
-                    let inputs = [0, 1].map(|view| unsafe {
-                        feeds[view].read(
-                            at[view],
-                            piece.start,
-                            piece.len(),
-                            scratch.start().cast::<T>().add(view * CHUNK),
-                        )
+            let (buffers, [mut for_x, mut for_extremes]) =
+                (scratch.start().cast::<T>(), [[T::zero(); 16]; 2]);
+            rows.for_each_block(share(count, parts, LINE, part), most, |at, _, len| {
+                // SAFETY: each view has this piece of a row.
+                let inputs =
+                    [(0, &mut for_x), (1, &mut for_extremes)].map(|(view, spare)| unsafe {
+                        let block =
+                            feeds[view].read(at[view], [1, len], buffers.add(view * BUFFER));
+                        Input::row(block, 0, spare)
                     });
-                    // SAFETY: they have just been read.
-                    while let Some(found) = unsafe { find(inputs, next, piece.len()) } {
-                        let place =
-                            at[3] as i64 + ((piece.start + found) as isize * place_step) as i64;
-                        let output = output(at[2], piece.start + found, z_step);
-                        if place < output.load(Ordering::Relaxed) {
-                            output.fetch_min(place, Ordering::Relaxed);
-                        }
-                        // Along one output's terms, the rest come later.
-                        if z_step == 0 {
-                            return;
-                        }
-                        next = found + 1;
+                let mut next = 0;
+                // SAFETY: they have just been read.
+                while let Some(found) = unsafe { find(inputs, next, len) } {
+                    let (place, output) = (
+                        at[3] as i64 + found as i64 * place_step as i64,
+                        output(at[2], found, z_step),
+                    );
+                    if place < output.load(Ordering::Relaxed) {
+                        output.fetch_min(place, Ordering::Relaxed);
                     }
+                    // Along one output's terms, the rest come later.
+                    next = if z_step == 0 { len } else { found + 1 };
                 }
             });
         });

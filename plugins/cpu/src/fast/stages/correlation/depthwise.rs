@@ -5,9 +5,10 @@ use std::ops::Range;
 use etalon_ops::recipe::{Correlation, Slide};
 
 use super::inside;
+use crate::fast::gemm::Matrix;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
-use crate::fast::stages::planes::{HELD, Images, Plane, share_out};
+use crate::fast::stages::planes::{Channels, HELD, Images, Plane, share_out};
 use crate::fast::stages::{Pass, Site};
 
 /// What sums start from.
@@ -35,34 +36,54 @@ fn kernel<V: Vector>() -> Kernel<V::Real> {
         V::enabled(
             #[inline(always)]
             || {
-                let first = |side: usize, output: usize| {
-                    slides[side].start + output as isize * slides[side].stride
-                };
-                let at = |side: usize, first: isize, tap: usize| {
-                    (first + tap as isize * slides[side].dilation) as usize
+                let channels = Channels::<V>::of(&z);
+                let [down, across] = slides;
+                let taps = |pixels: Matrix<V::Real>| Matrix {
+                    down: pixels.down * down.dilation,
+                    across: pixels.across * across.dilation,
+                    ..pixels
                 };
                 for row in rows {
-                    let top = first(0, row);
-                    let down = inside(top, slides[0].dilation, filter.size[0], image.size[0]);
+                    let top = down.start + row as isize * down.stride;
+                    let tap_rows = inside(top, down.dilation, filter.size[0], image.size[0]);
                     for column in 0..z.size[1] {
-                        let left = first(1, column);
-                        let across =
-                            inside(left, slides[1].dilation, filter.size[1], image.size[1]);
+                        let left = across.start + column as isize * across.stride;
+                        let tap_columns =
+                            inside(left, across.dilation, filter.size[1], image.size[1]);
+                        let first = image
+                            .pixels
+                            .first
+                            .wrapping_offset(top * image.pixels.down + left * image.pixels.across);
+                        let window = taps(Matrix { first, ..image.pixels });
                         let mut sums = match start {
                             Start::Zero => [Lanes::<V>::splat(Real::of(0.0)); HELD],
-                            Start::Bias(bias) => bias.load(0, 0),
-                            Start::Output => z.load(row, column),
+                            Start::Bias(bias) => channels.load(bias.pixels),
+                            Start::Output => channels.load(z.pixels.at(row, column)),
                         };
-                        for r in down.clone() {
-                            for s in across.clone() {
-                                let (x, w) = (
-                                    image.load::<V>(at(0, top, r), at(1, left, s)),
-                                    filter.load::<V>(r, s),
-                                );
-                                sums = [x[0].mul_add(w[0], sums[0]), x[1].mul_add(w[1], sums[1])];
-                            }
+                        macro_rules! add {
+                            ($rows:expr, $columns:expr) => {
+                                for r in $rows {
+                                    for s in $columns {
+                                        let (x, w) = (
+                                            channels.load(window.at(r, s)),
+                                            channels.load(filter.pixels.at(r, s)),
+                                        );
+                                        sums = [
+                                            x[0].mul_add(w[0], sums[0]),
+                                            x[1].mul_add(w[1], sums[1]),
+                                        ];
+                                    }
+                                }
+                            };
                         }
-                        z.store(row, column, sums);
+                        // A loop of so few turns costs more than its terms, and nearly all such layers have them.
+                        match (&tap_rows, &tap_columns) {
+                            (Range { start: 0, end: 3 }, Range { start: 0, end: 3 }) => {
+                                add!(0..3, 0..3)
+                            }
+                            _ => add!(tap_rows.clone(), tap_columns.clone()),
+                        }
+                        channels.store(z.pixels.at(row, column), sums);
                     }
                 }
             },

@@ -61,7 +61,7 @@ impl<T: Real> Factor<T> {
         if let Some(matrix) = self.spread.as_matrix(self.of_group(group)) {
             return matrix.at(block[0].start, block[1].start);
         }
-        let room = self.spread.room(&block, buffer);
+        let room = Spread::room(&block, self.spread.lies_in_rows(), buffer);
         // SAFETY: as for `Implicit::run`.
         unsafe { self.spread.gather::<V>(self.of_group(group), block, room) };
         room
@@ -307,7 +307,7 @@ impl<T: Real> Implicit<T> {
                             a = Matrix { first: packed_a, down: width as isize, across: 1 };
                         }
                         let to = in_place.map_or_else(
-                            || c.spread.room(&block, for_c),
+                            || Spread::room(&block, true, for_c),
                             |c| c.at(block[0].start, block[1].start),
                         );
                         let bias = self

@@ -32,6 +32,7 @@ fn inside(start: isize, step: isize, count: usize, limit: usize) -> Range<usize>
         _ if start >= end => 0,
         0 => count,
         1 => count.min((end - start) as usize),
+        2 => count.min(((end - start) as usize).div_ceil(2)),
         _ => count.min(((end - start) as usize).div_ceil(step as usize)),
     };
     before(0)..before(limit)

@@ -6,6 +6,7 @@ use super::inside;
 use crate::fast::gemm::{Matrix, steps};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
+use crate::fast::stages::copy;
 
 /// A position in memory, and along the height and the width of an image.
 pub type Position = [isize; 3];
@@ -14,6 +15,12 @@ pub type Position = [isize; 3];
 fn moved(from: Position, step: Position, times: usize) -> Position {
     let times = times as isize;
     [from[0] + step[0] * times, from[1] + step[1] * times, from[2] + step[2] * times]
+}
+
+#[inline(always)]
+fn shared(a: Range<usize>, b: Range<usize>) -> Range<usize> {
+    let start = a.start.max(b.start);
+    start..start.max(a.end.min(b.end))
 }
 
 /// The axes that the rows, or the columns, run over.
@@ -44,6 +51,12 @@ impl Side {
     /// How far apart its neighbours are. A side of one element has none.
     pub fn nearness(&self) -> usize {
         if self.len() == 1 { usize::MAX } else { self.step()[0].unsigned_abs() }
+    }
+
+    /// Roughly the cycles that gathering an element along it takes: its own, and its share of a stretch's.
+    fn effort(&self) -> f64 {
+        let (len, [step, ..]) = self.0[0];
+        20.0 / len as f64 + if matches!(step, 1 | 2) { 0.1 * step as f64 } else { 1.5 }
     }
 
     /// Cuts some of its indices into stretches along the innermost axis: each one's start and length.
@@ -89,19 +102,20 @@ impl Spread {
         is_inside.then(|| Matrix { first: memory.wrapping_offset(self.origin[0]), down, across })
     }
 
-    /// Room for a block in `buffer`, which lies as the elements do.
-    pub fn room<T>(&self, [rows, columns]: &Block, buffer: *mut T) -> Matrix<T> {
+    /// Room for a block in `buffer`, in rows or else in columns.
+    pub fn room<T>([rows, columns]: &Block, in_rows: bool, buffer: *mut T) -> Matrix<T> {
         // An odd number of cache lines, so that rows do not all fall into one set of the cache.
         let pitch =
             |len: usize| (((len * size_of::<T>()).div_ceil(64) | 1) * 64 / size_of::<T>()) as isize;
-        match self.lies_in_rows() {
+        match in_rows {
             true => Matrix { first: buffer, down: pitch(columns.len()), across: 1 },
             false => Matrix { first: buffer, down: 1, across: pitch(rows.len()) },
         }
     }
 
-    fn lies_in_rows(&self) -> bool {
-        self.columns.nearness() <= self.rows.nearness()
+    /// Whether it is gathered faster along its rows than along its columns.
+    pub fn lies_in_rows(&self) -> bool {
+        self.columns.effort() <= self.rows.effort()
     }
 
     /// Visits each stretch of a block, with where it is in the block's room, its length, the part of
@@ -113,27 +127,43 @@ impl Spread {
         room: Matrix<T>,
         mut visit: impl FnMut(*mut T, usize, Range<usize>, isize, isize),
     ) {
-        let ((outer, lines), (inner, along), pitch) = match self.lies_in_rows() {
-            true => ((&self.rows, rows), (&self.columns, columns), room.down),
-            false => ((&self.columns, columns), (&self.rows, rows), room.across),
+        let ((outer, lines), (inner, along), room) = match room.across == 1 {
+            true => ((&self.rows, rows), (&self.columns, columns), room),
+            false => ((&self.columns, columns), (&self.rows, rows), room.transposed()),
         };
-        let (stretches, step) = (Vec::from_iter(inner.stretches(along)), inner.step());
-        let mut line = room.first;
+        let (stretches, mut line) = (Vec::from_iter(inner.stretches(along)), 0);
         for (first, count) in outer.stretches(lines) {
-            for index in 0..count {
-                let (start, mut to) =
-                    (moved(moved(self.origin, first, 1), outer.step(), index), line);
-                for &(at, len) in &stretches {
-                    let at = moved(start, at, 1);
-                    let down = inside(at[1], step[1], len, self.limits[0]);
-                    let across = inside(at[2], step[2], len, self.limits[1]);
-                    let first = down.start.max(across.start);
-                    visit(to, len, first..first.max(down.end.min(across.end)), at[0], step[0]);
-                    to = to.wrapping_add(len);
+            let mut column = 0;
+            for &(at, len) in &stretches {
+                let start = moved(moved(self.origin, first, 1), at, 1);
+                // The lines in which both ends of the stretch are inside, if there are enough to pay.
+                let whole = match count {
+                    ..8 => 0..0,
+                    _ => shared(
+                        self.inside(start, outer, count),
+                        self.inside(moved(start, inner.step(), len - 1), outer, count),
+                    ),
+                };
+                for index in 0..count {
+                    let at = moved(start, outer.step(), index);
+                    let inside =
+                        if whole.contains(&index) { 0..len } else { self.inside(at, inner, len) };
+                    visit(room.at(line + index, column).first, len, inside, at[0], inner.step()[0]);
                 }
-                line = line.wrapping_offset(pitch);
+                column += len;
             }
+            line += count;
         }
+    }
+
+    /// Those of so many elements along a side's innermost axis that are inside.
+    #[inline(always)]
+    fn inside(&self, start: Position, side: &Side, count: usize) -> Range<usize> {
+        let step = side.step();
+        shared(
+            inside(start[1], step[1], count, self.limits[0]),
+            inside(start[2], step[2], count, self.limits[1]),
+        )
     }
 
     /// Copies a block into its room.
@@ -160,19 +190,8 @@ impl Spread {
                                 Lanes::<V>::splat(Real::of(0.0))
                                     .store(to.add(piece.start), piece.len());
                             }
-                            let (from, to) = (
-                                memory.wrapping_offset(at + inside.start as isize * step),
-                                to.add(inside.start),
-                            );
-                            if step != 1 {
-                                return (0..inside.len()).for_each(|index| {
-                                    *to.add(index) = *from.offset(index as isize * step)
-                                });
-                            }
-                            for piece in steps(inside.len(), V::LANES) {
-                                Lanes::<V>::load(from.add(piece.start), piece.len())
-                                    .store(to.add(piece.start), piece.len());
-                            }
+                            let from = memory.wrapping_offset(at + inside.start as isize * step);
+                            copy::line::<V>(from, step, to.add(inside.start), inside.len());
                         },
                     );
                 },

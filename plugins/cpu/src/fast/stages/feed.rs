@@ -1,0 +1,210 @@
+//! Gets blocks of any view to kernels, which take only rows of reals with no gaps. A block that is not
+//! so passes through a small buffer.
+
+use etalon_core::Dtype;
+use etalon_ops::recipe::Strided;
+
+use super::copy::{BAND, Copier, copier};
+use super::rows::Rows;
+use super::{Address, Site};
+use crate::fast::gemm::Matrix;
+use crate::fast::real::Real;
+use crate::fast::simd::{Lanes, Simd, Vector, on_path};
+
+/// The elements of a buffer: few enough for several to stay in the first-level cache.
+pub const BUFFER: usize = 2048;
+
+/// A row of an input, whose matrix has 1 or 0 for its step across.
+#[derive(Clone, Copy)]
+pub struct Input<T> {
+    first: *const T,
+    /// All ones if its elements follow one another, and zero if one vector of them stands for all.
+    moves: usize,
+}
+
+impl<T: Real> Input<T> {
+    /// # Safety
+    /// The block has that row, and `spare` outlasts the result.
+    #[inline(always)]
+    pub unsafe fn row(block: Matrix<T>, row: usize, spare: &mut [T; 16]) -> Input<T> {
+        let first = block.at(row, 0).first;
+        if block.across != 0 {
+            return Input { first, moves: usize::MAX };
+        }
+        // SAFETY: the caller's promise.
+        *spare = [unsafe { *first }; 16];
+        Input { first: spare.as_ptr(), moves: 0 }
+    }
+
+    /// # Safety
+    /// The processor has `V`, and the row has these elements.
+    #[inline(always)]
+    pub unsafe fn load<V: Vector<Real = T>>(self, at: usize, count: usize) -> Lanes<V> {
+        // SAFETY: the caller's promise.
+        unsafe { Lanes::load(self.first.add(at & self.moves), count) }
+    }
+}
+
+/// One view of a walk.
+pub struct Feed<T> {
+    memory: Address<u8>,
+    /// None if it is that of `T`.
+    other_dtype: Option<Dtype>,
+    down: isize,
+    across: isize,
+    /// What stands in for a view that is missing.
+    scalar: Option<T>,
+    simd: Simd,
+    copy: Copier<T>,
+}
+
+impl<T: Real> Feed<T> {
+    /// For the view that is number `which` of `rows`.
+    pub fn new<const N: usize>(
+        site: &Site,
+        view: Option<&Strided>,
+        rows: &Rows<N>,
+        which: usize,
+        scalar: f64,
+    ) -> Feed<T> {
+        let real = if size_of::<T>() == 4 { Dtype::F32 } else { Dtype::F64 };
+        Feed {
+            memory: view.map_or(Address(std::ptr::null_mut()), |view| site.memory(view)),
+            other_dtype: view.map(|view| view.dtype).filter(|&dtype| dtype != real),
+            down: rows.down()[which],
+            across: rows.strides()[which],
+            scalar: view.is_none().then(|| T::of(scalar)),
+            simd: site.cpu.simd,
+            copy: on_path!(site.cpu.simd, T, copier()),
+        }
+    }
+
+    /// Whether a block of any size needs no buffer.
+    pub fn is_direct(&self) -> bool {
+        self.other_dtype.is_none() && matches!(self.across, 0 | 1)
+    }
+
+    /// The most rows and columns of a block that all of these can take, if rows are this wide.
+    pub fn most<'a>(feeds: impl IntoIterator<Item = &'a Feed<T>>, width: usize) -> [usize; 2] {
+        let buffered = Vec::from_iter(feeds.into_iter().filter(|feed| !feed.is_direct()));
+        // A view that lies in columns is transposed in bands, which use all of each cache line.
+        let least_rows = if buffered.iter().any(|feed| feed.down == 1) { BAND } else { 1 };
+        let columns = width.min(BUFFER / least_rows);
+        if buffered.is_empty() { [usize::MAX; 2] } else { [BUFFER / columns, columns] }
+    }
+
+    /// The block at a position, where it lies, if that is in reals.
+    #[inline(always)]
+    pub fn in_place(&self, at: usize) -> Option<Matrix<T>> {
+        let first = match &self.scalar {
+            Some(scalar) => std::ptr::from_ref(scalar).cast_mut(),
+            None => self.memory.0.cast::<T>().wrapping_add(at),
+        };
+        self.other_dtype.is_none().then_some(Matrix { first, down: self.down, across: self.across })
+    }
+
+    /// The block at a position, for a kernel to read.
+    ///
+    /// # Safety
+    /// The view has it, and unless the feed is direct, it fits the buffer.
+    #[inline(always)]
+    pub unsafe fn read(&self, at: usize, [rows, len]: [usize; 2], buffer: *mut T) -> Matrix<T> {
+        let room = Matrix { first: buffer, down: len as isize, across: 1 };
+        // SAFETY: the caller's promise. The one input that is not real is of bool.
+        unsafe {
+            match self.in_place(at) {
+                Some(block) if self.is_direct() => return block,
+                Some(block) => (self.copy)(block, room, rows, len),
+                None => {
+                    for row in 0..rows {
+                        let from = (
+                            self.memory.at(at).offset(row as isize * self.down).cast_const(),
+                            self.across,
+                        );
+                        convert(self.simd, from, (room.at(row, 0).first, 1), len, |byte| {
+                            T::of(byte.into())
+                        });
+                    }
+                }
+            }
+        }
+        room
+    }
+
+    /// The other way round, from a block of any strides.
+    ///
+    /// # Safety
+    /// Both have those elements, and no other thread uses the view's.
+    pub unsafe fn write(&self, at: usize, [rows, len]: [usize; 2], block: Matrix<T>) {
+        macro_rules! to {
+            ($type:ty, $function:expr) => {
+                for row in 0..rows {
+                    let to = self
+                        .memory
+                        .0
+                        .cast::<$type>()
+                        .wrapping_add(at)
+                        .wrapping_offset(row as isize * self.down);
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        convert(
+                            self.simd,
+                            (block.at(row, 0).first, block.across),
+                            (to, self.across),
+                            len,
+                            $function,
+                        )
+                    }
+                }
+            };
+        }
+        match (self.in_place(at), self.other_dtype) {
+            // SAFETY: the caller's promise.
+            (Some(to), _) => unsafe { (self.copy)(block, to, rows, len) },
+            (_, Some(Dtype::F32)) => to!(f32, |value| value.wide() as f32),
+            (_, Some(Dtype::F64)) => to!(f64, T::wide),
+            (_, Some(Dtype::I32)) => to!(i32, |value| whole(value.wide())),
+            (_, Some(Dtype::I64)) => to!(i64, |value| value.wide() as i64),
+            _ => to!(u8, |value| u8::from(!value.is_zero())),
+        }
+    }
+}
+
+/// What `as` gives, in a form that vectorises.
+#[inline(always)]
+fn whole(value: f64) -> i32 {
+    let held = if value.is_nan() { 0.0 } else { value.clamp(i32::MIN.into(), i32::MAX.into()) };
+    // SAFETY: it is in range.
+    unsafe { held.to_int_unchecked() }
+}
+
+/// # Safety
+/// Each pointer has `len` elements at its stride, and the two share none.
+#[inline(never)]
+unsafe fn convert<A: Copy, B>(
+    simd: Simd,
+    (from, from_stride): (*const A, isize),
+    (to, to_stride): (*mut B, isize),
+    len: usize,
+    function: impl Fn(A) -> B,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if (from_stride, to_stride) != (1, 1) {
+            for index in 0..len as isize {
+                *to.offset(index * to_stride) = function(*from.offset(index * from_stride));
+            }
+            return;
+        }
+        let (from, to) =
+            (std::slice::from_raw_parts(from, len), std::slice::from_raw_parts_mut(to, len));
+        simd.vectorised(
+            #[inline(always)]
+            || {
+                for (to, &from) in to.iter_mut().zip(from) {
+                    *to = function(from);
+                }
+            },
+        );
+    }
+}

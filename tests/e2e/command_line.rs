@@ -110,7 +110,7 @@ fn ops_are_found_by_name_synonym_or_hash_with_who_supports_them() {
     let ops = all["ops"].as_array().unwrap();
     assert_eq!(
         (all["total"].as_u64(), all["groups"]["accumulation"].as_u64()),
-        (Some(ops.len() as u64), Some(2))
+        (Some(ops.len() as u64), Some(7))
     );
     let gemm = ops.iter().find(|op| op["name"] == "gemm").unwrap();
     assert_eq!(

@@ -20,9 +20,9 @@ fn shrunk(ran: Ran) -> [String; 2] {
 
 #[test]
 fn right_layers_pass_and_each_part_of_the_battery_leaves_its_statistics() {
-    let results = check("", "dense,relu,softmax").exits(0).results();
+    let results = check("none", "dense,relu,softmax").exits(0).results();
     assert!(results.iter().filter(|result| result["status"] == "ok").count() > 80);
-    let result = &check("", &format!("{DENSE}/dtype=f64/pass=backward")).all_ok(1).results()[0];
+    let result = &check("none", &format!("{DENSE}/dtype=f64/pass=backward")).all_ok(1).results()[0];
     let all = [&result["check"]].into_iter().chain(result["other_checks"].as_array().unwrap());
     let named = |check: &Value| {
         assert!(check["relative"]["max"].as_f64().unwrap() < 1e-8, "{check}");

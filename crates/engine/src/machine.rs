@@ -39,8 +39,8 @@ fn copies_in_f64(case: &Case) -> f64 {
         ("gemm", _) => 1.0,
         // A packed matrix is twice as large when whole, and a solution is also kept as it is.
         _ if case.op().level().is_some() => 3.0,
-        // Each element of a sum has its bound, and a backward pass has its forward pass.
-        (_, Numerics::Sums { .. }) => 2.0,
+        // Each costly element is kept with its bound, and a backward pass has its forward pass.
+        (_, Numerics::Sums { .. } | Numerics::Transcendental) => 2.0,
         _ => 2.0 * f64::from(case.is_backward()),
     }
 }

@@ -62,10 +62,12 @@ impl Measurement<'_> {
                 attempts,
                 memory,
             )?;
-            // Dense first, while the steps are those that were prepared for its constants.
-            for &inputs in battery.iter().rev() {
-                self.check_on(inputs, &[Moment::Fresh], attempts, memory)?;
+            // The first kind has the tightest bounds. Only dense ones keep the steps that were
+            // prepared for the timed constants.
+            if self.layout.has_constants() {
+                self.check_on(Inputs::Dense, &[Moment::Fresh], attempts, memory)?;
             }
+            self.check_on(battery[0], &[Moment::Fresh], attempts, memory)?;
         } else if battery.len() == 1 || self.layout.has_constants() {
             // Any other battery has already given the same prepared steps new inputs.
             self.check_on(Inputs::Dense, &[Moment::Again], attempts, memory)?;

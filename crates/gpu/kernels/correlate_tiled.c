@@ -95,7 +95,13 @@ KERNEL correlate_tiled(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *
     }
 
     for (int tile = 0; tile < STACK; tile++) {
-        UNROLL for (int i = 0; i < ROWS * HELD; i++) {
+        // One tile stays in registers only if nothing indexes it by a variable.
+#if STACK == 1
+        UNROLL
+#else
+        NO_UNROLL
+#endif
+        for (int i = 0; i < ROWS * HELD; i++) {
             int pixel = row + tile * ROWS + i / HELD, filter = column + i % HELD * WIDTH;
             Index at = pixels[pixel].z + filter * filter_step.z + part * c.part_step;
             scatter(z + at, filter_step.z, pixel < pixel_count ? filter_count - filter : 0, sums[tile][i]);

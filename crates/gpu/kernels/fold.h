@@ -15,12 +15,10 @@ typedef struct {
     Vector x, y;
 } Terms;
 
-HELPER Terms load_terms(GLOBAL const Real *x, GLOBAL const Real *y, Places at, Places step,
-                        Index count, Index has_y) {
-    Terms terms;
-    terms.x = load_some(x + at.x, step.x, count);
-    terms.y = has_y ? load_some(y + at.y, step.y, count) : splat(0);
-    return terms;
+HELPER void load_terms(Terms *terms, GLOBAL const Real *x, GLOBAL const Real *y, Places at, Places step,
+                       Index count, Index has_y) {
+    terms->x = load_some(x + at.x, step.x, count);
+    terms->y = has_y ? load_some(y + at.y, step.y, count) : splat(0);
 }
 
 HELPER Vector combined(Index combine, Vector a, Vector b) {
@@ -39,7 +37,7 @@ HELPER Vector term_of(Index term, Vector x, Vector y) {
     return term == DISTANCE ? fabs(x - y) : term == EXP ? exp(x - y) : (x - y) * (x - y);
 }
 
-HELPER Vector add_terms(const How *how, Vector total, Terms terms) {
-    if (how->term == PRODUCT) return terms.x * terms.y + total;
-    return combined(how->combine, total, term_of(how->term, terms.x, terms.y));
+HELPER Vector add_terms(const How *how, Vector total, const Terms *terms) {
+    if (how->term == PRODUCT) return terms->x * terms->y + total;
+    return combined(how->combine, total, term_of(how->term, terms->x, terms->y));
 }

@@ -26,15 +26,17 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
             Places at = moved(moved(origin, rows.step, row), step, v * apart);
             Terms terms[BATCH];
             UNROLL for (int r = 0; r < BATCH; r++) {
-                terms[r] = load_terms(x, y, moved(at, rows.step, r * teams), step, WIDTH, how.has_y);
+                load_terms(&terms[r], x, y, moved(at, rows.step, r * teams), step, WIDTH, how.has_y);
             }
-            UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(&how, sums[v], terms[r]);
+            UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(&how, sums[v], &terms[r]);
         }
     }
     for (int v = 0; v < HELD && v * apart < count; v++) {
         NO_UNROLL for (Index r = v < whole ? row : first_row; r < last_row; r += teams) {
             Places at = moved(locate(origin, &rows, r), step, v * apart);
-            sums[v] = add_terms(&how, sums[v], load_terms(x, y, at, step, count - v * apart, how.has_y));
+            Terms terms;
+            load_terms(&terms, x, y, at, step, count - v * apart, how.has_y);
+            sums[v] = add_terms(&how, sums[v], &terms);
         }
     }
 

@@ -25,13 +25,14 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
         NO_UNROLL for (; left >= (BATCH - 1) * apart + WIDTH; left -= BATCH * apart) {
             Terms terms[BATCH];
             UNROLL for (int v = 0; v < BATCH; v++) {
-                terms[v] = load_terms(x, y, moved(at, step, v * apart), step, WIDTH, how.has_y);
+                load_terms(&terms[v], x, y, moved(at, step, v * apart), step, WIDTH, how.has_y);
             }
-            UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(&how, sums[v], terms[v]);
+            UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(&how, sums[v], &terms[v]);
             at = moved(at, step, BATCH * apart);
         }
         NO_UNROLL for (; left > 0; left -= apart, at = moved(at, step, apart)) {
-            Terms terms = load_terms(x, y, at, step, left, how.has_y);
+            Terms terms;
+            load_terms(&terms, x, y, at, step, left, how.has_y);
             Real parts[WIDTH];
             unpack(term_of(how.term, terms.x, terms.y), parts);
             UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = i < left ? parts[i] : identity;

@@ -8,6 +8,7 @@ use etalon_core::Dtype;
 use crate::args::Args;
 use crate::error::require;
 use crate::param::{Arg, join};
+use crate::signature::LASTING;
 use crate::{Error, Fallback, Kind, Op, Signature, Tensor, view};
 
 /// Far past any memory, and far enough below `isize::MAX` that index arithmetic cannot overflow.
@@ -106,6 +107,9 @@ impl Draft {
             }
         }
         let mut signature = (op.shape_rule)(&mut args)?;
+        if signature.tensors.iter().all(|tensor| tensor.passes() == 1.0) {
+            signature.calls_between_restores = LASTING;
+        }
         if args.has("view") {
             view::apply(args.word("view"), &mut signature.tensors);
         }

@@ -4,6 +4,10 @@ use etalon_core::{BufferId, Dtype, Flags, Operand, Value};
 
 use crate::args::Args;
 
+/// The calls between restores where values stay in range. A sum grows only linearly, and this many
+/// terms leave it most of its precision.
+pub(crate) const LASTING: u64 = 1 << 20;
+
 /// A case as a step will carry it, before its operands have buffers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signature {
@@ -35,8 +39,7 @@ impl Signature {
             cost: Cost { flops, bytes, rate: Rate::Bytes },
             numerics,
             timed: Timed::Compute,
-            // A sum grows only linearly, and this many terms leave it most of its precision.
-            calls_between_restores: 1 << 20,
+            calls_between_restores: LASTING,
             items: None,
             kinks: Vec::new(),
         }

@@ -27,6 +27,9 @@ impl Expected {
     #[inline]
     pub(crate) fn within_ulps(dtype: Dtype, ulps: f64, value: f64) -> Expected {
         let bound = ulps * 2.0 * unit_roundoff(dtype) * value.abs() + smallest_normal(dtype);
+        if value.abs() < 1e38 {
+            return Expected { value, bound };
+        }
         match [value.abs() - bound, value.abs() + bound].map(|end| held(dtype, end).is_finite()) {
             [true, true] => Expected { value, bound },
             // It may overflow or not.

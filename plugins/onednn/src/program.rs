@@ -203,13 +203,10 @@ impl<'a> Program<'a> {
             // SAFETY: the description is live, and so is what this gives for as long.
             let wanted =
                 unsafe { (api.primitive_desc_query_md)(described, api::QUERY_ARGUMENT, which) };
+            // SAFETY: as above.
+            let is_unused = wanted.is_null() || unsafe { (api.memory_desc_get_size)(wanted) } == 0;
             let memory = match (tensor, workspace) {
-                // SAFETY: as above.
-                (None, _)
-                    if wanted.is_null() || unsafe { (api.memory_desc_get_size)(wanted) } == 0 =>
-                {
-                    continue;
-                }
+                (None, _) if is_unused => continue,
                 (None, Some(workspace)) if which == arg::WORKSPACE => workspace,
                 (None, _) => self.memory(wanted, api::ALLOCATE)?,
                 (Some(Tensor { shape, strides, data, flags }), _) => {

@@ -1,38 +1,51 @@
 //! Etalon's own backends pass its own checks, on every path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use etalon_ops::Case;
+use etalon_ops::{Case, Group, OPS};
 use serde_json::Value;
 
 use crate::harness::{Sandbox, announce_skip, text};
 
-fn passes(simd: &str) {
-    let sandbox = Sandbox::with_plugin("cpu");
-    let ran = sandbox.check(&format!("-b cpu:simd={simd} --threads 2"));
-    if ran.stderr.contains("this processor has no") {
-        // No installation can mend this, so it is allowed even where other skips are not.
-        return announce_skip(&format!("the instruction set {simd}"));
+/// In one run, since most of its time goes on the inputs and the references, which they then share.
+#[test]
+fn cpu_passes_on_every_path() {
+    let (sandbox, mut specs) = (Sandbox::with_plugin("cpu"), Vec::new());
+    for simd in ["avx512", "avx2", "portable"] {
+        let spec = format!("-b cpu:simd={simd}");
+        if sandbox.check(&format!("{spec} -r add/shape=1")).stderr.contains("this processor has no")
+        {
+            // No installation can mend this, so it is allowed even where other skips are not.
+            announce_skip(&format!("the instruction set {simd}"));
+        } else {
+            specs.push(spec);
+        }
     }
-    ran.all_ok(9000);
+    let (paths, specs) = (specs.len(), specs.join(" "));
+    sandbox.check(&format!("{specs} --threads 2")).all_ok(9000 * paths);
     sandbox
-        .check(&format!("-b cpu:simd={simd} --threads 1,3 {}", sandbox.cases(&["large"])))
-        .all_ok(2 * 15);
+        .check(&format!("{specs} --threads 1,3 {}", sandbox.cases(&["large"])))
+        .all_ok(2 * 35 * paths);
 }
 
 #[test]
-fn cpu_with_avx512() {
-    passes("avx512");
-}
-
-#[test]
-fn cpu_with_avx2() {
-    passes("avx2");
-}
-
-#[test]
-fn cpu_with_portable_code() {
-    passes("portable");
+fn the_suites_ops_and_layers_have_every_other_op_and_each_stays_right_while_it_is_timed() {
+    let sandbox = Sandbox::new();
+    let mut listed = BTreeSet::new();
+    for suite in ["ops", "layers"] {
+        let cases = sandbox.etalon(&format!("list --suite {suite} --format json")).exits(0).json();
+        let op = |listed: &Value| text(&listed["case"]).parse::<Case>().unwrap().op().name;
+        listed.extend(cases["cases"].as_array().unwrap().iter().map(op));
+    }
+    let ops = OPS.iter().filter(|op| ![Group::Blas, Group::Memory].contains(&op.groups[0]));
+    assert_eq!(listed, ops.clone().map(|op| op.name).collect());
+    let ids: Vec<_> = ops.flat_map(|op| op.examples()).map(|case| case.id().to_owned()).collect();
+    sandbox
+        .run(&format!(
+            "-b cpu -r {} -a pass=forward,backward -a in_place=false,true",
+            ids.join(",")
+        ))
+        .all_ok(200);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use super::{all_ops_in, launched_all_kernels};
+use super::{all_ops_in, kernels_but, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
 
@@ -193,7 +193,12 @@ fn nvrtc_compiles_every_kernel(architecture: &str) {
     let ran = machine.run(&words, &[("STAND_IN_ARCH", architecture)]).exits(4);
     assert_eq!(fact(&ran, 0, "flags"), format!("--gpu-architecture=sm_{architecture}"));
     compiled_and_loaded(&ran);
-    launched_all_kernels(&machine.0, &ran, LAUNCH, "gemm_registers");
+    // Only a case's first launch is tried, but all its kernels have been loaded by then.
+    let loads = |result| ApiLog::of(&machine.0, result).arguments_of("cuModuleGetFunction");
+    let loaded = ran.results().iter().flat_map(loads).collect::<Vec<_>>().join("\n");
+    kernels_but("gemm_registers")
+        .iter()
+        .for_each(|kernel| assert_has(&loaded, &format!("name=\"{kernel}\"")));
 }
 
 #[test]

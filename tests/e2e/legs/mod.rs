@@ -25,18 +25,23 @@ fn all_ops_in(dtypes: &[&str]) -> String {
     )
 }
 
+/// The name of every kernel of `crates/gpu` but one.
+fn kernels_but(but: &str) -> BTreeSet<String> {
+    let files = fs::read_dir(root().join("crates/gpu/kernels")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    let mut kernels: BTreeSet<_> =
+        names.filter_map(|name| Some(name.strip_suffix(".c")?.to_owned())).collect();
+    assert!(kernels.remove(but), "{kernels:?}");
+    kernels
+}
+
 /// Asserts that a run with API logs launched every kernel of `crates/gpu` but one, in f32 and f64.
 #[track_caller]
 fn launched_all_kernels(sandbox: &Sandbox, ran: &Ran, launch: &str, but: &str) {
     let results = ran.results();
     let logs = results.iter().map(|result| ApiLog::of(sandbox, result));
     let launches: BTreeSet<String> = logs.flat_map(|log| log.arguments_of(launch)).collect();
-    let files = fs::read_dir(root().join("crates/gpu/kernels")).unwrap();
-    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
-    let kernels: Vec<_> =
-        names.filter_map(|name| Some(name.strip_suffix(".c")?.to_owned())).collect();
-    assert!(kernels.iter().any(|kernel| kernel == but), "{kernels:?}");
-    for kernel in kernels.iter().filter(|kernel| *kernel != but) {
+    for kernel in kernels_but(but) {
         for real in ["float", "double"] {
             let wanted = format!("kernel={kernel}<REAL={real} ");
             assert!(launches.iter().any(|shown| shown.contains(&wanted)), "no {wanted}");

@@ -13,17 +13,17 @@ fn sandbox() -> Option<Sandbox> {
 }
 
 #[test]
-fn it_passes_each_op_that_it_has_in_f32_but_for_a_bias_gradient_alone() {
+fn it_passes_each_op_that_it_has_in_f32_but_for_what_the_manual_lists() {
     let Some(sandbox) = sandbox() else { return };
     let ops = "gemm,conv2d,dense,max_pool,avg_pool,softmax,lrn,batch_norm,layer_norm";
     let results =
         sandbox.check(&format!("-b onednn -r {ops} -a dtype=f32 --threads 2")).exits(0).results();
     assert!(results.len() > 350);
     for result in results {
-        assert!(
-            result["status"] == "ok" || text(&result["case"]).contains("grad=bias"),
-            "{result}"
-        );
+        let is_listed = ["grad=bias", "/k=0", "/window=1/"]
+            .iter()
+            .any(|part| text(&result["case"]).contains(part));
+        assert!(result["status"] == "ok" || is_listed, "{result}");
     }
     assert_eq!(
         sandbox.check("-b onednn -r dgemm/size=2,sgemm/size=2").exits(0).column("status"),

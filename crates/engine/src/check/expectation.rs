@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use super::tally::{Tally, fingerprint};
 use crate::random::Stream;
 
-/// The most terms for which one set of inputs gets a full reference. A case has up to seven sets.
-const FULL_TERMS: f64 = (1u64 << 28) as f64;
+/// The most terms for which one set of inputs gets a full reference. A case has up to six sets.
+const FULL_TERMS: f64 = (1u64 << 26) as f64;
 /// The terms that a projection aims at. Narrower groups cost more, and have tighter bounds.
-const PROJECTION_TERMS: f64 = (1u64 << 26) as f64;
+const PROJECTION_TERMS: f64 = (1u64 << 25) as f64;
 /// Elements this cheap are computed again for each backend, in place of being kept.
 const CHEAP_TERMS: usize = 16;
 /// Elements that are handled at once: few enough to stay in cache.

@@ -166,8 +166,8 @@ fn special(dtype: Dtype, bits: u64) -> f64 {
     match sizes.get(own.below(0, 2 * sizes.len())) {
         Some(size) => signed(bits, 1.0) * size,
         None => {
-            signed(bits, 0.5)
-                * 2f64.powi(own.below(1, 2 * exponents + 1) as i32 + 1 - exponents as i32)
+            let biased = 1024 - exponents + own.below(1, 2 * exponents + 1);
+            signed(bits, 0.5) * 2.0 * f64::from_bits((biased as u64 - 1) << 52)
         }
     }
 }

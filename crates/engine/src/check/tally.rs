@@ -22,6 +22,25 @@ pub(super) struct Errors {
 }
 
 impl Errors {
+    /// Of finite errors from flat index `start` on. In lanes, so that it vectorises.
+    fn of(start: usize, errors: &[f64]) -> Errors {
+        const LANES: usize = 4;
+        let (whole, rest) = errors.as_chunks::<LANES>();
+        let [mut sums, mut squares, mut largest] = [[0.0; LANES]; 3];
+        for errors in whole {
+            for (lane, &error) in errors.iter().enumerate() {
+                sums[lane] += error;
+                squares[lane] += error * error;
+                largest[lane] = if error > largest[lane] { error } else { largest[lane] };
+            }
+        }
+        let max = largest.into_iter().fold(0.0, f64::max);
+        let worst = start + errors.iter().position(|&error| error == max).unwrap_or(0);
+        let mut all = Errors { sum: sums.iter().sum(), squares: squares.iter().sum(), max, worst };
+        (start + whole.len() * LANES..).zip(rest).for_each(|(flat, &error)| all.add(flat, error));
+        all
+    }
+
     fn add(&mut self, flat: usize, error: f64) {
         self.sum += error;
         self.squares += error * error;
@@ -80,6 +99,21 @@ impl Tally {
             .fold(true, |all, (a, e)| all & (a.to_bits() == e.value.to_bits()))
         {
             return tally;
+        }
+        // Nor does this loop have a branch, and inexact ops that are right spend theirs here.
+        let errors = Vec::from_iter(actual.iter().zip(expected).map(|(a, e)| (a - e.value).abs()));
+        if errors
+            .iter()
+            .zip(expected)
+            .fold(true, |all, (error, e)| all & (*error <= e.bound) & (*error < WILD))
+        {
+            let sizes = actual.iter().zip(expected).map(|(a, e)| a.abs() + e.value.abs());
+            let shares = errors
+                .iter()
+                .zip(sizes)
+                .map(|(error, size)| error / if size > 0.0 { size } else { 1.0 });
+            let relative = Errors::of(start, &Vec::from_iter(shares));
+            return Tally { absolute: Errors::of(start, &errors), relative, ..tally };
         }
         for (flat, (&actual, &expected)) in (start..).zip(actual.iter().zip(expected)) {
             if !expected.admits(actual) {

@@ -8,11 +8,8 @@ use crate::Numerics::{Arithmetic, Transcendental};
 use crate::args::Args;
 use crate::awkward::Dealer;
 use crate::error::require;
-use crate::signature::count;
+use crate::signature::{LASTING, count};
 use crate::{Error, Fallback, Group, Kind, Numerics, Op, Param, Signature, Tensor, Values};
-
-/// How many calls in place keep values finite and normal, if any number does.
-const LASTING: u64 = 1 << 20;
 
 pub(super) static ABS: Op = Op {
     name: "abs",
@@ -165,6 +162,7 @@ fn awkward_activation(dealer: &mut Dealer, choices: &Args) -> String {
     dealer.array(&shape, operands) + &dealt_batch(dealer, count(&shape))
 }
 
+/// In place, so many `calls` keep values finite and normal.
 fn transform(args: &Args, numerics: Numerics, values: Values, calls: u64) -> Signature {
     let shape = args.shape("shape");
     let x = Tensor::input("x", args, &shape).holding(values);

@@ -91,8 +91,15 @@ impl Recipe {
             self.correlate(Correlation { image, filter, bias: None, z, slides });
         }
         if let (Some(dz), Some(w), Some(dx)) = (dz, w, dx) {
-            for down in phases(windows[0], dx.shape[3]) {
-                for across in phases(windows[1], dx.shape[4]) {
+            let [downs, acrosses] = [0, 1].map(|side| phases(windows[side], dx.shape[3 + side]));
+            // A stride may pass over elements altogether.
+            let elements =
+                |phases: &[Phase]| phases.iter().map(|phase| phase.elements.2).sum::<usize>();
+            if [elements(&downs), elements(&acrosses)] != dx.shape[3..] {
+                self.map(Function::Copy, &[], &[0.0], &dx);
+            }
+            for down in downs {
+                for across in &acrosses {
                     let (filter, z) = down.cut(3, &w.permuted(&SWAPPED), &dx);
                     let (filter, z) = across.cut(4, &filter, &z);
                     let slides = [down.slide, across.slide];
@@ -126,24 +133,22 @@ impl Phase {
     }
 }
 
-fn phases(
-    Window { kernel, pad, stride, dilation }: Window,
-    size: usize,
-) -> impl Iterator<Item = Phase> {
+/// Those that have any tap.
+fn phases(Window { kernel, pad, stride, dilation }: Window, size: usize) -> Vec<Phase> {
     let apart =
         (1..=stride).find(|taps| (taps * dilation).is_multiple_of(stride)).unwrap_or(stride);
-    (0..stride.min(size)).map(move |first| {
-        let from = |tap: usize| (first + pad) as isize - (tap * dilation) as isize;
-        let tap =
-            (0..kernel.min(apart)).find(|&tap| from(tap) % stride as isize == 0).unwrap_or(kernel);
-        Phase {
+    let phase = |tap: usize| {
+        let reach = (tap * dilation) as isize - pad as isize;
+        let first = reach.rem_euclid(stride as isize) as usize;
+        (first < size).then(|| Phase {
             elements: (first, stride as isize, (size - first).div_ceil(stride)),
             taps: (tap, apart as isize, (kernel - tap).div_ceil(apart)),
             slide: Slide {
-                start: from(tap) / stride as isize,
+                start: -reach.div_euclid(stride as isize),
                 stride: 1,
                 dilation: -((apart * dilation / stride) as isize),
             },
-        }
-    })
+        })
+    };
+    (0..kernel.min(apart)).filter_map(phase).collect()
 }

@@ -11,13 +11,19 @@ use crate::{Array, Expected, Reference};
 struct Mapped<'a, F, const N: usize> {
     inputs: [Array<'a>; N],
     function: F,
+    terms: usize,
 }
 
 pub(super) fn mapped<'a, const N: usize, R: Into<Expected>>(
     inputs: [Array<'a>; N],
     function: impl Fn([f64; N]) -> R + Sync + 'a,
 ) -> Boxed<'a> {
-    Box::new(Mapped { inputs, function })
+    Box::new(Mapped { inputs, function, terms: 1 })
+}
+
+/// The same, for a function that takes about as long as a few dozen terms.
+fn costly<'a>(x: [Array<'a>; 1], function: impl Fn([f64; 1]) -> Expected + Sync + 'a) -> Boxed<'a> {
+    Box::new(Mapped { inputs: x, function, terms: 32 })
 }
 
 impl<R: Into<Expected>, F: Fn([f64; N]) -> R + Sync, const N: usize> Reference
@@ -28,6 +34,10 @@ impl<R: Into<Expected>, F: Fn([f64; N]) -> R + Sync, const N: usize> Reference
         for (index, expected) in expected.iter_mut().enumerate() {
             *expected = (self.function)(inputs.each_ref().map(|values| values[index])).into();
         }
+    }
+
+    fn terms(&self) -> usize {
+        self.terms
     }
 }
 
@@ -59,7 +69,7 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
         "erf" => (17.0, libm::erf),
         // 3 in exp, 2.5 in the division, 0.5 in the addition, and up to 2 in this very formula.
         "sigmoid" => (8.0, |x| 1.0 / (1.0 + (-x).exp())),
-        "gelu" => return Ok(mapped(x, move |[x]| gelu(dtype, x))),
+        "gelu" => return Ok(costly(x, move |[x]| gelu(dtype, x))),
         "abs" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, x.abs()))),
         "neg" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, -x))),
         "floor" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, x.floor()))),
@@ -75,7 +85,7 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
             return Ok(mapped(x, move |[x]| Expected::exactly(x.clamp(min, max))));
         }
     };
-    Ok(mapped(x, move |[x]| approximately(dtype, ulps, function(x), &[x])))
+    Ok(costly(x, move |[x]| approximately(dtype, ulps, function(x), &[x])))
 }
 
 /// Between these, `relu`, `leaky_relu` and `clip` leave x as it is.

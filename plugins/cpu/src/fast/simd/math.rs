@@ -16,7 +16,7 @@ const fn taylor<const N: usize>(first: usize, step: usize) -> [f64; N] {
         factorial *= n as f64;
         if n >= first && (n - first).is_multiple_of(step) {
             let index = (n - first) / step;
-            all[index] = if step == 2 && index % 2 == 0 { -1.0 } else { 1.0 } / factorial;
+            all[index] = if step == 2 && index.is_multiple_of(2) { -1.0 } else { 1.0 } / factorial;
         }
         n += 1;
     }

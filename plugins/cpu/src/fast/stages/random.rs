@@ -20,6 +20,7 @@ type Filler<T> = unsafe fn(Distribution, [T; 2], u64, *mut T, usize, usize);
 #[inline(always)]
 fn uniform<T: Real>(seed: u64, first: u64) -> [T; 4 * BATCH] {
     let mut words = [[0u32; BATCH]; 4];
+    #[allow(clippy::needless_range_loop, reason = "it indexes within each of the four")]
     for lane in 0..BATCH {
         let counter = first + lane as u64;
         let (mut own, mut key) =

@@ -40,37 +40,33 @@ impl Measurement<'_> {
         }
         let battery = Inputs::battery(&self.layout.case.signature().numerics, is_timed);
         for &inputs in &battery {
-            let moments = [Moment::BeforeTiming, Moment::Repeat];
-            let repeats = inputs == Inputs::Dense && !is_timed;
-            self.check_on(inputs, &moments[..1 + usize::from(repeats)], attempts, memory)?;
-        }
-        for attempt in attempts.iter_mut() {
-            let proven = self.prove_repeats(attempt, memory, is_timed)?;
-            if is_timed {
-                self.pace(attempt, proven)?;
-            } else {
-                // They are about how calls would be timed.
-                attempt.warnings.clear();
-            }
+            self.check_on(inputs, &[Moment::BeforeTiming], attempts, memory)?;
         }
         if is_timed {
-            self.time(attempts)?;
-            let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
-            self.check_staged(
+            self.check_and_time(attempts, memory)?;
+            // The first kind has the tightest bounds. Only dense ones keep the steps that were
+            // prepared for the timed constants.
+            let dense =
+                (battery.is_empty() || self.layout.has_constants()).then_some(&Inputs::Dense);
+            for &inputs in dense.into_iter().chain(battery.first()) {
+                self.check_on(inputs, &[Moment::Fresh], attempts, memory)?;
+            }
+        } else {
+            self.check_on(
                 Inputs::Dense,
-                &moments[..2 + usize::from(self.is_roundtrip())],
+                &[Moment::BeforeTiming, Moment::Repeat],
                 attempts,
                 memory,
             )?;
-            // The first kind has the tightest bounds. Only dense ones keep the steps that were
-            // prepared for the timed constants.
-            if self.layout.has_constants() {
-                self.check_on(Inputs::Dense, &[Moment::Fresh], attempts, memory)?;
+            for attempt in attempts.iter_mut() {
+                self.prove_repeats(attempt, memory, false)?;
+                // They are about how calls would be timed.
+                attempt.warnings.clear();
             }
-            self.check_on(battery[0], &[Moment::Fresh], attempts, memory)?;
-        } else if battery.len() == 1 || self.layout.has_constants() {
-            // Any other battery has already given the same prepared steps new inputs.
-            self.check_on(Inputs::Dense, &[Moment::Again], attempts, memory)?;
+            // Otherwise the same prepared steps have had new inputs already.
+            if battery.is_empty() || self.layout.has_constants() {
+                self.check_on(Inputs::Dense, &[Moment::Again], attempts, memory)?;
+            }
         }
         for attempt in attempts.iter_mut() {
             if let Some(forward) = self.twins.forward.as_ref().filter(|_| attempt.is_live()) {
@@ -84,6 +80,29 @@ impl Measurement<'_> {
         }
         self.check_exact_twin(attempts, memory)?;
         attempts.iter_mut().try_for_each(|attempt| attempt.turn(Worker::free).map(drop))
+    }
+
+    /// Checks the dense inputs on both sides of timing them, by the same judges.
+    fn check_and_time(
+        &self,
+        attempts: &mut [Attempt],
+        memory: &mut Mapped,
+    ) -> Result<(), Interrupted> {
+        let proven = attempts.iter_mut().map(|attempt| self.prove_repeats(attempt, memory, true));
+        let proven = proven.collect::<Result<Vec<_>, _>>()?;
+        let judges = self.judges(Inputs::Dense, Moment::BeforeTiming, attempts, &mut memory.staged);
+        self.check_by(&judges, &[Moment::BeforeTiming], attempts, &mut memory.returned)?;
+        for (attempt, proven) in attempts.iter_mut().zip(proven) {
+            self.pace(attempt, proven)?;
+        }
+        self.time(attempts)?;
+        let moments = [Moment::AsTimed, Moment::AfterTiming, Moment::Roundtrip];
+        self.check_by(
+            &judges,
+            &moments[..2 + usize::from(self.is_roundtrip())],
+            attempts,
+            &mut memory.returned,
+        )
     }
 
     /// An alpha of 0.7 rounds even a sum of integers, and a lost term would hide in the bound.
@@ -122,32 +141,43 @@ impl Measurement<'_> {
         attempts: &mut [Attempt],
         memory: &mut Mapped,
     ) -> Result<(), Interrupted> {
-        if !attempts.iter().any(Attempt::is_live) {
-            return Ok(());
-        }
-        let streams =
-            [moments[0], Moment::BeforeTiming].map(|moment| self.stream_of(inputs, moment));
-        restage(self.layout, inputs, streams, &mut memory.staged);
-        self.check_staged(inputs, moments, attempts, memory)
+        let judges = self.judges(inputs, moments[0], attempts, &mut memory.staged);
+        self.check_by(&judges, moments, attempts, &mut memory.returned)
     }
 
-    /// Backends that are allowed the same precision share a judge.
-    fn check_staged(
-        &self,
+    /// Stages inputs, if any backend is left. Those that are allowed the same precision share a judge.
+    fn judges<'j>(
+        &'j self,
         inputs: Inputs,
+        moment: Moment,
+        attempts: &[Attempt],
+        staged: &'j mut [u8],
+    ) -> Vec<(Math, Judge<'j>)> {
+        let streams = [moment, Moment::BeforeTiming].map(|moment| self.stream_of(inputs, moment));
+        if attempts.iter().any(Attempt::is_live) {
+            restage(self.layout, inputs, streams, staged);
+        }
+        let staged = &*staged;
+        let in_use = Math::ALL
+            .into_iter()
+            .filter(|&math| attempts.iter().any(|attempt| attempt.is_live_in(math)));
+        in_use
+            .map(|math| (math, Judge::new(self.layout, inputs, math, staged, streams[0])))
+            .collect()
+    }
+
+    fn check_by(
+        &self,
+        judges: &[(Math, Judge)],
         moments: &[Moment],
         attempts: &mut [Attempt],
-        memory: &mut Mapped,
+        returned: &mut [u8],
     ) -> Result<(), Interrupted> {
-        for math in Math::ALL {
-            if attempts.iter().any(|attempt| attempt.is_live_in(math)) {
-                let stream = self.stream_of(inputs, moments[0]);
-                let judge = Judge::new(self.layout, inputs, math, &memory.staged, stream);
-                for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live_in(math)) {
-                    for &moment in moments {
-                        self.check(&judge, moment, attempt, &mut memory.returned)?;
-                    }
-                }
+        for (math, judge) in judges {
+            for attempt in attempts.iter_mut().filter(|attempt| attempt.is_live_in(*math)) {
+                moments
+                    .iter()
+                    .try_for_each(|&moment| self.check(judge, moment, attempt, returned))?;
             }
         }
         Ok(())

@@ -34,8 +34,8 @@ pub(crate) enum Inputs {
 }
 
 impl Inputs {
-    /// The kinds that an op is checked on. Dense comes last, so that it is in place for timing. Where
-    /// it is timed, the values that no time depends on are left to `etalon check`.
+    /// The kinds that an op is checked on before the dense ones, the sharpest first. Where it is
+    /// timed, the values that no time depends on are left to `etalon check`.
     pub(crate) fn battery(numerics: &Numerics, is_timed: bool) -> Vec<Inputs> {
         use Inputs::*;
         let own: &[Inputs] = match numerics {
@@ -58,7 +58,7 @@ impl Inputs {
             Numerics::Search => &[Signs, Ties],
         };
         let applies = |kind: &Inputs| !(is_timed && matches!(kind, Special | Spiked));
-        own.iter().copied().filter(applies).chain([Dense]).collect()
+        own.iter().copied().filter(applies).collect()
     }
 }
 

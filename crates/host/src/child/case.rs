@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use etalon_core::{Error, Result, Step};
-use memmap2::{Mmap, MmapMut, MmapOptions};
+use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
 
 use super::session::{Buffer, Prepared, Session};
 use crate::{Block, Exchange, Region, Sample, Work};
@@ -106,6 +106,11 @@ impl Case {
             Work::Allocation { .. } | Work::Write { .. } => Ok(None),
         })?;
         (self.work, self.prepared) = (work, prepared);
+        // Mapping the case's pages at once is several times quicker than a fault for each. A kernel
+        // that cannot refuses the hint.
+        let (start, bytes) = (self.regions[0].whole.start, self.bytes());
+        let _ = self.staged.advise_range(Advice::PopulateRead, start, bytes);
+        let _ = self.returned.advise_range(Advice::PopulateRead, start, bytes);
         Ok(time)
     }
 

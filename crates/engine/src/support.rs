@@ -20,12 +20,14 @@ pub struct Support {
     pub failure: Option<String>,
 }
 
-/// What a backend says of each op, or else why it is asked only on request.
+/// What a backend says of each op, or else why it is asked only on request. `progress` is called
+/// before each op.
 pub fn support(
     launcher: &Launcher,
     choice: &Choice,
     ops: &[&'static Op],
     timeout: Duration,
+    progress: &mut dyn FnMut(),
 ) -> Result<Result<Vec<Support>, String>, Error> {
     let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout };
     let mut contender = Contender::new(choice, choice.spec.threads.unwrap_or(1), &allowed_cpus()?);
@@ -37,6 +39,7 @@ pub fn support(
     }
     let mut found = vec![Support::default(); ops.len()];
     for (op, support) in ops.iter().zip(&mut found) {
+        progress();
         for case in op.examples() {
             let layout = Layout::new(case, 0);
             workshop.exchange.map(layout.extent().end)?;

@@ -14,6 +14,7 @@
 #define BARRIER() __syncthreads()
 #define GLOBAL_BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
+#define MAY_UNROLL UNROLL
 #define NO_UNROLL _Pragma("unroll 1")
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((Index)blockIdx.x)
@@ -62,7 +63,6 @@ OF_EACH_PART(tanh) OF_EACH_PART(erf)
 HELPER Out to_out(Real value) {
 #ifdef OUT_LIMIT
     // As a Real, the limit may round up to the first value that is out of range.
-    if (value != value) return 0;
     if (value >= (Real)OUT_LIMIT) return OUT_LIMIT;
     if (value <= -(Real)OUT_LIMIT - 1) return -OUT_LIMIT - 1;
 #endif

@@ -25,10 +25,10 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
         for (int v = 0; v < HELD && v < whole; v++) {
             Places at = moved(moved(origin, rows.step, row), step, v * apart);
             Terms terms[BATCH];
-            UNROLL for (int r = 0; r < BATCH; r++) {
+            MAY_UNROLL for (int r = 0; r < BATCH; r++) {
                 load_terms(&terms[r], x, y, moved(at, rows.step, r * teams), step, WIDTH, how.has_y);
             }
-            UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(&how, sums[v], &terms[r]);
+            MAY_UNROLL for (int r = 0; r < BATCH; r++) sums[v] = add_terms(&how, sums[v], &terms[r]);
         }
     }
     for (int v = 0; v < HELD && v * apart < count; v++) {

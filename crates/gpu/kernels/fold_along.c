@@ -24,10 +24,10 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
         Index left = count;
         NO_UNROLL for (; left >= (BATCH - 1) * apart + WIDTH; left -= BATCH * apart) {
             Terms terms[BATCH];
-            UNROLL for (int v = 0; v < BATCH; v++) {
+            MAY_UNROLL for (int v = 0; v < BATCH; v++) {
                 load_terms(&terms[v], x, y, moved(at, step, v * apart), step, WIDTH, how.has_y);
             }
-            UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(&how, sums[v], &terms[v]);
+            MAY_UNROLL for (int v = 0; v < BATCH; v++) sums[v] = add_terms(&how, sums[v], &terms[v]);
             at = moved(at, step, BATCH * apart);
         }
         NO_UNROLL for (; left > 0; left -= apart, at = moved(at, step, apart)) {
@@ -35,15 +35,15 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
             load_terms(&terms, x, y, at, step, left, how.has_y);
             Real parts[WIDTH];
             unpack(term_of(how.term, terms.x, terms.y), parts);
-            UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = i < left ? parts[i] : identity;
+            MAY_UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = i < left ? parts[i] : identity;
             sums[0] = combined(how.combine, sums[0], pack(parts));
         }
     }
 
     Real own[WIDTH];
-    UNROLL for (int v = 1; v < BATCH; v++) sums[0] = combined(how.combine, sums[0], sums[v]);
+    MAY_UNROLL for (int v = 1; v < BATCH; v++) sums[0] = combined(how.combine, sums[0], sums[v]);
     unpack(sums[0], own);
-    UNROLL for (int i = WIDTH - 1; i > 0; i--) {
+    MAY_UNROLL for (int i = WIDTH - 1; i > 0; i--) {
         own[(i - 1) / 2] = combined_reals(how.combine, own[(i - 1) / 2], own[i]);
     }
     tree[THREAD] = own[0];

@@ -46,7 +46,11 @@ HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vect
     case MULTIPLY_ADD: return a * b + c;
     case SUBTRACT_PRODUCT: return a - p * b * c;
     case SHIFT_SCALE: return (a - b) * c;
+#ifdef OUT_LIMIT
+    default: return if_equal(a, a, a, zero);
+#else
     default: return sizeof(Out) == 1 ? if_equal(a, zero, zero, one) : a;
+#endif
     }
 #elif FAMILY == 1
     switch (which) {

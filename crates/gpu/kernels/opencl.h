@@ -15,6 +15,8 @@
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
+// For a loop with branches, which Clang warns of if it is told to unroll it and cannot.
+#define MAY_UNROLL
 #define NO_UNROLL _Pragma("unroll 1")
 #define THREAD ((int)get_local_id(0))
 #define GROUP ((Index)get_group_id(0))
@@ -47,7 +49,7 @@ HELPER Vector if_equal(Vector a, Vector b, Vector then, Vector otherwise) { retu
 HELPER Vector load_shared(IN_SHARED const Real *from) { return *(IN_SHARED const Vector *)from; }
 HELPER void store_shared(IN_SHARED Real *to, Vector value) { *(IN_SHARED Vector *)to = value; }
 
-// An integer is truncated and saturates, and NaN gives 0.
+// An integer is truncated, and saturates.
 #ifdef OUT_LIMIT
 #define CONVERT(type) JOIN(JOIN(convert_, type), _sat)
 #else

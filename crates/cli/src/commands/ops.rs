@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use etalon_engine::{Error, Lineup, Support, Wanted, support};
 use etalon_host::Launcher;
@@ -9,6 +9,9 @@ use serde_json::{Map, Value, json};
 
 use crate::args::{Format, OpsArgs};
 use crate::terminal;
+
+/// A backend that takes longer to answer is named on stderr.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// For each backend, its label and what it says of each op.
 type Matrix = Vec<(String, Vec<Support>)>;
@@ -30,7 +33,25 @@ pub fn ops(launcher: &Launcher, args: &OpsArgs) -> anyhow::Result<()> {
     let mut matrix = Matrix::new();
     for choice in &lineup.choices {
         let label = choice.label();
-        match support(launcher, choice, &ops, Duration::from_secs_f64(args.backends.timeout))? {
+        let started = Instant::now();
+        let mut is_told = false;
+        let mut progress = || {
+            if started.elapsed() > PATIENCE && !std::mem::replace(&mut is_told, true) {
+                terminal::say(
+                    "progress",
+                    &format!(
+                        "{label} is preparing each op; one that compiles kernels is slow the first time"
+                    ),
+                );
+            }
+        };
+        match support(
+            launcher,
+            choice,
+            &ops,
+            Duration::from_secs_f64(args.backends.timeout),
+            &mut progress,
+        )? {
             Ok(found) => matrix.push((label.to_owned(), found)),
             Err(why) => {
                 terminal::say("skipped", &format!("{label}: {why}; ask it with -b {label}"))

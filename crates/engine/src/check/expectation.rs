@@ -208,3 +208,43 @@ impl Projection {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use etalon_reference::Math;
+
+    use super::*;
+    use crate::check::{Inputs, Judge, expected, stage};
+    use crate::layout::Layout;
+
+    #[test]
+    fn a_projection_across_channels_suspects_nothing_right_and_finds_one_wrong_element() {
+        for pass in ["pass=forward/bias=true", "grad=input", "grad=weights"] {
+            let id =
+                format!("conv2d/channels=64/size=32/filters=120/kernel=3/pad=1/layout=nhwc/{pass}");
+            let layout = Layout::new(id.parse().unwrap(), 0);
+            let (output, mut memory) =
+                (&layout.outputs[0].operand, vec![0u64; layout.extent().end / 4]);
+            let (staged, returned) =
+                bytemuck::cast_slice_mut(&mut memory).split_at_mut(layout.extent().end);
+            stage(&layout, Inputs::Integers, Stream(1), staged);
+            let mut values =
+                Vec::from_iter(expected(&layout, staged, &output.name).iter().map(|one| one.value));
+            let judge = Judge::new(&layout, Inputs::Integers, Math::Strict, staged, Stream(2));
+            judge.copy_staged(returned);
+            layout.store(output, &values, returned);
+            let right = judge.verdict(returned, &[]);
+            assert_eq!((right.fault, right.checks[0].method), (None, Method::Projection));
+
+            values[40_404] += 1.0;
+            layout.store(output, &values, returned);
+            let wrong = judge.verdict(returned, &[]);
+            assert!(wrong.fault.unwrap().contains("(at least 1 of "));
+            // Only the one group is compared besides.
+            assert!(
+                (1..=4).contains(&(wrong.checks[0].elements - right.checks[0].elements)),
+                "{pass}"
+            );
+        }
+    }
+}

@@ -74,18 +74,27 @@ pub(super) fn parse(
     let place = |line| format!("{file}, row {line}");
     // In a table for an op that we lack, its strange columns are not the cause.
     let op_column = headings.iter().position(|heading| Column::named(heading) == Some(Column::Op));
-    let first = rows(text, separator).find(|row| row.0 > header_line && !row.1[0].starts_with('#'));
-    if let (Some(column), Some((line, cells))) = (op_column, first)
-        && let Some(Err(error)) =
-            cells.get(column).filter(|cell| !cell.is_empty()).map(|cell| cell.parse::<Draft>())
+    let mut body =
+        rows(text, separator).filter(|row| row.0 > header_line && !row.1[0].starts_with('#'));
+    let op_of = |cells: &[String]| {
+        Some(cells.get(op_column?).filter(|cell| !cell.is_empty())?.parse::<Draft>())
+    };
+    let first = body.next();
+    if let Some((line, Some(Err(error)))) = first.as_ref().map(|(line, cells)| (line, op_of(cells)))
     {
-        return Err(Error::at(&place(line), error));
+        return Err(Error::at(&place(*line), error));
     }
+    let drafts = first
+        .into_iter()
+        .chain(body.take(HEADER_WITHIN))
+        .filter_map(|(_, cells)| op_of(&cells)?.ok());
+    let ops = drafts.map(|draft| draft.op()).chain(etalon_ops::find("gemm").ok());
+    let keys = ops.flat_map(Op::keys).collect();
     let mut ignored = |heading: &str| {
         warn(format!("{file}: the column `{heading}` is no parameter, and is ignored"))
     };
-    let columns =
-        read_header(&headings, &mut ignored).map_err(|why| Error::at(&place(header_line), why))?;
+    let columns = read_header(&headings, &keys, &mut ignored)
+        .map_err(|why| Error::at(&place(header_line), why))?;
     let only_op = match columns.contains(&Column::Op) {
         true => None,
         false => Some(implied_op(&columns).map_err(|why| Error::at(&place(header_line), why))?),
@@ -128,11 +137,16 @@ fn find_header(text: &str) -> Option<(u8, usize, Vec<String>)> {
     candidates.min_by_key(|(_, line, cells)| (std::cmp::Reverse(known(cells)), *line))
 }
 
-/// A heading that resembles a parameter is taken for a mistake, and any other for a remark.
-fn read_header(headings: &[String], ignored: &mut dyn FnMut(&str)) -> Result<Vec<Column>, String> {
+/// A heading that resembles one of `keys`, those of gemm and the first rows' ops, is taken for a mistake, and
+/// any other for a remark.
+fn read_header(
+    headings: &[String],
+    keys: &BTreeSet<&str>,
+    ignored: &mut dyn FnMut(&str),
+) -> Result<Vec<Column>, String> {
     let mut columns = Vec::new();
     for heading in headings {
-        let column = match (Column::named(heading), suggestion(heading, all_keys())) {
+        let column = match (Column::named(heading), suggestion(heading, keys.iter().copied())) {
             (Some(column), _) => column,
             (None, hint) if hint.is_empty() => {
                 ignored(heading);

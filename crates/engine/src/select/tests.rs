@@ -127,6 +127,8 @@ fn a_foreign_column_is_passed_over_with_a_warning_and_a_hash_hides_no_named_row(
     table::parse(text, "t.csv", &mut |warning| warnings.push(warning)).unwrap();
     assert_eq!(warnings, ["t.csv: the column `Time (ms)` is no parameter, and is ignored"]);
     assert_eq!(table(text).unwrap(), ["#1"]);
+    // It resembles `low`, which only other ops have.
+    assert_eq!(table("op,shape,workflow\nsum,2,nightly").unwrap(), ["sum/shape=2"]);
     assert_eq!(table("op,shape\n#sum,1\nsum,2").unwrap(), ["sum/shape=2"]);
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use super::{all_ops_in, kernels_but, launched_all_kernels};
+use super::{IN_DOUBLE, all_ops_in, kernels_but, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
 
@@ -187,9 +187,9 @@ fn compiled_and_loaded(ran: &Ran) {
     }
 }
 
-fn nvrtc_compiles_every_kernel(architecture: &str) {
+fn nvrtc_compiles_every_kernel(architecture: &str, which: &str) {
     let Some(machine) = with_real_nvrtc() else { return };
-    let words = format!("-b cuda {} --api-log --out run", machine.0.cases(&["kernels"]));
+    let words = format!("-b cuda {} {which} --api-log --out run", machine.0.cases(&["kernels"]));
     let ran = machine.run(&words, &[("STAND_IN_ARCH", architecture)]).exits(4);
     assert_eq!(fact(&ran, 0, "flags"), format!("--gpu-architecture=sm_{architecture}"));
     compiled_and_loaded(&ran);
@@ -203,12 +203,12 @@ fn nvrtc_compiles_every_kernel(architecture: &str) {
 
 #[test]
 fn nvrtc_compiles_every_kernel_for_sm_80() {
-    nvrtc_compiles_every_kernel("80");
+    nvrtc_compiles_every_kernel("80", IN_DOUBLE);
 }
 
 #[test]
 fn nvrtc_compiles_every_kernel_for_sm_90() {
-    nvrtc_compiles_every_kernel("90");
+    nvrtc_compiles_every_kernel("90", "");
 }
 
 #[test]

@@ -25,6 +25,10 @@ fn all_ops_in(dtypes: &[&str]) -> String {
     )
 }
 
+/// Selects those of some cases that are in double precision. In `kernels.toml` they have every kernel,
+/// in a third of the variants.
+const IN_DOUBLE: &str = "-r '*dtype=?64*'";
+
 /// The name of every kernel of `crates/gpu` but one.
 fn kernels_but(but: &str) -> BTreeSet<String> {
     let files = fs::read_dir(root().join("crates/gpu/kernels")).unwrap();

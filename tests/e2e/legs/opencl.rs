@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{all_ops_in, launched_all_kernels};
+use super::{IN_DOUBLE, all_ops_in, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, skip, text};
 
@@ -81,21 +81,19 @@ impl Pocl {
 #[test]
 fn cpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
-    let cases = pocl.0.cases(&["kernels", "large"]);
+    // Oclgrind runs each kernel's small cases in these tiles.
     let ran =
-        pocl.check(&format!("-b opencl {cases} --threads 3 --api-log --out run"), &[]).all_ok(30);
-    launched_all_kernels(&pocl.0, &ran, LAUNCH, "gemm_shared");
+        pocl.check(&format!("-b opencl {} --threads 3", pocl.0.cases(&["large"])), &[]).all_ok(30);
     assert_eq!(ran.results()[0]["threads"], 3);
     pocl.check(&format!("-b opencl {}", all_ops_in(&["f64", "c32"])), &[]).all_ok(4000);
 }
 
+/// PoCL takes seconds to compile each. Oclgrind and CUDA's stand-in run them all in f32 too.
 #[test]
 fn gpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
     let cases = pocl.0.cases(&["kernels"]);
-    let ran =
-        pocl.check(&format!("-b opencl:tiles=gpu {cases} --threads 2 --api-log --out run"), &[]);
-    launched_all_kernels(&pocl.0, &ran.all_ok(30), LAUNCH, "gemm_registers");
+    pocl.check(&format!("-b opencl:tiles=gpu {cases} {IN_DOUBLE} --threads 2"), &[]).all_ok(20);
 }
 
 fn oclgrind_finds_nothing(tiles: &str, unused: &str) {

@@ -15,6 +15,7 @@ use crate::random::Stream;
 /// Sums of up to this many terms have a tight bound as they are.
 const FEW_TERMS: usize = 8;
 const SPARSE_TERMS: usize = 3;
+const LEAST_DENSE: f64 = 1.0 / (1 << 20) as f64;
 /// Half of the integers that f32 holds exactly; the rest is room for beta times C.
 const EXACT_TERMS: usize = 1 << 23;
 
@@ -72,7 +73,7 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
             let reach = (4.0 / (length.unwrap_or(1) as f64).sqrt()).min(1.0);
             signed(bits, 1.0) * (reach * (2.0 * signed(bits, 0.0).abs() - 1.0)).exp2()
         }
-        _ => signed(bits, 1.0 / f64::from(1 << 20)),
+        _ => signed(bits, LEAST_DENSE),
     };
     let wide = |bits: u64| {
         signed(bits, 0.5) * (1u64 << ((bits >> 1 & 0x3FF) % 34)) as f64 / f64::from(1 << 23)
@@ -118,16 +119,7 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
         }
         (Inputs::Uneven, Some((lines, length @ 1..))) => {
             let reach = if into == Some(Reducing::Spread) { 1024.0 } else { 1.0 };
-            for line in 0..lines.count() / length {
-                let (own, mut done) = (stream.branch(line as u64), 2);
-                let (mean, spread) = (reach * signed(own.bits(0), 0.25), signed(own.bits(1), 0.5));
-                for run in runs(&lines, line * length..(line + 1) * length) {
-                    encode(lines.dtype, buffer, run, |at| {
-                        mean + spread * dense(own.bits(done + at as u64))
-                    });
-                    done += run.len as u64;
-                }
-            }
+            uneven(&lines, length, buffer, stream, reach);
         }
         (Inputs::Dense | Inputs::Spiked | Inputs::Uneven, _) => fill(stored, buffer, stream, dense),
         (Inputs::Integers | Inputs::Signs, Some(_)) if terms > Some(EXACT_TERMS) => {
@@ -200,6 +192,20 @@ fn fill(stored: &Operand, buffer: &mut [u8], stream: Stream, value: impl Fn(u64)
         for run in runs(stored, 0..stored.count()) {
             encode(dtype, buffer, run, from(done));
             done += run.len;
+        }
+    }
+}
+
+/// Gives each line of `terms` elements a spread of its own, and a mean of up to `reach`.
+fn uneven(lines: &Operand, terms: usize, buffer: &mut [u8], stream: Stream, reach: f64) {
+    for line in 0..lines.count() / terms {
+        let (own, mut done) = (stream.branch(line as u64), 2);
+        let (mean, spread) = (reach * signed(own.bits(0), 0.25), signed(own.bits(1), 0.5));
+        for run in runs(lines, line * terms..(line + 1) * terms) {
+            encode(lines.dtype, buffer, run, |at| {
+                mean + spread * signed(own.bits(done + at as u64), LEAST_DENSE)
+            });
+            done += run.len as u64;
         }
     }
 }

@@ -5,16 +5,16 @@
 use std::ops::Range;
 
 use etalon_core::{HostBuffer, Result};
-use etalon_ops::recipe::{Correlation, Function, Map, Strided};
 
-use super::spread::{Block, Position, Side, Spread};
+use super::factor::Factor;
+use super::spread::{Block, Side, Spread};
 use crate::fast::gemm::pack::pack;
 use crate::fast::gemm::tile::{Source, kernel, most_rows};
-use crate::fast::gemm::{Matrix, Plan, Product, even, steps};
+use crate::fast::gemm::{Matrix, Product, even, steps};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector, on_path};
-use crate::fast::stages::{Address, Pass, Site, map, share};
+use crate::fast::simd::{Lanes, Vector};
+use crate::fast::stages::{Address, Pass, Site, share};
 
 /// How much of a row of A a tile takes: enough to make loading and storing C a small part.
 const A_ROW_BYTES: usize = 2048;
@@ -23,138 +23,6 @@ const TILES_DOWN: usize = 8;
 /// The most in a block of B, which with its padding leaves room for all else in scratch memory.
 const B_BYTES: usize = SCRATCH_BYTES / 8;
 const MOST_COLUMNS: usize = 1024;
-
-/// One matrix for each group.
-struct Factor<T> {
-    memory: Address<T>,
-    apart: isize,
-    spread: Spread,
-}
-
-impl<T: Real> Factor<T> {
-    /// With its rows and its columns along these axes of a view.
-    fn plain(site: &Site, view: &Strided, sides: [&[usize]; 2]) -> Factor<T> {
-        let [rows, columns] = sides
-            .map(|axes| Side::new(axes.iter().map(|&a| (view.shape[a], [view.strides[a], 0, 0]))));
-        Factor::new(site, view, Spread { origin: [0; 3], limits: [1; 2], rows, columns })
-    }
-
-    fn new(site: &Site, view: &Strided, spread: Spread) -> Factor<T> {
-        Factor { memory: Address(site.first(view)), apart: view.strides[0], spread }
-    }
-
-    fn transposed(self) -> Factor<T> {
-        Factor { spread: self.spread.transposed(), ..self }
-    }
-
-    fn of_group(&self, group: usize) -> *mut T {
-        self.memory.0.wrapping_offset(group as isize * self.apart)
-    }
-
-    /// A block where it lies, if it is a matrix, or else gathered into the buffer.
-    unsafe fn block<V: Vector<Real = T>>(
-        &self,
-        group: usize,
-        block: Block,
-        buffer: *mut T,
-    ) -> Matrix<T> {
-        if let Some(matrix) = self.spread.as_matrix(self.of_group(group)) {
-            return matrix.at(block[0].start, block[1].start);
-        }
-        let room = Spread::room(&block, self.spread.lies_in_rows(), buffer);
-        // SAFETY: as for `Implicit::run`.
-        unsafe { self.spread.gather::<V>(self.of_group(group), block, room) };
-        room
-    }
-}
-
-/// The patches of the image: a row for each pixel of z, and a column for each term.
-fn patches(
-    correlation @ Correlation { image, filter, z, slides, .. }: &Correlation,
-    [pixels, terms]: [&[usize]; 2],
-) -> Spread {
-    // Along the width, positions count channels if those lie between neighbouring pixels. The taps
-    // of a row are then one stretch.
-    let innermost =
-        |axes: &[usize], shape: &[usize]| axes.iter().copied().rfind(|&axis| shape[axis] > 1);
-    let between = [innermost(terms, &filter.shape), innermost(pixels, &z.shape)]
-        .into_iter()
-        .flatten()
-        .find(|&axis| {
-            axis < 3 && image.strides[axis] * image.shape[axis] as isize == image.strides[4]
-        });
-    let (mut origin, mut limits, mut units) = ([0; 3], [1; 2], [0; 2]);
-    for (side, slide) in slides.iter().enumerate() {
-        // Where no tap leaves the image, its position along this side does not matter.
-        if correlation.leaves_image(side) {
-            let unit = between.filter(|_| side == 1).map_or(1, |axis| image.shape[axis]);
-            (units[side], limits[side]) = (unit as isize, unit * image.shape[3 + side]);
-        }
-        origin[0] += slide.start * image.strides[3 + side];
-        origin[1 + side] = slide.start * units[side];
-    }
-    let step = |axis: usize, by: [isize; 2]| -> Position {
-        match axis {
-            3 => [by[0] * image.strides[3], by[0] * units[0], 0],
-            4 => [by[1] * image.strides[4], 0, by[1] * units[1]],
-            _ => [image.strides[axis], 0, isize::from(between == Some(axis) && units[1] != 0)],
-        }
-    };
-    Spread {
-        origin,
-        limits,
-        rows: Side::new(
-            pixels.iter().map(|&axis| (z.shape[axis], step(axis, slides.map(|own| own.stride)))),
-        ),
-        columns: Side::new(
-            terms
-                .iter()
-                .map(|&axis| (filter.shape[axis], step(axis, slides.map(|own| own.dilation)))),
-        ),
-    }
-}
-
-pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
-    let Correlation { image, filter, bias, z, .. } = &correlation;
-    let by_stride = |view: &Strided, mut axes: [usize; 3]| {
-        axes.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].abs()));
-        axes
-    };
-    let (pixels, terms) = (by_stride(z, [1, 3, 4]), by_stride(image, [2, 3, 4]));
-    let a = Factor::<T>::new(site, image, patches(&correlation, [&pixels, &terms]));
-    let (b, c) = (
-        Factor::<T>::plain(site, filter, [&terms, &[1]]),
-        Factor::<T>::plain(site, z, [&pixels, &[2]]),
-    );
-    let [m, n, k] = [c.spread.rows.len(), c.spread.columns.len(), b.spread.rows.len()];
-
-    // Tiles hold rows of C in vectors, so those should be contiguous.
-    let is_upright = c.spread.columns.nearness() <= c.spread.rows.nearness();
-    let packs_once = is_upright && filter.is_constant;
-    let matrices = [&a, &b, &c].map(|factor| factor.spread.as_matrix(factor.memory.0));
-    if let (1, false, [Some(a), Some(b), Some(c)]) = (z.shape[0], packs_once, matrices) {
-        let mut plan =
-            Plan::new(site.cpu, Product { m, n, k, a, b, c, alpha: T::one(), beta: T::zero() });
-        let add = |bias: &Strided| Map {
-            function: Function::Add,
-            inputs: vec![z.clone(), bias.clone()],
-            scalars: [0.0; 3],
-            z: z.clone(),
-        };
-        let mut bias = bias.as_ref().map(|bias| map::prepare::<T>(site, add(bias)));
-        return Ok(Box::new(move |pool| {
-            // SAFETY: each matrix is a view, and z shares nothing with the others.
-            unsafe { plan.run(pool) };
-            bias.iter_mut().for_each(|add| add(pool));
-        }));
-    }
-    let bias = bias.as_ref().map(|bias| Factor::plain(site, bias, [&pixels, &[2]]));
-    let (factors, bias) = match is_upright {
-        true => ([a, b, c], bias),
-        false => ([b, a, c].map(Factor::transposed), bias.map(Factor::transposed)),
-    };
-    on_path!(site.cpu.simd, T, planned(site, factors, bias, z.shape[0], packs_once))
-}
 
 /// `C = A * B + bias` for each group.
 struct Implicit<T> {
@@ -167,7 +35,8 @@ struct Implicit<T> {
     block: [usize; 3],
 }
 
-fn planned<V: Vector>(
+/// With `packs_once`, B is constant.
+pub fn planned<V: Vector>(
     site: &Site,
     factors: [Factor<V::Real>; 3],
     bias: Option<Factor<V::Real>>,

@@ -1,22 +1,70 @@
 //! Convolutions, dense layers and batches of products.
 
 mod depthwise;
+mod factor;
 mod implicit;
 mod spread;
 
 use std::ops::Range;
 
 use etalon_core::Result;
-use etalon_ops::recipe::Correlation;
+use etalon_ops::recipe::{Correlation, Function, Map, Strided};
 
-use super::{Pass, Site};
+use self::factor::Factor;
+use self::implicit::planned;
+use super::{Pass, Site, map};
+use crate::fast::gemm::{Plan, Product};
 use crate::fast::real::Real;
+use crate::fast::simd::on_path;
 
 pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
     match depthwise::suits(&correlation) {
         true => Ok(depthwise::prepare::<T>(site, correlation)),
-        false => implicit::prepare::<T>(site, correlation),
+        false => as_product::<T>(site, correlation),
     }
+}
+
+/// As a product of patches and filters: a plain one, if each of the three is one matrix.
+fn as_product<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
+    let Correlation { image, filter, bias, z, .. } = &correlation;
+    let by_stride = |view: &Strided, mut axes: [usize; 3]| {
+        axes.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].abs()));
+        axes
+    };
+    let (pixels, terms) = (by_stride(z, [1, 3, 4]), by_stride(image, [2, 3, 4]));
+    let a = Factor::<T>::patches(site, &correlation, [&pixels, &terms]);
+    let (b, c) = (
+        Factor::<T>::plain(site, filter, [&terms, &[1]]),
+        Factor::<T>::plain(site, z, [&pixels, &[2]]),
+    );
+    let [m, n, k] = [c.spread.rows.len(), c.spread.columns.len(), b.spread.rows.len()];
+
+    // Tiles hold rows of C in vectors, so those should be contiguous.
+    let is_upright = c.spread.columns.nearness() <= c.spread.rows.nearness();
+    let packs_once = is_upright && filter.is_constant;
+    let matrices = [&a, &b, &c].map(|factor| factor.spread.as_matrix(factor.of_group(0)));
+    if let (1, false, [Some(a), Some(b), Some(c)]) = (z.shape[0], packs_once, matrices) {
+        let mut plan =
+            Plan::new(site.cpu, Product { m, n, k, a, b, c, alpha: T::one(), beta: T::zero() });
+        let add = |bias: &Strided| Map {
+            function: Function::Add,
+            inputs: vec![z.clone(), bias.clone()],
+            scalars: [0.0; 3],
+            z: z.clone(),
+        };
+        let mut bias = bias.as_ref().map(|bias| map::prepare::<T>(site, add(bias)));
+        return Ok(Box::new(move |pool| {
+            // SAFETY: each matrix is a view, and z shares nothing with the others.
+            unsafe { plan.run(pool) };
+            bias.iter_mut().for_each(|add| add(pool));
+        }));
+    }
+    let bias = bias.as_ref().map(|bias| Factor::plain(site, bias, [&pixels, &[2]]));
+    let (factors, bias) = match is_upright {
+        true => ([a, b, c], bias),
+        false => ([b, a, c].map(Factor::transposed), bias.map(Factor::transposed)),
+    };
+    on_path!(site.cpu.simd, T, planned(site, factors, bias, z.shape[0], packs_once))
 }
 
 /// Those of `count` positions, `step` apart from `start` on, that are from 0 to `limit - 1`.

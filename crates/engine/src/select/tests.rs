@@ -39,11 +39,10 @@ fn the_default_suite_starts_with_the_eleven_of_nd4j() {
 
 #[test]
 fn names_ids_and_ops_select_in_the_order_given_and_once() {
-    let found =
-        select(None, &["gemm/size=8/beta=1", "ND4J.SUM", "sigmoid", "nd4j.sum"], &[]).unwrap();
+    let found = select(None, &["gemm/size=8/beta=1", "ND4J.SUM", "exp", "nd4j.sum"], &[]).unwrap();
     assert_eq!(
         found,
-        ["gemm/m=8/n=8/k=8/beta=1", "nd4j.sum", "sigmoid/shape=10000", "sigmoid/shape=10000000"]
+        ["gemm/m=8/n=8/k=8/beta=1", "nd4j.sum", "exp/shape=10000", "exp/shape=10000000"]
     );
     assert_eq!(
         select(None, &["convolve/dtype=f64"], &[]).unwrap()[0],

@@ -6,7 +6,8 @@
 enum {
     COPY, ABS, NEG, EXP, LOG, SQRT, RECIPROCAL, SIN, COS, TANH, ERF, SIGMOID, LEAKY_RELU, GELU, FLOOR,
     CLIP, ADD, SUBTRACT, MULTIPLY, DIVIDE, POW, MINIMUM, MAXIMUM, LESS, GREATER, EQUALS, WHERE, GATE,
-    GELU_SLOPE, SIGMOID_SLOPE, TANH_SLOPE, MULTIPLY_ADD, SUBTRACT_PRODUCT, SHIFT_SCALE, EXP_SCALE, DAMP
+    GELU_SLOPE, SIGMOID_SLOPE, TANH_SLOPE, MULTIPLY_ADD, SUBTRACT_PRODUCT, SHIFT_SCALE, EXP_SCALE, DAMP,
+    WIDEN
 };
 
 #if FAMILY == 2
@@ -46,6 +47,7 @@ HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vect
     case MULTIPLY_ADD: return a * b + c;
     case SUBTRACT_PRODUCT: return a - p * b * c;
     case SHIFT_SCALE: return (a - b) * c;
+    case WIDEN: return c;
 #ifdef OUT_LIMIT
     default: return if_equal(a, a, a, zero);
 #else

@@ -37,6 +37,18 @@ pub struct Kernel {
     macros: Vec<(&'static str, String)>,
 }
 
+/// What kernels call a dtype.
+pub(crate) fn c_type(dtype: Dtype) -> &'static str {
+    match dtype {
+        Dtype::F32 => "float",
+        Dtype::F64 => "double",
+        Dtype::I32 => "int",
+        Dtype::I64 => "long",
+        Dtype::BOOL => "uchar",
+        _ => unreachable!("no plan takes {dtype}"),
+    }
+}
+
 impl Kernel {
     /// The kernel of the last file, on vectors of `width` elements. The dtypes are of its inputs and
     /// its output.
@@ -46,14 +58,7 @@ impl Kernel {
         dtypes: [Dtype; 2],
         width: usize,
     ) -> Kernel {
-        let [real, out] = dtypes.map(|dtype| match dtype {
-            Dtype::F32 => "float",
-            Dtype::F64 => "double",
-            Dtype::I32 => "int",
-            Dtype::I64 => "long",
-            Dtype::BOOL => "uchar",
-            _ => unreachable!("no plan takes {dtype}"),
-        });
+        let [real, out] = dtypes.map(c_type);
         let (name, threads) = (files[files.len() - 1].0.trim_end_matches(".c"), profile.threads());
         let kernel = Kernel { name, threads, files: files.to_vec(), macros: Vec::new() }
             .with("REAL", real)

@@ -109,10 +109,11 @@ impl Op {
         }
     }
 
-    /// Every way to set the parameters that are words or flags, but for the view, which is dealt.
+    /// Every way to set the parameters that are words or flags, but for those that are dealt.
     fn combinations(&'static self) -> Vec<Draft> {
+        const DEALT: [&str; 3] = ["view", "residual", "activation"];
         let mut all = vec![Draft::new(self)];
-        for param in self.params.iter().filter(|param| param.name != "view") {
+        for param in self.params.iter().filter(|param| !DEALT.contains(&param.name)) {
             let words = match param.kind {
                 Kind::Word(words) => words,
                 Kind::Flag => &["false", "true"],

@@ -22,5 +22,5 @@ pub use error::{Error, suggestion};
 pub use families::{OPS, accumulation, blas, find, layers, pairwise, random, transform};
 pub use hash::hash;
 pub use op::{Group, Op};
-pub use param::{Fallback, Kind, Param};
+pub use param::{Fallback, Kind, MAX_RANK, Param, join};
 pub use signature::{Cost, Numerics, Rate, Reducing, Signature, Tensor, Timed, Values};

@@ -8,7 +8,7 @@ use crate::blas::Scalar;
 use crate::{Error, number};
 
 /// The most axes that a shape may have.
-pub(crate) const MAX_RANK: usize = 8;
+pub const MAX_RANK: usize = 8;
 
 /// Other spellings that people use for the words of a case id.
 const SPELLINGS: [(&str, &[&str]); 25] = [
@@ -63,6 +63,8 @@ pub enum Kind {
     Scalar,
     /// The same, or in a complex dtype two such numbers, as in `0.5-2i`.
     Complex,
+    /// A number from 1e-30 to 1e9, which is only ever added.
+    Small,
     /// A whole number other than zero, of either sign.
     Increment,
     /// One of these words.
@@ -190,6 +192,10 @@ impl Kind {
             Kind::Size => size(text).map(Arg::Size),
             Kind::Scalar => scalar(number::real(text)?.into()),
             Kind::Complex => scalar(number::complex(text)?),
+            Kind::Small => match number::real(text)? {
+                value @ 1e-30..=1e9 => Ok(Arg::Scalar(value.into())),
+                _ => Err(not_one()),
+            },
             Kind::Increment => {
                 let magnitude = text.strip_prefix(['-', '−']);
                 match size(magnitude.unwrap_or(text))
@@ -239,7 +245,8 @@ fn size(text: &str) -> Result<usize, String> {
     usize::try_from(number::whole(text)?).map_err(|_| "which is too large".to_owned())
 }
 
-pub(crate) fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+/// The items as text, with a separator between them.
+pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
@@ -250,6 +257,7 @@ impl fmt::Display for Kind {
             Kind::Size => f.write_str("a whole number"),
             Kind::Scalar => f.write_str("a number"),
             Kind::Complex => f.write_str("a number, such as 2 or 0.5-2i"),
+            Kind::Small => f.write_str("a number from 1e-30 to 1e9"),
             Kind::Increment => f.write_str("a whole number other than 0"),
             Kind::Word(words) => f.write_str(&words.join(" or ")),
             Kind::Flag => f.write_str("true or false"),

@@ -157,6 +157,8 @@ pub enum Values {
     Positive,
     /// Indices from 0 to one less than this.
     Below(usize),
+    /// Integers of any size that their dtype and an f64 both hold.
+    Whole,
     /// What the forward pass leaves in its output of this name.
     Saved,
 }

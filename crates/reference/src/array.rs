@@ -133,6 +133,7 @@ pub fn encode(dtype: Dtype, buffer: &mut [u8], run: Run, value: impl Fn(usize) -
         Dtype::F32 => typed(buffer, run, |index| value(index) as f32),
         Dtype::F64 => typed(buffer, run, value),
         Dtype::BOOL => typed(buffer, run, |index| value(index) as u8),
+        Dtype::I32 => typed(buffer, run, |index| value(index) as i32),
         Dtype::I64 => typed(buffer, run, |index| value(index) as i64),
         other => panic!("no op has an operand of {other}"),
     }

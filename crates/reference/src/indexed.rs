@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use etalon_core::Dtype;
+use etalon_ops::MAX_RANK;
 use rayon::prelude::*;
 
 use crate::rounded::{Rounded, Total};
 use crate::{Expected, Reference};
-
-const MAX_RANK: usize = 8;
 
 /// An index that can be changed. Only as many axes count as the shape has.
 pub(crate) type Index = [usize; MAX_RANK];

@@ -46,14 +46,15 @@ pub fn pooling(program: &mut Program, step: &Step) -> Result<()> {
         windows.map(|own| own.kernel),
         [0; 2],
         windows.map(|own| own.pad),
+        windows.map(|own| own.pad_end),
     ];
     let lists = lists.map(|list| list.map(|size| size as i64));
-    let ([strides, kernel, gaps, pad], kind) =
+    let ([strides, kernel, gaps, pad, pad_end], kind) =
         (lists.each_ref().map(|list| list.as_ptr()), forward_kind(&operands));
     let forward = primitive!(
         program,
         pooling_forward_primitive_desc_create(
-            kind, method, from, to, strides, kernel, gaps, pad, pad
+            kind, method, from, to, strides, kernel, gaps, pad, pad_end
         )
     );
     let workspace = if x.is_some() {
@@ -65,7 +66,7 @@ pub fn pooling(program: &mut Program, step: &Step) -> Result<()> {
         let backward = primitive!(
             program,
             pooling_backward_primitive_desc_create(
-                method, from, to, strides, kernel, gaps, pad, pad, forward
+                method, from, to, strides, kernel, gaps, pad, pad_end, forward
             )
         );
         program.call(backward, &[(arg::DIFF_DST, &dz), (arg::DIFF_SRC, &dx)], workspace)?;

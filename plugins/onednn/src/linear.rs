@@ -55,9 +55,10 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
         windows.map(|own| own.stride),
         windows.map(|own| own.dilation - 1),
         windows.map(|own| own.pad),
+        windows.map(|own| own.pad_end),
     ];
     let lists = lists.map(|list| list.map(|size| size as i64));
-    let [strides, gaps, pad] = lists.each_ref().map(|list| list.as_ptr());
+    let [strides, gaps, pad, pad_end] = lists.each_ref().map(|list| list.as_ptr());
 
     let kind = if z.is_some() { pass::INFERENCE } else { pass::TRAINING };
     let forward = match is_dense {
@@ -77,7 +78,7 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
                 strides,
                 gaps,
                 pad,
-                pad
+                pad_end
             )
         ),
     };
@@ -104,7 +105,7 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
                     strides,
                     gaps,
                     pad,
-                    pad,
+                    pad_end,
                     forward
                 )
             ),
@@ -134,7 +135,7 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
                     strides,
                     gaps,
                     pad,
-                    pad,
+                    pad_end,
                     forward
                 )
             ),

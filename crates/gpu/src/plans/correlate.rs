@@ -1,6 +1,6 @@
 //! Convolutions, dense layers and batches of products.
 
-use etalon_ops::recipe::{Correlation, Function, Map};
+use etalon_ops::recipe::Correlation;
 
 use super::fold::{Fold, How};
 use super::gemm::{self, Zeros};
@@ -16,7 +16,7 @@ type Reach = Axis<5>;
 const FEW: usize = 4;
 
 pub(super) fn add_to(plan: &mut Plan, profile: Profile, correlation: Correlation) {
-    let Correlation { image, filter, bias, z, slides } = &correlation;
+    let Correlation { image, filter, z, slides, .. } = &correlation;
     // Where no tap leaves the image, positions along that side do not matter, and more axes merge.
     let counted = [0, 1].map(|side| i64::from(correlation.leaves_image(side)));
     let [x_steps, y_steps, z_steps] =
@@ -69,15 +69,7 @@ pub(super) fn add_to(plan: &mut Plan, profile: Profile, correlation: Correlation
         Sliding { fold, corner: [top[3], left[4]], limits, pixels, terms, filters, groups }
             .add_to(plan, profile);
     }
-    if let Some(bias) = bias {
-        let inputs = vec![z.clone(), bias.clone()];
-        map::add_to(
-            plan,
-            profile,
-            z.dtype,
-            Map { function: Function::Add, inputs, scalars: [0.0; 3], z: z.clone() },
-        );
-    }
+    correlation.finishing().into_iter().for_each(|each| map::add_to(plan, profile, z.dtype, each));
 }
 
 fn in_memory(Axis { size, step }: Reach) -> Axis {

@@ -4,7 +4,7 @@ use etalon_core::Dtype;
 use etalon_ops::recipe::{Function, Map};
 
 use super::walk::{Axis, BATCH, Split, Z, axes_argument, count, merged, team_for, usable_width};
-use crate::launch::{Plan, kernel_file};
+use crate::launch::{Plan, c_type, kernel_file};
 use crate::{Argument, Kernel, Launch, Profile};
 
 /// Less is not worth a core's waking up.
@@ -39,9 +39,8 @@ pub(super) fn add_to(
         (z.count() / LEAST_FOR_A_CORE).min(profile.groups_to_fill()),
     );
     let split = Split::new(pieces, count(&rows), line.size, team, width);
-    let real = if dtype == Dtype::F32 { "float" } else { "double" };
-    let has_condition = inputs.get(2).is_some_and(|third| third.dtype == Dtype::BOOL);
-    let is_usual = z.dtype == dtype && !has_condition;
+    let third = inputs.get(2).map_or(dtype, |third| third.dtype);
+    let is_usual = z.dtype == dtype && third == dtype;
     let memory = all.map(|view| Argument::Memory(view.place.into()));
     let walk = [
         Argument::indices(start),
@@ -58,7 +57,7 @@ pub(super) fn add_to(
             [dtype, z.dtype],
             width,
         )
-        .with("THIRD", if has_condition { "uchar" } else { real })
+        .with("THIRD", c_type(third))
         .with("FAMILY", family(function))
         // The costly functions hide the wait for memory, and would be compiled once for each of a batch.
         .with("BATCH", if family(function) < 2 { profile.either(BATCH, 1) } else { 1 })

@@ -1,11 +1,11 @@
 //! How a kernel walks several operands at once. The types mirror those of `common.h`.
 
+use etalon_ops::MAX_RANK;
 use etalon_ops::recipe::Strided;
 
 use crate::launch::Storage;
 use crate::{Argument, Profile, Tiles};
 
-const MAX_RANK: usize = 8;
 /// The vectors that a thread loads before it uses the first.
 pub(super) const BATCH: usize = 4;
 

@@ -54,24 +54,37 @@ pub(super) static CAST: Op = Op {
     name: "cast",
     about: "z = x in another dtype; an integer is truncated and saturates, and NaN gives 0",
     params: &[
-        REAL_DTYPE,
+        Param { kind: Kind::Dtype(CAST_TO), ..REAL_DTYPE },
         SHAPE,
-        Param::new("to", Kind::Dtype(CAST_TO), Fallback::Required, "the dtype of z"),
+        Param::new(
+            "to",
+            Kind::Dtype(CAST_TO),
+            Fallback::Required,
+            "the dtype of z; x or z is real",
+        ),
         VIEW,
         OFFSET_X,
         OFFSET_Z,
     ],
     usual: &["shape=1000000/to=f64", "shape=1000000/to=i32"],
-    example: "shape=4/to=i32",
-    awkward: |dealer, _| {
-        let shape = dealer.shape();
-        format!("{}/to={}", dealer.array(&shape, &["x", "z"]), dealer.deal("to", CAST_TO))
+    example: "shape=4/to=f32",
+    awkward: |dealer, choices| {
+        let (shape, to) =
+            (dealer.shape(), if choices.dtype().is_real() { CAST_TO } else { &CAST_TO[..2] });
+        format!("{}/to={}", dealer.array(&shape, &["x", "z"]), dealer.deal("to", to))
     },
     shape_rule: |args| {
-        let shape = args.shape("shape");
-        let tensors =
-            with_output(vec![Tensor::input("x", args, &shape)], false, args.dtype_of("to"));
-        Ok(Signature::new(tensors, count(&shape), Transcendental))
+        let (shape, from, to) = (args.shape("shape"), args.dtype(), args.dtype_of("to"));
+        require(from.is_real() || to.is_real(), || {
+            format!("a cast is from or to f32 or f64, so not from {from} to {to}")
+        })?;
+        let (values, numerics) = match from {
+            Dtype::BOOL => (Values::Below(2), Numerics::Elementwise),
+            Dtype::I32 | Dtype::I64 => (Values::Whole, Numerics::Elementwise),
+            _ => (Values::Any, Transcendental),
+        };
+        let x = Tensor::input("x", args, &shape).holding(values);
+        Ok(Signature::new(with_output(vec![x], false, to), count(&shape), numerics))
     },
     ..ABS
 };

@@ -20,6 +20,11 @@ impl Recipe {
 
     fn transform(&mut self, step: &Step) -> Result<bool> {
         let function = match step.op() {
+            "cast" if !step.operand("x")?.dtype.is_real() => {
+                let [x, z] = [step.operand("x")?, step.operand("z")?].map(Strided::from);
+                self.map(Function::Widen, &[&z, &z, &x], &[], &z);
+                return Ok(true);
+            }
             "cast" => Function::Copy,
             "abs" => Function::Abs,
             "neg" => Function::Neg,

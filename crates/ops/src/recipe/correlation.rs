@@ -1,7 +1,7 @@
 //! One sum of products that is each pass of a convolution, a dense layer and a batch of products.
 
-use super::{Function, Recipe, SUM, Stage, Strided};
-use crate::layers::{Convolution, Operands, Window};
+use super::{Function, Map, Recipe, SUM, Stage, Strided};
+use crate::layers::{Activation, Convolution, Epilogue, Operands, Window};
 
 /// Along one axis, tap `t` of output `o` is at `start + o * stride + t * dilation` in the image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,20 +20,46 @@ impl From<Window> for Slide {
 
 /// `z[g, n, f, i, j] = bias[g, f] +` the sum over c, r and s of
 /// `image[g, n, c, tap r of i, tap s of j] * filter[g, f, c, r, s]`. The image is zero outside itself.
+/// Any residual is added to that, and any activation applied.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "the formula defines them")]
 pub struct Correlation {
     pub image: Strided,
     /// It is not empty.
     pub filter: Strided,
-    /// In the shape of z.
+    /// In the shape of z, as is the next.
     pub bias: Option<Strided>,
+    pub residual: Option<Strided>,
+    pub activation: Option<Activation>,
     pub z: Strided,
     /// Along the height, and along the width.
     pub slides: [Slide; 2],
 }
 
 impl Correlation {
+    /// The sums alone.
+    fn bare(image: Strided, filter: Strided, z: Strided, slides: [Slide; 2]) -> Correlation {
+        Correlation { image, filter, bias: None, residual: None, activation: None, z, slides }
+    }
+
+    /// What turns the bare sums in z into the result, for a kernel that makes no more than those.
+    pub fn finishing(&self) -> Vec<Map> {
+        let z = &self.z;
+        let map = |function, other: Option<&Strided>, scalars| Map {
+            function,
+            inputs: [z].into_iter().chain(other).cloned().collect(),
+            scalars,
+            z: z.clone(),
+        };
+        let added = self.bias.iter().chain(&self.residual);
+        let activation = self.activation.map(|activation| match activation {
+            Activation::Relu => map(Function::Maximum, None, [0.0; 3]),
+            Activation::Relu6 => map(Function::Clip, None, [0.0, 6.0, 0.0]),
+            Activation::Gelu => map(Function::Gelu, None, [0.0; 3]),
+        });
+        added.map(|other| map(Function::Add, Some(other), [0.0; 3])).chain(activation).collect()
+    }
+
     /// Whether any tap is outside the image: along the height for side 0, and the width for 1.
     pub fn leaves_image(&self, side: usize) -> bool {
         let (Slide { start, stride, dilation }, axis) = (self.slides[side], 3 + side);
@@ -60,16 +86,14 @@ impl Recipe {
     /// Each product is a group.
     pub(super) fn products(&mut self, [x, y, z]: [Strided; 3]) {
         let [image, filter, z] = [x, y.permuted(&[0, 2, 1]), z].map(|view| view.with_axes(&[3, 4]));
-        self.correlate(Correlation {
-            image,
-            filter,
-            bias: None,
-            z,
-            slides: [Window::POINT.into(); 2],
-        });
+        self.correlate(Correlation::bare(image, filter, z, [Window::POINT.into(); 2]));
     }
 
-    pub(super) fn convolution(&mut self, Convolution { operands, windows, groups }: Convolution) {
+    pub(super) fn convolution(
+        &mut self,
+        Convolution { operands, windows, groups }: Convolution,
+        Epilogue { residual, activation }: Epilogue,
+    ) {
         let Operands { x, w, b, z, dz, dx, dw, db } = operands;
         let per_channel = |vector| Strided::from(vector).with_axes(&[0, 2, 3]);
         if let (Some(dz), Some(db)) = (&dz, &db) {
@@ -81,14 +105,18 @@ impl Recipe {
         let slides = windows.map(Slide::from);
         if let (Some(image), Some(filter), Some(z)) = (x.clone(), w.clone(), z) {
             let bias = b.as_ref().map(|b| per_channel(b).grouped(1, groups).stretched(&z.shape));
-            self.correlate(Correlation { image, filter, bias, z, slides });
+            let residual = residual.as_ref().map(|r| {
+                let pixel = Vec::from_iter(r.shape.len()..4);
+                Strided::from(r).with_axes(&pixel).grouped(1, groups)
+            });
+            self.correlate(Correlation { image, filter, bias, residual, activation, z, slides });
         }
         if let (Some(x), Some(dz), Some(dw)) = (x, &dz, dw) {
             // The items are summed as channels would be, and dz slides over x as a filter.
             let [image, filter, z] = [&x, dz, &dw].map(|view| view.permuted(&SWAPPED));
             let slides =
                 slides.map(|own| Slide { stride: own.dilation, dilation: own.stride, ..own });
-            self.correlate(Correlation { image, filter, bias: None, z, slides });
+            self.correlate(Correlation::bare(image, filter, z, slides));
         }
         if let (Some(dz), Some(w), Some(dx)) = (dz, w, dx) {
             let [downs, acrosses] = [0, 1].map(|side| phases(windows[side], dx.shape[3 + side]));
@@ -103,13 +131,7 @@ impl Recipe {
                     let (filter, z) = down.cut(3, &w.permuted(&SWAPPED), &dx);
                     let (filter, z) = across.cut(4, &filter, &z);
                     let slides = [down.slide, across.slide];
-                    self.correlate(Correlation {
-                        image: dz.clone(),
-                        filter,
-                        bias: None,
-                        z,
-                        slides,
-                    });
+                    self.correlate(Correlation::bare(dz.clone(), filter, z, slides));
                 }
             }
         }
@@ -134,7 +156,7 @@ impl Phase {
 }
 
 /// Those that have any tap.
-fn phases(Window { kernel, pad, stride, dilation }: Window, size: usize) -> Vec<Phase> {
+fn phases(Window { kernel, pad, stride, dilation, .. }: Window, size: usize) -> Vec<Phase> {
     let apart =
         (1..=stride).find(|taps| (taps * dilation).is_multiple_of(stride)).unwrap_or(stride);
     let phase = |tap: usize| {

@@ -3,7 +3,7 @@
 use etalon_core::{Operand, Result, Step};
 
 use super::{Combine, DOT, Function, Pool, Recipe, SUM, Stage, Strided, Term};
-use crate::layers::{Convolution, Lrn, Normalisation, Operands, Pooled, Pooling};
+use crate::layers::{Convolution, Epilogue, Lrn, Normalisation, Operands, Pooled, Pooling};
 
 const LARGEST: (Combine, Term) = (Combine::Maximum, Term::X);
 
@@ -21,7 +21,7 @@ impl Recipe {
                 Some(())
             }
             "conv2d" | "dense" => {
-                self.convolution(Convolution::read(step)?);
+                self.convolution(Convolution::read(step)?, Epilogue::read(step)?);
                 Some(())
             }
             "max_pool" | "avg_pool" => self.pooling(Pooling::read(step)?),
@@ -37,8 +37,9 @@ impl Recipe {
     /// This and those below give none if the step lacks an operand.
     fn pooling(&mut self, Pooling { operands, windows, pooled }: Pooling) -> Option<()> {
         let (x, z) = (Strided::from(operands.input()?), Strided::from(operands.output()));
-        let is_global =
-            (0..2).all(|side| windows[side].pad == 0 && windows[side].kernel == x.shape[2 + side]);
+        let is_global = z.shape[2..] == [1, 1]
+            && (0..2)
+                .all(|side| windows[side].pad == 0 && windows[side].kernel == x.shape[2 + side]);
         let share = 1.0 / (x.shape[2] * x.shape[3]) as f64;
         match (is_global, pooled, operands.dx.as_ref().map(Strided::from)) {
             (true, Pooled::Largest, None) => self.fold(LARGEST, &[&x], 1.0, &z),

@@ -29,11 +29,16 @@ pub struct Recipe {
 impl Recipe {
     /// Reads a step; none if it is of BLAS, or of no op that has a recipe.
     pub fn read(step: &Step) -> Result<Option<Recipe>> {
-        let dtype = step.operands().first().map(|first| first.dtype);
-        let Some(dtype @ (Dtype::F32 | Dtype::F64)) = dtype else { return Ok(None) };
+        let Some(dtype) = Recipe::dtype_of(step) else { return Ok(None) };
         let mut recipe = Recipe { dtype, stages: Vec::new(), temporaries: Vec::new() };
         let is_known = recipe.array(step)? || recipe.movement(step)? || recipe.layer(step)?;
         Ok(is_known.then_some(recipe))
+    }
+
+    /// The real dtype that a step computes in: that of its first operand, or else of a cast's output.
+    pub fn dtype_of(step: &Step) -> Option<Dtype> {
+        let candidates = step.operands().iter().take(1 + usize::from(step.op() == "cast"));
+        candidates.map(|operand| operand.dtype).find(|dtype| dtype.is_real())
     }
 
     /// New memory of this shape, whose axes lie in the same order.

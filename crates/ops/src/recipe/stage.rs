@@ -58,7 +58,8 @@ pub enum Stage {
 pub struct Map {
     /// The function.
     pub function: Function,
-    /// Up to three, in the shape of z, which may itself be one. Only the third may be of bool.
+    /// Up to three, in the shape of z, which may itself be one. Only the third may be of bool,
+    /// and only that of `Widen` of an integer dtype.
     pub inputs: Vec<Strided>,
     /// p, q and r. p also stands in for each input that is left out.
     pub scalars: [f64; 3],
@@ -120,6 +121,8 @@ pub enum Function {
     ExpScale,
     /// a * (p + q * b)^r, where that base is positive.
     Damp,
+    /// c, which is the one input that may be other than real.
+    Widen,
 }
 
 /// z = `scale` times the combination of all terms that fall on it.

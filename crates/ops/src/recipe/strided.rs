@@ -1,5 +1,7 @@
 //! Views of operands and of temporaries.
 
+use std::cmp::Reverse;
+
 use etalon_core::{BufferId, Dtype, Flags, Operand};
 
 /// Some memory.
@@ -73,8 +75,16 @@ impl Strided {
         grouped
     }
 
+    /// Its axes, from the outermost in memory to the innermost.
+    pub fn memory_order(&self) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.shape.len());
+        // An axis that is broadcast moves nothing, so it is best left outside.
+        order.sort_by_key(|&axis| Reverse(self.strides[axis].unsigned_abs().wrapping_sub(1)));
+        order
+    }
+
     /// Broadcast to a shape of the same rank.
-    pub(super) fn stretched(&self, shape: &[usize]) -> Strided {
+    pub fn stretched(&self, shape: &[usize]) -> Strided {
         let stride =
             |axis: usize| if self.shape[axis] == shape[axis] { self.strides[axis] } else { 0 };
         Strided {

@@ -1,8 +1,10 @@
 //! Outputs that each sum products of some of one array with some of a line of another.
 
 use etalon_core::Dtype;
+use etalon_ops::layers::Activation;
 use rayon::prelude::*;
 
+use super::transform::activated;
 use crate::bound::{is_exact, rounded};
 use crate::sum::{Compensated, Profile, dot};
 use crate::{Expected, Math, Reference};
@@ -35,6 +37,9 @@ pub(super) struct Factors {
     pub(super) right: Vec<f64>,
     /// Empty if there is none.
     pub(super) bias: Vec<f64>,
+    /// One for each output, or none.
+    pub(super) residual: Vec<f64>,
+    pub(super) activation: Option<Activation>,
     /// About how many terms an output has.
     pub(super) terms: usize,
 }
@@ -44,7 +49,10 @@ pub(super) struct Contraction<W> {
     /// Gives each stretch of the output at an index.
     walk: W,
     line_len: usize,
-    has_zeros: bool,
+    /// Whether each line has a zero.
+    has_zeros: Vec<bool>,
+    /// How many first factors ahead of each are not zero, as a wrapping count.
+    nonzero_before: Vec<u32>,
     /// The most factors in any line that are not zero.
     most_terms: usize,
     exact: bool,
@@ -53,19 +61,24 @@ pub(super) struct Contraction<W> {
 impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
     pub(super) fn new(of: Factors, walk: W) -> Contraction<W> {
         let line_len = of.right.len() / of.shape[of.axis].max(1);
-        let [left, bias] = [&of.left, &of.bias].map(|values| Profile::of(values));
+        let [left, bias, residual] =
+            [&of.left, &of.bias, &of.residual].map(|values| Profile::of(values));
+        let added = bias.largest + residual.largest;
         let lines: Vec<Profile> = of.right.chunks(line_len.max(1)).map(Profile::of).collect();
         let largest =
             |line: &Profile| line.absolute_sum.min(line.largest * of.terms as f64) * left.largest;
         let exact = left.integers
             && bias.integers
-            && lines
-                .iter()
-                .all(|line| line.integers && is_exact(&[1.0], largest(line) + bias.largest));
-        let has_zeros =
-            left.nonzero < of.left.len() || lines.iter().any(|line| line.nonzero < line_len);
+            && residual.integers
+            && lines.iter().all(|line| line.integers && is_exact(&[1.0], largest(line) + added));
+        let has_zeros = lines.iter().map(|line| line.nonzero < line_len).collect();
+        let counts = of.left.iter().scan(0u32, |count, &factor| {
+            *count = count.wrapping_add((factor != 0.0).into());
+            Some(*count)
+        });
+        let nonzero_before = [0].into_iter().chain(counts).collect();
         let most_terms = lines.iter().map(|line| line.nonzero).max().unwrap_or(0);
-        Contraction { of, walk, line_len, has_zeros, most_terms, exact }
+        Contraction { of, walk, line_len, has_zeros, nonzero_before, most_terms, exact }
     }
 
     /// The output at an index, with this line and this bias, and the sum of its terms' sizes. Each
@@ -75,16 +88,19 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
         index: [usize; 4],
         [line, sizes]: [&[f64]; 2],
         bias: [f64; 2],
+        has_zeros: bool,
     ) -> (Expected, f64) {
         let (mut sum, mut magnitude, mut terms) = (Compensated::default(), bias[1].abs(), 0);
         sum.add(bias[0]);
         (self.walk)(index, &mut |Stretch { left, apart, right, len }| {
+            let counts = &self.nonzero_before[left..];
             let (left, line, sizes) =
                 (&self.of.left[left..], &line[right..][..len], &sizes[right..][..len]);
-            if apart == 1 && len >= 8 && !self.has_zeros {
+            if apart == 1 && len >= 8 && !has_zeros {
                 let (value, size) = dot(self.of.dtype, &left[..len], line, sizes);
                 sum.add(value.re);
-                (magnitude, terms) = (magnitude + size, terms + len);
+                (magnitude, terms) =
+                    (magnitude + size, terms + counts[len].wrapping_sub(counts[0]) as usize);
                 return;
             }
             for (term, (right, size)) in line.iter().zip(sizes).enumerate() {
@@ -95,7 +111,8 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
                 }
             }
         });
-        let bound = self.of.math.bound(self.of.dtype, terms.min(self.most_terms) + 2, magnitude);
+        let roundings = terms.min(self.most_terms) + 2 + usize::from(!self.of.residual.is_empty());
+        let bound = self.of.math.bound(self.of.dtype, roundings, magnitude);
         (Expected { value: sum.value(), bound }, magnitude)
     }
 }
@@ -114,10 +131,18 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Reference for Contractio
             let index = unravel(flat, self.of.shape);
             let own = index[self.of.axis];
             let line = &self.of.right[own * self.line_len..][..self.line_len];
-            *expected =
-                self.sum(index, [line; 2], [self.of.bias.get(own).copied().unwrap_or(0.0); 2]).0;
+            let [bias, residual] = [self.of.bias.get(own), self.of.residual.get(flat)]
+                .map(|value| value.copied().unwrap_or(0.0));
+            let (added, has_zeros) = (
+                [bias + residual, bias.abs() + residual.abs()],
+                self.has_zeros.get(own) == Some(&true),
+            );
+            *expected = self.sum(index, [line; 2], added, has_zeros).0;
             if self.exact {
                 expected.bound = if self.of.may_round { expected.bound.min(0.49) } else { 0.0 };
+            }
+            if let Some(activation) = self.of.activation {
+                *expected = activated(self.of.dtype, activation, *expected);
             }
         }
     }
@@ -142,15 +167,17 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Reference for Contractio
             };
             all.par_chunks(len * weights.len()).map(group).collect()
         };
-        let (lines, biases) =
-            share_left.then(|| (combined(right, self.line_len), combined(bias, 1)))?;
+        let is_linear = self.of.residual.is_empty() && self.of.activation.is_none();
+        let has_zeros = self.has_zeros.contains(&true);
+        let (lines, biases) = (share_left && is_linear)
+            .then(|| (combined(right, self.line_len), combined(bias, 1)))?;
         shape[axis] = lines.len();
         let group = |flat| {
             let index = unravel(flat, shape);
             let bias =
                 biases.get(index[axis]).map_or([0.0; 2], |[value, size]| [value[0], size[0]]);
             let (own, magnitude) =
-                self.sum(index, lines[index[axis]].each_ref().map(Vec::as_slice), bias);
+                self.sum(index, lines[index[axis]].each_ref().map(Vec::as_slice), bias, has_zeros);
             let bound = own.bound + rounded(Dtype::F64, 2 * weights.len(), magnitude);
             Expected { bound: if self.exact { 0.0 } else { bound }, ..own }
         };

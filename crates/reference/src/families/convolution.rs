@@ -1,7 +1,7 @@
 //! Convolutions, dense layers and batches of products, each straight from its definition.
 
 use etalon_core::{Operand, Result, Step};
-use etalon_ops::layers::{Convolution, Window};
+use etalon_ops::layers::{Convolution, Epilogue, Window};
 
 use super::Boxed;
 use super::accumulation::sums;
@@ -46,6 +46,8 @@ pub(super) fn products(step: &Step, math: Math, buffers: &[&[u8]]) -> Result<Box
         left: copy(x, &[0, 1, 2], buffers),
         right: copy(y, &[2, 0, 1], buffers),
         bias: Vec::new(),
+        residual: Vec::new(),
+        activation: None,
         terms: k,
     };
     Ok(Box::new(Contraction::new(factors, move |[item, row, ..], add| {
@@ -60,7 +62,7 @@ pub(super) fn references<'a>(
     buffers: &[&'a [u8]],
 ) -> Result<Vec<Boxed<'a>>> {
     let Convolution { operands, windows: [down, across], groups } = Convolution::read(step)?;
-    let output = operands.output();
+    let (output, Epilogue { residual, activation }) = (operands.output(), Epilogue::read(step)?);
     let [batch, filters, rows, columns] = sizes(output);
     let (own_filters, taps) = (filters / groups, down.kernel * across.kernel);
     let factors = |of: &Operand, axis, terms, [left, right]: [Vec<f64>; 2]| Factors {
@@ -73,6 +75,8 @@ pub(super) fn references<'a>(
         left,
         right,
         bias: operands.b.as_ref().map(|b| copy(b, &[0], buffers)).unwrap_or_default(),
+        residual: residual.as_ref().map(|r| Array::new(r, buffers).to_vec()).unwrap_or_default(),
+        activation,
         terms,
     };
     const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -179,6 +183,12 @@ mod tests {
         let bound = |id| expected(id, &[&ones, &ones, &[]])[0].bound;
         assert_eq!(bound("conv2d/channels=100000/size=1/filters=1/kernel=1"), 0.49);
         assert_eq!(bound("dense/inputs=100000/outputs=1"), 0.0);
+    }
+
+    #[test]
+    fn the_residual_is_added_before_the_activation() {
+        let id = "dense/rows=3/inputs=1/outputs=1/residual=true/activation=relu6";
+        assert_eq!(values(id, &[&[1., 2., 3.], &[2.], &[-5., -1., 4.], &[]]), [0., 3., 6.]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use etalon_core::{Dtype, Result, Step};
+use etalon_ops::layers::Activation;
 use etalon_ops::transform::Transform;
 
 use super::{Boxed, array};
@@ -126,6 +127,23 @@ fn gelu(dtype: Dtype, x: f64) -> Expected {
         },
         _ => Expected::within_ulps(dtype, ULPS, x * below(x)),
     }
+}
+
+/// A function of a sum that is itself only known within a bound.
+pub(super) fn activated(dtype: Dtype, activation: Activation, sum: Expected) -> Expected {
+    const STEEPEST_GELU: f64 = 1.13;
+    let most = match activation {
+        Activation::Relu => f64::INFINITY,
+        Activation::Relu6 => 6.0,
+        Activation::Gelu => {
+            let own = gelu(dtype, sum.value);
+            return Expected { bound: own.bound + STEEPEST_GELU * sum.bound, ..own };
+        }
+    };
+    let [low, value, high] =
+        [-sum.bound, 0.0, sum.bound].map(|by| (sum.value + by).clamp(0.0, most));
+    // Where the sum is not surely beyond a limit, its own bound stands, which nothing has rounded.
+    Expected { value, bound: if low == high && value != sum.value { 0.0 } else { sum.bound } }
 }
 
 fn gradient<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'a>> {

@@ -53,9 +53,9 @@ impl Backend for Cpu {
     }
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
-        match step.operands()[0].dtype {
-            Dtype::F32 => self.prepare_as::<f32>(step, buffers),
-            Dtype::F64 => self.prepare_as::<f64>(step, buffers),
+        match Recipe::dtype_of(step) {
+            Some(Dtype::F32) => self.prepare_as::<f32>(step, buffers),
+            Some(Dtype::F64) => self.prepare_as::<f64>(step, buffers),
             _ => blas::prepare(self, step, buffers),
         }
     }

@@ -2,7 +2,8 @@
 
 use etalon_core::{Flags, Operand, Step};
 
-use super::image::{self, CHANNELS, HEIGHT, LAYOUT, PAD, STRIDE, WIDTH, Window};
+use super::epilogue::{self, ACTIVATION, RESIDUAL};
+use super::image::{self, CHANNELS, HEIGHT, LAYOUT, PAD, PAD_END, STRIDE, WIDTH, Window};
 use super::passes::{BATCH, GRAD, OFFSET_W, dealt_placement, wants};
 use super::{Layer, Operands, PASS, is_backward};
 use crate::Fallback::{Is, Required};
@@ -36,11 +37,14 @@ pub(crate) static CONV2D: Op = Op {
         Param::size("filters", "the channels of z"),
         Param::new("kernel", Kind::Pair, Required, "the taps of a filter"),
         PAD,
+        PAD_END,
         STRIDE,
         Param::new("dilation", Kind::Pair, Is("1x1"), "the distance between taps"),
         Param::new("groups", Kind::Size, Is("1"), "each has its share of channels and filters"),
         Param::flag("depthwise", "a group for each channel"),
         BIAS,
+        RESIDUAL,
+        ACTIVATION,
         LAYOUT,
         WEIGHTS,
         PASS,
@@ -73,6 +77,8 @@ pub(crate) static DENSE: Op = Op {
         Param::size("inputs", "the columns of x"),
         Param::size("outputs", "the columns of z"),
         BIAS,
+        RESIDUAL,
+        ACTIVATION,
         WEIGHTS,
         PASS,
         GRAD,
@@ -89,7 +95,8 @@ pub(crate) static DENSE: Op = Op {
         let [rows, inputs, outputs] = [0, 1, 2].map(|axis| sizes[axis].max(1));
         let (batch, placement) =
             (dealer.deal("batch", &[1, 2, 3]), dealt_placement(dealer, choices));
-        format!("batch={batch}/rows={rows}/inputs={inputs}/outputs={outputs}{placement}")
+        let epilogue = epilogue::dealt(dealer, choices);
+        format!("batch={batch}/rows={rows}/inputs={inputs}/outputs={outputs}{placement}{epilogue}")
     },
     shape_rule: |args| {
         let [batch, rows, inputs, outputs] =
@@ -100,7 +107,7 @@ pub(crate) static DENSE: Op = Op {
             Tensor::input("w", args, &[outputs, inputs]),
             Tensor::output("z", args, &[rows, outputs]),
         );
-        Ok(linear(args, [x, z], w))
+        linear(args, [x, z], w)
     },
     ..CONV2D
 };
@@ -120,13 +127,16 @@ fn awkward_conv2d(dealer: &mut Dealer, choices: &Args) -> String {
     let dilation: [usize; 2] = dealer.deal("dilation", &[[1, 1], [1, 1], [1, 1], [2, 2], [1, 3]]);
     let pad = dealer.deal("pad", &[[0, 0], [0, 0], [1, 1], [2, 0], [1, 3]]);
     let stride = dealer.deal("stride", &["1x1", "1x1", "1x1", "2x2", "2x2", "1x3", "3x2"]);
-    let least =
-        [0, 1].map(|side| ((kernel[side] - 1) * dilation[side]).saturating_sub(2 * pad[side]) + 1);
-    let [kernel, dilation, pad] = [kernel, dilation, pad].map(Arg::Pair);
+    let pad_end = dealer.deal("pad_end", &[pad, pad, pad, pad, pad, [1, 1], [0, 2]]);
+    let least = [0, 1].map(|side| {
+        ((kernel[side] - 1) * dilation[side]).saturating_sub(pad[side] + pad_end[side]) + 1
+    });
+    let [kernel, dilation, pad, pad_end] = [kernel, dilation, pad, pad_end].map(Arg::Pair);
     format!(
-        "{}/filters={filters}/groups={groups}/kernel={kernel}/dilation={dilation}/pad={pad}/stride={stride}{}",
+        "{}/filters={filters}/groups={groups}/kernel={kernel}/dilation={dilation}/pad={pad}/pad_end={pad_end}/stride={stride}{}{}",
         image::dealt(dealer, channels, least),
-        dealt_placement(dealer, choices)
+        dealt_placement(dealer, choices),
+        epilogue::dealt(dealer, choices)
     )
 }
 
@@ -154,12 +164,13 @@ fn conv2d(args: &mut Args) -> Result<Signature, Error> {
     let w = Tensor::input("w", args, &[filters, channels / groups, kernel[0], kernel[1]]);
     let (images, w) =
         (image::images(args, x, [batch, filters, height, width]), image::laid_out(w, args));
-    let signature = image::with_window(linear(args, images, w), args, kernel);
+    let signature = image::with_window(linear(args, images, w)?, args, kernel);
     Ok(signature.with_ints("dilation", &dilation).with_ints("groups", &[groups]))
 }
 
-fn linear(args: &mut Args, [x, z]: [Tensor; 2], mut w: Tensor) -> Signature {
+fn linear(args: &mut Args, [x, z]: [Tensor; 2], mut w: Tensor) -> Result<Signature, Error> {
     let is_backward = is_backward(args);
+    let (r, activation) = epilogue::of(args, &z, is_backward)?;
     if is_backward && args.word("grad") == "bias" {
         args.0.insert("bias", Arg::Word("true"));
     }
@@ -172,11 +183,14 @@ fn linear(args: &mut Args, [x, z]: [Tensor; 2], mut w: Tensor) -> Signature {
     let (outputs, rank) = (count(&z.shape), w.shape.len());
     let product = 2.0 * outputs * count(&w.shape[1..]);
     let bias = if b.is_some() { outputs } else { 0.0 };
-    let layer = Layer::new(x, z).with([w]).with(b);
+    let after = outputs * (r.iter().count() + activation.iter().count()) as f64;
+    let layer = Layer::new(x, z).with([w]).with(b).with(r);
     let all_but = |skipped| (0..rank).filter(|&axis| axis != skipped).collect();
     if !is_backward {
         let numerics = Numerics::Sums { operand: 1, axes: all_but(0) };
-        return layer.forward(args, product + bias, numerics).rated(Rate::Flops);
+        let mut signature = layer.forward(args, product + bias + after, numerics);
+        signature.attributes.extend(activation);
+        return Ok(signature.rated(Rate::Flops));
     }
     let needed = [("weights", "x"), ("input", "w")].into_iter().filter(|(of, _)| wants(args, of));
     let needed: Vec<_> = needed.map(|(_, operand)| operand).collect();
@@ -184,7 +198,7 @@ fn linear(args: &mut Args, [x, z]: [Tensor; 2], mut w: Tensor) -> Signature {
     // dx alone sums along the same axes of w as dw and db do of dz.
     let numerics = Numerics::Sums { operand: usize::from(needed == ["w"]), axes: all_but(1) };
     let rate = if needed.is_empty() { Rate::Bytes } else { Rate::Flops };
-    layer.backward(args, &needed, flops, numerics).rated(rate)
+    Ok(layer.backward(args, &needed, flops, numerics).rated(rate))
 }
 
 /// A step of `conv2d`, or of `dense` as a convolution of images of one pixel.
@@ -243,6 +257,15 @@ mod tests {
             case("kernel=6/dilation=2").unwrap_err(),
             "the kernel spans 11, but the padded height is 9"
         );
+        assert_eq!(
+            case("kernel=3/pad=1/pad_end=1").unwrap().id(),
+            case("kernel=3/pad=1").unwrap().id()
+        );
+        assert_eq!(
+            case("kernel=10/pad_end=1x0").unwrap().signature().tensors[2].shape,
+            [1, 8, 1, 11]
+        );
+        assert!(case("kernel=1/activation=relu/grad=input").unwrap_err().contains("forward pass"));
         assert!(case("kernel=1/groups=3").unwrap_err().contains("do not divide into 3 groups"));
         assert!(case("kernel=1/stride=0x1").unwrap_err().contains("at least 1"));
         assert!(case("kernel=1x2x3").unwrap_err().contains("a height and a width"));

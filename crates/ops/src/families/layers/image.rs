@@ -4,16 +4,19 @@ use std::ops::Range;
 
 use etalon_core::Step;
 
-use crate::Fallback::Is;
+use crate::Fallback::{Derived, Is};
 use crate::args::Args;
 use crate::awkward::Dealer;
 use crate::error::require;
+use crate::param::Arg;
 use crate::{Error, Kind, Param, Signature, Tensor};
 
 pub(super) const CHANNELS: Param = Param::size("channels", "the channels of x");
 pub(super) const HEIGHT: Param = Param::size("height", "the height of x");
 pub(super) const WIDTH: Param = Param::size("width", "the width of x");
 pub(super) const PAD: Param = Param::new("pad", Kind::Pair, Is("0x0"), "the padding on each side");
+pub(super) const PAD_END: Param =
+    Param::new("pad_end", Kind::Pair, Derived("pad"), "the padding below and to the right");
 pub(super) const STRIDE: Param =
     Param::new("stride", Kind::Pair, Is("1x1"), "the distance between windows");
 pub(super) const LAYOUT: Param =
@@ -57,8 +60,10 @@ pub(super) fn dealt(dealer: &mut Dealer, channels: usize, least: [usize; 2]) -> 
 pub struct Window {
     /// Its taps.
     pub kernel: usize,
-    /// The padding ahead of x. That behind it follows from the shape of z.
+    /// The padding ahead of x.
     pub pad: usize,
+    /// That behind it, which the shape of z allows for.
+    pub pad_end: usize,
     /// The distance between windows.
     pub stride: usize,
     /// The distance between taps.
@@ -67,22 +72,25 @@ pub struct Window {
 
 impl Window {
     /// A window of one element.
-    pub const POINT: Window = Window { kernel: 1, pad: 0, stride: 1, dilation: 1 };
+    pub const POINT: Window = Window { kernel: 1, pad: 0, pad_end: 0, stride: 1, dilation: 1 };
 
     /// Along the height, and along the width.
     pub(super) fn read(step: &Step) -> etalon_core::Result<[Window; 2]> {
         let [kernel, pad, stride] = [step.ints("kernel")?, step.ints("pad")?, step.ints("stride")?];
         let dilation = if step.op() == "conv2d" { step.ints("dilation")? } else { &[1, 1] };
+        let pad_end = step.ints("pad_end").unwrap_or(pad);
         Ok(Window::both(
-            [kernel, pad, stride, dilation].map(|pair| [0, 1].map(|side| pair[side] as usize)),
+            [kernel, pad, pad_end, stride, dilation]
+                .map(|pair| [0, 1].map(|side| pair[side] as usize)),
         ))
     }
 
-    /// From the kernel, the padding, the stride and the dilation.
-    fn both([kernel, pad, stride, dilation]: [[usize; 2]; 4]) -> [Window; 2] {
+    /// From the kernel, the padding at both ends, the stride and the dilation.
+    fn both([kernel, pad, pad_end, stride, dilation]: [[usize; 2]; 5]) -> [Window; 2] {
         [0, 1].map(|side| Window {
             kernel: kernel[side],
             pad: pad[side],
+            pad_end: pad_end[side],
             stride: stride[side],
             dilation: dilation[side],
         })
@@ -100,22 +108,30 @@ impl Window {
     }
 }
 
+/// The padding ahead of x, and that behind it.
+pub(super) fn padding(args: &mut Args) -> [[usize; 2]; 2] {
+    let pad = args.pair("pad");
+    [pad, if args.differs("pad_end", &Arg::Pair(pad)) { args.pair("pad_end") } else { pad }]
+}
+
 /// The height and the width of z.
 pub(super) fn slid(
-    args: &Args,
+    args: &mut Args,
     kernel: [usize; 2],
     dilation: [usize; 2],
 ) -> Result<[usize; 2], Error> {
-    let (pad, stride) = (args.pair("pad"), args.pair("stride"));
+    let ([pad, pad_end], stride) = (padding(args), args.pair("stride"));
     require(![kernel, stride, dilation].concat().contains(&0), || {
         "the kernel, the stride and the dilation must be at least 1".to_owned()
     })?;
-    require([pad, stride, dilation].concat().iter().all(|&step| step <= MAX_STEP), || {
-        format!("the padding, the stride and the dilation may be at most {MAX_STEP}")
-    })?;
-    let windows = Window::both([kernel, pad, stride, dilation]);
+    require(
+        [pad, pad_end, stride, dilation].concat().iter().all(|&step| step <= MAX_STEP),
+        || format!("the padding, the stride and the dilation may be at most {MAX_STEP}"),
+    )?;
+    let windows = Window::both([kernel, pad, pad_end, stride, dilation]);
     let [height, width] = [(0, "height"), (1, "width")].map(|(side, name)| {
-        let (window, padded) = (windows[side], args.size(name).saturating_add(2 * pad[side]));
+        let (window, padded) =
+            (windows[side], args.size(name).saturating_add(pad[side] + pad_end[side]));
         let why =
             || format!("the kernel spans {}, but the padded {name} is {padded}", window.reach());
         require(window.reach() <= padded, why)
@@ -126,5 +142,9 @@ pub(super) fn slid(
 
 pub(super) fn with_window(signature: Signature, args: &Args, kernel: [usize; 2]) -> Signature {
     let signature = signature.with_ints("kernel", &kernel).with_ints("pad", &args.pair("pad"));
-    signature.with_ints("stride", &args.pair("stride"))
+    let signature = signature.with_ints("stride", &args.pair("stride"));
+    match args.has("pad_end") {
+        true => signature.with_ints("pad_end", &args.pair("pad_end")),
+        false => signature,
+    }
 }

@@ -6,6 +6,7 @@
 
 mod convolution;
 mod crop;
+mod epilogue;
 mod image;
 mod normalisation;
 mod passes;
@@ -15,6 +16,7 @@ mod softmax;
 pub use convolution::Convolution;
 pub(super) use convolution::{CONV2D, DENSE};
 pub(super) use crop::IMG_CROP;
+pub use epilogue::{Activation, Epilogue};
 pub use image::Window;
 pub(super) use normalisation::{BATCH_NORM, LAYER_NORM, LRN};
 pub use normalisation::{Lrn, Normalisation};

@@ -11,9 +11,9 @@ use crate::error::require;
 use crate::families::{OFFSET_X, OFFSET_Z, REAL_DTYPE, SHAPE, VIEW};
 use crate::param::join;
 use crate::signature::count;
-use crate::{Error, Group, Kind, Numerics, Op, Param, Reducing, Signature, Tensor, Values};
+use crate::{Group, Kind, Numerics, Op, Param, Reducing, Signature, Tensor, Values};
 
-const EPSILON: Param = Param::real("epsilon", "0.00001", "added to the variance");
+const EPSILON: Param = Param::new("epsilon", Kind::Small, Is("0.00001"), "added to the variance");
 
 pub(crate) static BATCH_NORM: Op = Op {
     name: "batch_norm",
@@ -60,7 +60,7 @@ pub(crate) static BATCH_NORM: Op = Op {
             layer = layer.mixing_items();
         }
         let axes = vec![0, 2, 3];
-        let signature = normalisation(args, layer.with(moments), &shape, [axes.clone(), axes])?;
+        let signature = normalisation(args, layer.with(moments), &shape, [axes.clone(), axes]);
         Ok(signature.with("statistics", Value::Text(statistics.to_owned())))
     },
 };
@@ -101,7 +101,7 @@ pub(crate) static LAYER_NORM: Op = Op {
         let moments = ["mean", "variance"].map(|name| Tensor::output(name, args, &kept).of_items());
         let layer = Layer::new(Tensor::input("x", args, &shape), Tensor::output("z", args, &shape));
         let axes = [(axis..shape.len()).collect(), (0..axis).collect()];
-        Ok(normalisation(args, layer.with(moments), &shape, axes)?.with_ints("axis", &[axis]))
+        Ok(normalisation(args, layer.with(moments), &shape, axes).with_ints("axis", &[axis]))
     },
     ..BATCH_NORM
 };
@@ -159,8 +159,7 @@ fn normalisation(
     layer: Layer,
     shape: &[usize],
     [axes, shared]: [Vec<usize>; 2],
-) -> Result<Signature, Error> {
-    args.positive("epsilon")?;
+) -> Signature {
     let own = (0..shape.len()).filter(|axis| !shared.contains(axis)).map(|axis| shape[axis]);
     let own: Vec<usize> = own.collect();
     let layer = layer.with(["w", "b"].map(|name| Tensor::input(name, args, &own)));
@@ -172,7 +171,7 @@ fn normalisation(
     } else {
         layer.forward(args, 7.0 * count(shape), Numerics::Reduces { axes, into: Reducing::Moments })
     };
-    Ok(signature.with_scalars(args, &["epsilon"]))
+    signature.with_scalars(args, &["epsilon"])
 }
 
 /// A step of `batch_norm` or `layer_norm`.

@@ -2,7 +2,7 @@
 
 use etalon_core::{Step, Value};
 
-use super::image::{self, CHANNELS, HEIGHT, LAYOUT, PAD, STRIDE, WIDTH, Window};
+use super::image::{self, CHANNELS, HEIGHT, LAYOUT, PAD, PAD_END, STRIDE, WIDTH, Window};
 use super::passes::BATCH;
 use super::{Layer, Operands, PASS, is_backward};
 use crate::Fallback::Derived;
@@ -19,7 +19,7 @@ macro_rules! params {
         &[
             REAL_DTYPE, BATCH, CHANNELS, HEIGHT, WIDTH,
             Param::new("kernel", Kind::Pair, Derived("the whole image: global pooling"), "the window"),
-            PAD, STRIDE, $($own,)* LAYOUT, PASS, VIEW, OFFSET_X, OFFSET_Z,
+            PAD, PAD_END, STRIDE, $($own,)* LAYOUT, PASS, VIEW, OFFSET_X, OFFSET_Z,
         ]
     };
 }
@@ -61,6 +61,7 @@ fn awkward(dealer: &mut Dealer, _: &Args) -> String {
             ("kernel=1x2/stride=2x3", [1, 2]),
             ("kernel=5x3/pad=2x0/stride=3x1", [1, 3]),
             ("kernel=4x7/pad=1x3", [2, 1]),
+            ("kernel=3/pad_end=1x2/stride=2", [2, 1]),
         ],
     );
     let channels = image::dealt_channels(dealer, "channels");
@@ -73,7 +74,8 @@ fn pooling(args: &mut Args, needed: &[&str]) -> Result<Signature, Error> {
     let is_local = args.differs("kernel", &Arg::Pair([height, width]));
     let kernel = if is_local { args.pair("kernel") } else { [height, width] };
     let [height, width] = image::slid(args, kernel, [1, 1])?;
-    require(args.pair("pad").iter().zip(kernel).all(|(&pad, kernel)| pad < kernel), || {
+    let fits = |pad: [usize; 2]| pad[0] < kernel[0] && pad[1] < kernel[1];
+    require(image::padding(args).into_iter().all(fits), || {
         "the padding must be smaller than the kernel, or a window would be empty".to_owned()
     })?;
     let z = [batch, channels, height, width];

@@ -13,14 +13,12 @@ use super::copy::{copy, panel_width, panels, pitch_for, shifted};
 use super::number::Number;
 use super::placed::Placed;
 use super::shares::{by_weight, evenly};
-use crate::fast::gemm::tile::{Source, kernel, most_rows};
+use crate::fast::gemm::tile::{A_ROW_BYTES, Source, kernel, most_rows};
 use crate::fast::gemm::{Matrix, Product, even, steps};
 use crate::fast::pool::{Pool, SCRATCH_BYTES};
 use crate::fast::simd::Vector;
 use crate::fast::{Call, Cpu};
 
-/// How much of a row of A a tile takes: enough to make loading and storing C a small part.
-const A_ROW_BYTES: usize = 2048;
 /// The part of a thread's scratch memory that holds B. The rest holds A.
 pub const B_BYTES: usize = SCRATCH_BYTES / 2;
 /// Roughly how long a multiply-add of one byte's worth of reals takes.

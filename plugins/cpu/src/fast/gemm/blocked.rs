@@ -3,17 +3,15 @@
 //! A block of B stays in the second-level cache while the rows of A pass over it. An operand is
 //! packed only where that pays: A if its rows are not contiguous, and B if it is used many times.
 
-use super::pack::pack;
+use super::pack::{pack, packed_row};
 use super::product::{even, steps};
-use super::tile::{Source, kernel, most_rows};
+use super::tile::{A_ROW_BYTES, Source, kernel, most_rows};
 use super::{Matrix, Method, Product};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::Vector;
 
 /// The first-level cache of every processor with AVX2 is at least this large.
 const L1_BYTES: usize = 32 << 10;
-/// How much of a row of A a tile takes: enough to make loading and storing C a small part.
-const A_ROW_BYTES: usize = 2048;
 /// With this few rows in A, a copy of B would cost as much as their arithmetic.
 const FEW_ROWS: usize = 24;
 /// How many pages of a B that is not copied are read side by side.
@@ -106,10 +104,4 @@ impl Blocking {
             }
         }
     }
-}
-
-/// The distance between packed rows of A: an odd number of vectors, so that they do not all fall
-/// into one set of the cache.
-fn packed_row<V: Vector>(terms: usize) -> usize {
-    (terms.div_ceil(V::LANES) | 1) * V::LANES
 }

@@ -107,3 +107,9 @@ unsafe fn by_squares<V: Vector>(
         }
     }
 }
+
+/// The distance between packed rows of A: an odd number of vectors, so that they do not all fall
+/// into one set of the cache.
+pub fn packed_row<V: Vector>(terms: usize) -> usize {
+    (terms.div_ceil(V::LANES) | 1) * V::LANES
+}

@@ -10,6 +10,9 @@ use num_traits::Zero;
 use super::Product;
 use crate::fast::simd::Vector;
 
+/// How much of a row of A a tile takes: enough to make loading and storing C a small part.
+pub const A_ROW_BYTES: usize = 2048;
+
 pub type Kernel<T> = unsafe fn(&Product<T>);
 
 /// Where a tile's B is.

@@ -110,23 +110,28 @@ impl<T: Real> Feed<T> {
     #[inline(always)]
     pub unsafe fn read(&self, at: usize, [rows, len]: [usize; 2], buffer: *mut T) -> Matrix<T> {
         let room = Matrix { first: buffer, down: len as isize, across: 1 };
-        // SAFETY: the caller's promise. The one input that is not real is of bool.
-        unsafe {
-            match self.in_place(at) {
-                Some(block) if self.is_direct() => return block,
-                Some(block) => (self.copy)(block, room, rows, len),
-                None => {
-                    for row in 0..rows {
-                        let from = (
-                            self.memory.at(at).offset(row as isize * self.down).cast_const(),
-                            self.across,
-                        );
-                        convert(self.simd, from, (room.at(row, 0).first, 1), len, |byte| {
-                            T::of(byte.into())
-                        });
+        macro_rules! from {
+            ($type:ty) => {
+                for row in 0..rows {
+                    let first = self.memory.0.cast::<$type>().wrapping_add(at);
+                    let from =
+                        (first.wrapping_offset(row as isize * self.down).cast_const(), self.across);
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        convert(self.simd, from, (room.at(row, 0).first, 1), len, |whole| {
+                            T::of(whole as f64)
+                        })
                     }
                 }
-            }
+            };
+        }
+        match (self.in_place(at), self.other_dtype) {
+            (Some(block), _) if self.is_direct() => return block,
+            // SAFETY: the caller's promise.
+            (Some(block), _) => unsafe { (self.copy)(block, room, rows, len) },
+            (_, Some(Dtype::I32)) => from!(i32),
+            (_, Some(Dtype::I64)) => from!(i64),
+            _ => from!(u8),
         }
         room
     }

@@ -7,7 +7,7 @@ use num_traits::Float;
 
 use super::feed::{BUFFER, Feed, Input};
 use super::rows::Rows;
-use super::{Address, LINE, Pass, Site, memory_order, share};
+use super::{Address, LINE, Pass, Site, share};
 use crate::fast::gemm::Matrix;
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
@@ -131,7 +131,7 @@ fn kernel<V: Vector>(combine: Combine, term: Term) -> Kernel<V::Real> {
 
 pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fold) -> Pass {
     // The totals lie in the order of x, with no gaps.
-    let order = memory_order(&x);
+    let order = x.memory_order();
     let (mut totals, mut outputs, mut count) = (Strided { offset: 0, ..z.clone() }, z.clone(), 1);
     for &axis in order.iter().rev() {
         if z.strides[axis] == 0 {

@@ -77,5 +77,6 @@ pub fn kernel<V: Vector>(function: Function) -> (Kernel<V::Real>, f64) {
         ShiftScale 0 => (a - b) * c,
         ExpScale 3 => (a - b).exp() * c,
         Damp 8 => a * (b.mul_add(q, p).ln() * r).exp(),
+        Widen 0 => c,
     }
 }

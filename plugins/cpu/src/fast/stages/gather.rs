@@ -3,7 +3,7 @@
 use etalon_ops::recipe::Strided;
 
 use super::rows::Rows;
-use super::{LINE, Pass, Site, memory_order, share};
+use super::{LINE, Pass, Site, share};
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
 
@@ -15,7 +15,7 @@ pub fn prepare<T: Real>(
     subtracts: bool,
 ) -> Pass {
     let (rows, count) =
-        (Rows::of(views.each_ref().map(Some), &memory_order(&views[2])), views[2].count());
+        (Rows::of(views.each_ref().map(Some), &views[2].memory_order()), views[2].count());
     let (x, indices, z) =
         (site.memory::<T>(&views[0]), site.memory::<u64>(&views[1]), site.memory::<T>(&views[2]));
     let parts = site.cpu.pool.parts((3 * count * size_of::<T>()) as f64 * NANOSECONDS_A_BYTE);

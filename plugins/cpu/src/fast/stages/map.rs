@@ -5,7 +5,7 @@ use etalon_ops::recipe::{Function, Map};
 use super::feed::{BUFFER, Feed};
 use super::functions::kernel;
 use super::rows::Rows;
-use super::{LINE, Pass, Site, memory_order, share};
+use super::{LINE, Pass, Site, share};
 use crate::fast::gemm::Matrix;
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
@@ -13,7 +13,7 @@ use crate::fast::simd::on_path;
 
 pub fn prepare<T: Real>(site: &Site, Map { function, inputs, scalars, z }: Map) -> Pass {
     // If an input's elements follow one another along another axis than z's do, rows go along that.
-    let mut order = memory_order(&z);
+    let mut order = z.memory_order();
     order.retain(|&axis| z.shape[axis] > 1);
     let is_nearest = |axis: &usize| {
         inputs.iter().any(|input| input.strides[*axis] == 1 && !input.strides.contains(&0))

@@ -118,11 +118,3 @@ fn share(len: usize, parts: usize, unit: usize, part: usize) -> Range<usize> {
     let each = len.div_ceil(parts).next_multiple_of(unit);
     len.min(part * each)..len.min((part + 1) * each)
 }
-
-/// The axes of a view, from the outermost in memory to the innermost.
-fn memory_order(view: &Strided) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..view.shape.len());
-    // An axis that is broadcast moves nothing, so it is best left outside.
-    order.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].unsigned_abs().wrapping_sub(1)));
-    order
-}

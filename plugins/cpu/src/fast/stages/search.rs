@@ -6,7 +6,7 @@ use etalon_ops::recipe::Strided;
 
 use super::feed::{BUFFER, Feed, Input};
 use super::rows::Rows;
-use super::{LINE, Pass, Site, memory_order, share};
+use super::{LINE, Pass, Site, share};
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
 use crate::fast::simd::{Vector, on_path};
@@ -44,7 +44,7 @@ pub fn prepare<T: Real>(site: &Site, [x, extremes, z]: [Strided; 3], axes: &[usi
         (places.strides[axis], outputs.shape[axis]) = (terms, 1);
         terms *= x.shape[axis] as isize;
     }
-    let (order, count) = (memory_order(&x), x.count());
+    let (order, count) = (x.memory_order(), x.count());
     let rows = Rows::of([&x, &extremes, &z, &places].map(Some), &order);
     let [_, _, z_step, place_step] = rows.strides();
     let feeds = [(&x, 0), (&extremes, 1)]

@@ -93,7 +93,7 @@ fn kernel<V: Vector>() -> Kernel<V::Real> {
 
 pub fn prepare<T: Real>(
     site: &Site,
-    Correlation { image, filter, bias, z, slides }: Correlation,
+    Correlation { image, filter, bias, z, slides, .. }: Correlation,
 ) -> Pass {
     let (shape, summed) = ([z.shape[1], z.shape[0], z.shape[3]], image.shape[2]);
     let terms = z.count() * summed * filter.shape[3] * filter.shape[4];

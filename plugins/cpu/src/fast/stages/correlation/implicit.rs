@@ -5,29 +5,29 @@
 use std::ops::Range;
 
 use etalon_core::{HostBuffer, Result};
+use etalon_ops::layers::Activation;
 
 use super::factor::Factor;
+use super::finish::{Finish, finish};
 use super::spread::{Block, Side, Spread};
-use crate::fast::gemm::pack::pack;
-use crate::fast::gemm::tile::{Source, kernel, most_rows};
+use crate::fast::gemm::pack::{pack, packed_row};
+use crate::fast::gemm::tile::{A_ROW_BYTES, Source, kernel, most_rows};
 use crate::fast::gemm::{Matrix, Product, even, steps};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector};
+use crate::fast::simd::Vector;
 use crate::fast::stages::{Address, Pass, Site, share};
 
-/// How much of a row of A a tile takes: enough to make loading and storing C a small part.
-const A_ROW_BYTES: usize = 2048;
 /// The tiles, one above another, in a block of A.
 const TILES_DOWN: usize = 8;
 /// The most in a block of B, which with its padding leaves room for all else in scratch memory.
 const B_BYTES: usize = SCRATCH_BYTES / 8;
 const MOST_COLUMNS: usize = 1024;
 
-/// `C = A * B + bias` for each group.
+/// `C = A * B`, finished, for each group.
 struct Implicit<T> {
     factors: [Factor<T>; 3],
-    bias: Option<Factor<T>>,
+    finish: Finish<T>,
     /// Each group's B, with each block of terms in panels.
     packed: Option<Address<T>>,
     tile: [usize; 2],
@@ -39,7 +39,7 @@ struct Implicit<T> {
 pub fn planned<V: Vector>(
     site: &Site,
     factors: [Factor<V::Real>; 3],
-    bias: Option<Factor<V::Real>>,
+    finish: Finish<V::Real>,
     groups: usize,
     packs_once: bool,
 ) -> Result<Pass> {
@@ -67,7 +67,7 @@ pub fn planned<V: Vector>(
     );
     let mut implicit = Implicit {
         factors,
-        bias,
+        finish,
         packed: None,
         tile,
         block: [TILES_DOWN * tile[0], columns, terms],
@@ -149,13 +149,14 @@ impl<T: Real> Implicit<T> {
         [rows, columns]: Block,
         scratch: *mut u8,
     ) {
-        // In eighths: two for each copy of B, one for each of A, and two for C.
-        let [packed_b, for_b, for_a, packed_a, for_c] =
-            [0, 2, 4, 5, 6].map(|at| scratch.wrapping_add(at * B_BYTES).cast::<T>());
+        // In eighths: two for each copy of B, and one each for the copies of A and of C.
+        let [packed_b, for_b, for_a, packed_a, for_c, for_earlier] =
+            [0, 2, 4, 5, 6, 7].map(|at| scratch.wrapping_add(at * B_BYTES).cast::<T>());
         let [a, b, c] = &self.factors;
         let in_place = c.spread.as_matrix(c.of_group(group)).filter(|matrix| matrix.across == 1);
         for columns in pieces(columns, self.block[1]) {
             for terms in steps(b.spread.rows.len(), self.block[2]) {
+                let (is_first, is_last) = (terms.start == 0, terms.end == b.spread.rows.len());
                 // SAFETY: the caller's promise. Each block is part of its matrix, and fits its buffer.
                 unsafe {
                     let panels = self.panels(group, &terms, &columns).unwrap_or_else(|| {
@@ -163,15 +164,11 @@ impl<T: Real> Implicit<T> {
                         packed_b
                     });
                     for rows in pieces(rows.clone(), self.block[0]) {
-                        let (m, n, k, block) = (
-                            rows.len(),
-                            columns.len(),
-                            terms.len(),
-                            [rows.clone(), columns.clone()],
-                        );
+                        let [m, n, k] = [&rows, &columns, &terms].map(Range::len);
+                        let block = [rows.clone(), columns.clone()];
                         let mut a = a.block::<V>(group, [rows, terms.clone()], for_a);
                         if a.across != 1 {
-                            let width = (k.div_ceil(V::LANES) | 1) * V::LANES;
+                            let width = packed_row::<V>(k);
                             pack::<V>(a, m, k, width, packed_a);
                             a = Matrix { first: packed_a, down: width as isize, across: 1 };
                         }
@@ -179,28 +176,32 @@ impl<T: Real> Implicit<T> {
                             || Spread::room(&block, true, for_c),
                             |c| c.at(block[0].start, block[1].start),
                         );
-                        let bias = self
-                            .bias
-                            .as_ref()
-                            .filter(|_| terms.start == 0)
-                            .map(|bias| bias.block::<V>(group, block.clone(), for_b));
-                        let adds = bias.is_some() || (terms.start > 0 && in_place.is_some());
+                        let mut added = [None; 3];
+                        if is_last {
+                            let part = |whole: &Factor<T>, room| {
+                                whole.block::<V>(group, block.clone(), room)
+                            };
+                            let [bias, residual] = &self.finish.added;
+                            // An activation needs the whole sum, and the copy of C has only these terms.
+                            let is_apart = in_place.is_none() && !is_first;
+                            added = [
+                                bias.as_ref().map(|bias| part(bias, for_b)),
+                                residual
+                                    .as_ref()
+                                    .map(|r| part(r, for_b.wrapping_byte_add(B_BYTES))),
+                                is_apart.then(|| part(c, for_earlier)),
+                            ];
+                        }
                         let b = Matrix { first: panels, down: self.tile[1] as isize, across: 1 };
+                        let beta = T::of((!is_first && in_place.is_some()).into());
+                        let product = Product { m, n, k, a, b, c: to, alpha: T::one(), beta };
                         self.multiply::<V>(
-                            Product {
-                                m,
-                                n,
-                                k,
-                                a,
-                                b,
-                                c: to,
-                                alpha: T::one(),
-                                beta: T::of(adds.into()),
-                            },
-                            bias,
+                            product,
+                            added,
+                            self.finish.activation.filter(|_| is_last),
                         );
                         if in_place.is_none() {
-                            c.spread.scatter(c.of_group(group), block, to, terms.start > 0);
+                            c.spread.scatter(c.of_group(group), block, to, !is_first && !is_last);
                         }
                     }
                 }
@@ -208,56 +209,31 @@ impl<T: Real> Implicit<T> {
         }
     }
 
-    /// B is in panels. With a bias, C is first set to that.
-    unsafe fn multiply<V: Vector<Real = T>>(&self, block: Product<T>, bias: Option<Matrix<T>>) {
+    /// B is in panels.
+    unsafe fn multiply<V: Vector<Real = T>>(
+        &self,
+        block: Product<T>,
+        added: [Option<Matrix<T>>; 3],
+        activation: Option<Activation>,
+    ) {
         for rows in steps(block.m, self.tile[0]) {
             // SAFETY: as for `run`.
             unsafe {
-                bias.inspect(|bias| {
-                    broadcast::<V>(
-                        bias.at(rows.start, 0),
-                        block.c.at(rows.start, 0),
-                        rows.len(),
-                        block.n,
-                    )
-                });
                 for columns in steps(block.n, self.tile[1]) {
                     let mut tile = block.piece(rows.clone(), columns.clone(), 0..block.k);
                     tile.b.first = block.b.first.wrapping_add(columns.start * block.k);
                     kernel::<V>(tile.m, tile.n, Source::Packed)(&tile);
                 }
+                if activation.is_some() || added.iter().any(Option::is_some) {
+                    let added = added.map(|matrix| Some(matrix?.at(rows.start, 0)));
+                    finish::<V>(
+                        block.c.at(rows.start, 0),
+                        [rows.len(), block.n],
+                        &added,
+                        activation,
+                    );
+                }
             }
         }
-    }
-}
-
-/// # Safety
-/// The processor has `V`, both have these elements, and the rows of `to` are contiguous.
-unsafe fn broadcast<V: Vector>(
-    from: Matrix<V::Real>,
-    to: Matrix<V::Real>,
-    rows: usize,
-    columns: usize,
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        V::enabled(
-            #[inline(always)]
-            || {
-                for row in 0..rows {
-                    for piece in steps(columns, V::LANES) {
-                        let (first, to) =
-                            (from.at(row, piece.start).first, to.at(row, piece.start).first);
-                        match from.across {
-                            0 => Lanes::<V>::splat(*first).store(to, piece.len()),
-                            1 => Lanes::<V>::load(first, piece.len()).store(to, piece.len()),
-                            step => (0..piece.len()).for_each(|index| {
-                                *to.add(index) = *first.offset(index as isize * step)
-                            }),
-                        }
-                    }
-                }
-            },
-        );
     }
 }

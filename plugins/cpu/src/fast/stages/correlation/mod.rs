@@ -2,15 +2,17 @@
 
 mod depthwise;
 mod factor;
+mod finish;
 mod implicit;
 mod spread;
 
 use std::ops::Range;
 
 use etalon_core::Result;
-use etalon_ops::recipe::{Correlation, Function, Map, Strided};
+use etalon_ops::recipe::{Correlation, Strided};
 
 use self::factor::Factor;
+use self::finish::Finish;
 use self::implicit::planned;
 use super::{Pass, Site, map};
 use crate::fast::gemm::{Plan, Product};
@@ -19,14 +21,24 @@ use crate::fast::simd::on_path;
 
 pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
     match depthwise::suits(&correlation) {
-        true => Ok(depthwise::prepare::<T>(site, correlation)),
+        true => {
+            let rest = Correlation { bias: None, ..correlation.clone() };
+            Ok(finished::<T>(site, depthwise::prepare::<T>(site, correlation), &rest))
+        }
         false => as_product::<T>(site, correlation),
     }
 }
 
+/// A pass that makes the sums, and then one for each thing that the correlation does to them.
+fn finished<T: Real>(site: &Site, sums: Pass, correlation: &Correlation) -> Pass {
+    let maps = correlation.finishing().into_iter().map(|each| map::prepare::<T>(site, each));
+    let mut passes = Vec::from_iter([sums].into_iter().chain(maps));
+    Box::new(move |pool| passes.iter_mut().for_each(|pass| pass(pool)))
+}
+
 /// As a product of patches and filters: a plain one, if each of the three is one matrix.
 fn as_product<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
-    let Correlation { image, filter, bias, z, .. } = &correlation;
+    let Correlation { image, filter, bias, residual, activation, z, .. } = &correlation;
     let by_stride = |view: &Strided, mut axes: [usize; 3]| {
         axes.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].abs()));
         axes
@@ -46,25 +58,20 @@ fn as_product<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
     if let (1, false, [Some(a), Some(b), Some(c)]) = (z.shape[0], packs_once, matrices) {
         let mut plan =
             Plan::new(site.cpu, Product { m, n, k, a, b, c, alpha: T::one(), beta: T::zero() });
-        let add = |bias: &Strided| Map {
-            function: Function::Add,
-            inputs: vec![z.clone(), bias.clone()],
-            scalars: [0.0; 3],
-            z: z.clone(),
-        };
-        let mut bias = bias.as_ref().map(|bias| map::prepare::<T>(site, add(bias)));
-        return Ok(Box::new(move |pool| {
-            // SAFETY: each matrix is a view, and z shares nothing with the others.
-            unsafe { plan.run(pool) };
-            bias.iter_mut().for_each(|add| add(pool));
-        }));
+        // SAFETY: each matrix is a view, and z shares nothing with the others.
+        let sums = Box::new(move |pool: &mut _| unsafe { plan.run(pool) });
+        return Ok(finished::<T>(site, sums, &correlation));
     }
-    let bias = bias.as_ref().map(|bias| Factor::plain(site, bias, [&pixels, &[2]]));
-    let (factors, bias) = match is_upright {
-        true => ([a, b, c], bias),
-        false => ([b, a, c].map(Factor::transposed), bias.map(Factor::transposed)),
+    let like_c = |view: &Strided| {
+        let factor = Factor::plain(site, view, [&pixels, &[2]]);
+        if is_upright { factor } else { factor.transposed() }
     };
-    on_path!(site.cpu.simd, T, planned(site, factors, bias, z.shape[0], packs_once))
+    let factors = if is_upright { [a, b, c] } else { [b, a, c].map(Factor::transposed) };
+    let finish = Finish {
+        added: [bias, residual].map(|view| view.as_ref().map(like_c)),
+        activation: *activation,
+    };
+    on_path!(site.cpu.simd, T, planned(site, factors, finish, z.shape[0], packs_once))
 }
 
 /// Those of `count` positions, `step` apart from `start` on, that are from 0 to `limit - 1`.

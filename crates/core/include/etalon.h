@@ -14,6 +14,7 @@
 #define ETALON_CORE_1 "core.1"
 #define ETALON_TIMER_1 "timer.1"
 #define ETALON_TRACE_1 "trace.1"
+#define ETALON_MODEL_1 "model.1"
 
 /**
  * Returns the table of that name, which must last for ever, or NULL for any name that the plugin
@@ -97,7 +98,8 @@ typedef struct EtalonReply {
    * In `open`: records a fact with the run. The host reads these: `threads` is the count in
    * effect; `device` names the device in use, `device_kind` is `cpu`, `gpu` or `other`, and
    * `cache_bytes` is the size of that device's largest cache; `library` is a file to hash;
-   * and `on_request` is a reason to leave the backend out of a run that does not name it.
+   * `on_request` is a reason to leave the backend out of a run that does not name it; and
+   * `model_format` is `onnx` if the backend takes models whole, through `model.1`.
    */
   void (*fact)(const struct EtalonReply *reply, const char *key, const char *value);
   /**
@@ -421,5 +423,145 @@ typedef struct EtalonTrace1 {
    */
   void (*set)(const struct EtalonTracer *tracer);
 } EtalonTrace1;
+
+/**
+ * The size that a model's inputs give to one of its named dimensions.
+ */
+typedef struct EtalonDimension {
+  /**
+   * Its name, such as `batch_size`.
+   */
+  const char *name;
+  /**
+   * Its size.
+   */
+  size_t size;
+} EtalonDimension;
+
+/**
+ * An input or an output of a whole model, in host memory, row-major and with no gaps.
+ */
+typedef struct EtalonModelTensor {
+  /**
+   * Its name in the model.
+   */
+  const char *name;
+  /**
+   * The type of its elements, as ONNX numbers them: 1 is f32.
+   */
+  int32_t element;
+  /**
+   * The length of `shape`.
+   */
+  size_t rank;
+  /**
+   * The size along each axis.
+   */
+  const size_t *shape;
+  /**
+   * Its elements, at any alignment.
+   */
+  const void *data;
+  /**
+   * Their size.
+   */
+  size_t bytes;
+} EtalonModelTensor;
+
+/**
+ * One call to one node of a traced model.
+ */
+typedef struct EtalonNodeCall {
+  /**
+   * The node's name.
+   */
+  const char *name;
+  /**
+   * Its type, such as `Conv`.
+   */
+  const char *kind;
+  /**
+   * Which run of the model it was in, from 0.
+   */
+  uint64_t run;
+  /**
+   * When it began, from the start of that run.
+   */
+  uint64_t start_ns;
+  /**
+   * How long it took.
+   */
+  uint64_t duration_ns;
+  /**
+   * The size of its outputs.
+   */
+  uint64_t bytes;
+} EtalonNodeCall;
+
+/**
+ * Takes what a model hands back, and copies it at once. Use it only during the call that received
+ * it, and on that thread.
+ */
+typedef struct EtalonModelSink {
+  /**
+   * The host's own.
+   */
+  void *context;
+  /**
+   * In `fetch`: the output.
+   */
+  void (*tensor)(const struct EtalonModelSink *sink, const struct EtalonModelTensor *tensor);
+  /**
+   * In `profile`: each call, in order.
+   */
+  void (*call)(const struct EtalonModelSink *sink, const struct EtalonNodeCall *call);
+} EtalonModelSink;
+
+/**
+ * The optional table `model.1`, for a backend that runs a model's file and needs no steps. The host
+ * uses it if the backend has the fact `model_format`. No entry may be null.
+ */
+typedef struct EtalonModel1 {
+  /**
+   * Reads and compiles a file, and sets `*model` to a handle. Answers UNSUPPORTED to one that has
+   * operators that the backend lacks. If `traced` is not 0, it notes each node of each run.
+   */
+  EtalonStatus (*load)(void *session,
+                       const char *path,
+                       const struct EtalonDimension *dimensions,
+                       size_t dimension_count,
+                       uint32_t traced,
+                       void **model,
+                       const struct EtalonReply *reply);
+  /**
+   * Copies an input, for all later runs.
+   */
+  EtalonStatus (*feed)(void *model,
+                       const struct EtalonModelTensor *input,
+                       const struct EtalonReply *reply);
+  /**
+   * Computes all outputs once, and returns when that is done.
+   */
+  EtalonStatus (*run)(void *model, const struct EtalonReply *reply);
+  /**
+   * Calls `sink->tensor` with an output of the last run. Answers UNSUPPORTED if that is no
+   * tensor of numbers.
+   */
+  EtalonStatus (*fetch)(void *model,
+                        const char *name,
+                        const struct EtalonModelSink *sink,
+                        const struct EtalonReply *reply);
+  /**
+   * Calls `sink->call` for all that a traced model has noted, or answers UNSUPPORTED. The model
+   * is not run again.
+   */
+  EtalonStatus (*profile)(void *model,
+                          const struct EtalonModelSink *sink,
+                          const struct EtalonReply *reply);
+  /**
+   * Frees a model, which the host does before it ends the session.
+   */
+  EtalonStatus (*unload)(void *model, const struct EtalonReply *reply);
+} EtalonModel1;
 
 #endif  /* ETALON_H */

@@ -15,6 +15,8 @@ pub const CORE_1: &CStr = c"core.1";
 pub const TIMER_1: &CStr = c"timer.1";
 /// The query for [`Trace1`].
 pub const TRACE_1: &CStr = c"trace.1";
+/// The query for [`Model1`].
+pub const MODEL_1: &CStr = c"model.1";
 /// What a [`Tracer`] takes for a call that is on no device.
 pub const NO_DEVICE: i32 = -1;
 /// Put before a table's name, queries its `abi_stable` 0.11 `TypeLayout`.
@@ -205,7 +207,8 @@ pub struct Reply {
     /// In `open`: records a fact with the run. The host reads these: `threads` is the count in
     /// effect; `device` names the device in use, `device_kind` is `cpu`, `gpu` or `other`, and
     /// `cache_bytes` is the size of that device's largest cache; `library` is a file to hash;
-    /// and `on_request` is a reason to leave the backend out of a run that does not name it.
+    /// `on_request` is a reason to leave the backend out of a run that does not name it; and
+    /// `model_format` is `onnx` if the backend takes models whole, through `model.1`.
     pub fact: unsafe extern "C" fn(reply: *const Reply, key: *const c_char, value: *const c_char),
     /// In any call: gives the reason for a status other than OK, and returns that status.
     pub fail:
@@ -355,4 +358,114 @@ pub struct Trace1 {
     /// From now on, the plugin reports to this tracer; to none, as at first, if it is null. The host
     /// calls this between other calls, even before `open`, and sets none while it times.
     pub set: Option<unsafe extern "C" fn(tracer: *const Tracer)>,
+}
+
+/// The size that a model's inputs give to one of its named dimensions.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Dimension {
+    /// Its name, such as `batch_size`.
+    pub name: *const c_char,
+    /// Its size.
+    pub size: usize,
+}
+
+/// An input or an output of a whole model, in host memory, row-major and with no gaps.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct ModelTensor {
+    /// Its name in the model.
+    pub name: *const c_char,
+    /// The type of its elements, as ONNX numbers them: 1 is f32.
+    pub element: i32,
+    /// The length of `shape`.
+    pub rank: usize,
+    /// The size along each axis.
+    pub shape: *const usize,
+    /// Its elements, at any alignment.
+    pub data: *const c_void,
+    /// Their size.
+    pub bytes: usize,
+}
+
+/// One call to one node of a traced model.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct NodeCall {
+    /// The node's name.
+    pub name: *const c_char,
+    /// Its type, such as `Conv`.
+    pub kind: *const c_char,
+    /// Which run of the model it was in, from 0.
+    pub run: u64,
+    /// When it began, from the start of that run.
+    pub start_ns: u64,
+    /// How long it took.
+    pub duration_ns: u64,
+    /// The size of its outputs.
+    pub bytes: u64,
+}
+
+/// Takes what a model hands back, and copies it at once. Use it only during the call that received
+/// it, and on that thread.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct ModelSink {
+    /// The host's own.
+    pub context: *mut c_void,
+    /// In `fetch`: the output.
+    pub tensor: unsafe extern "C" fn(sink: *const ModelSink, tensor: *const ModelTensor),
+    /// In `profile`: each call, in order.
+    pub call: unsafe extern "C" fn(sink: *const ModelSink, call: *const NodeCall),
+}
+
+/// The optional table `model.1`, for a backend that runs a model's file and needs no steps. The host
+/// uses it if the backend has the fact `model_format`. No entry may be null.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Model1 {
+    /// Reads and compiles a file, and sets `*model` to a handle. Answers UNSUPPORTED to one that has
+    /// operators that the backend lacks. If `traced` is not 0, it notes each node of each run.
+    pub load: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            path: *const c_char,
+            dimensions: *const Dimension,
+            dimension_count: usize,
+            traced: u32,
+            model: *mut *mut c_void,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Copies an input, for all later runs.
+    pub feed: Option<
+        unsafe extern "C" fn(
+            model: *mut c_void,
+            input: *const ModelTensor,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Computes all outputs once, and returns when that is done.
+    pub run: Option<unsafe extern "C" fn(model: *mut c_void, reply: *const Reply) -> Status>,
+    /// Calls `sink->tensor` with an output of the last run. Answers UNSUPPORTED if that is no
+    /// tensor of numbers.
+    pub fetch: Option<
+        unsafe extern "C" fn(
+            model: *mut c_void,
+            name: *const c_char,
+            sink: *const ModelSink,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Calls `sink->call` for all that a traced model has noted, or answers UNSUPPORTED. The model
+    /// is not run again.
+    pub profile: Option<
+        unsafe extern "C" fn(
+            model: *mut c_void,
+            sink: *const ModelSink,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+    /// Frees a model, which the host does before it ends the session.
+    pub unload: Option<unsafe extern "C" fn(model: *mut c_void, reply: *const Reply) -> Status>,
 }

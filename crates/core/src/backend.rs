@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Buffer, Buffers, DeviceKind, Error, Options, Result, Step};
+use crate::{Buffer, Buffers, DeviceKind, Error, Model, ModelFile, Options, Result, Step};
 
 /// A processor that a backend can run on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +75,10 @@ pub trait Backend: Sized + 'static {
     /// One line for `etalon backends`.
     const ABOUT: &'static str;
 
+    /// `Some("onnx")` if it takes models whole, by [`load_model`](Backend::load_model). Otherwise
+    /// it gets them as steps.
+    const MODEL_FORMAT: Option<&'static str> = None;
+
     /// Memory on the device; [`HostBuffer`](crate::HostBuffer) for the CPU.
     type Buffer: Buffer<Self>;
     /// A step, ready to run.
@@ -133,6 +137,11 @@ pub trait Backend: Sized + 'static {
     /// The time between the two marks. Called after [`sync`](Backend::sync).
     fn elapsed(&mut self) -> Result<Duration> {
         Err(no_clock())
+    }
+
+    /// Reads and compiles a model; unsupported if it has operators that the backend lacks.
+    fn load_model(&mut self, _file: &ModelFile) -> Result<Box<dyn Model>> {
+        Err(Error::unsupported("it takes no whole model"))
     }
 }
 

@@ -50,6 +50,11 @@ impl Dtype {
         1 + usize::from(self.is_complex())
     }
 
+    /// Whether it is f32 or f64.
+    pub fn is_real(self) -> bool {
+        matches!(self, Dtype::F32 | Dtype::F64)
+    }
+
     /// Whether each element has two parts.
     #[inline]
     pub fn is_complex(self) -> bool {

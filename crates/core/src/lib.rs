@@ -15,6 +15,7 @@ pub mod export;
 pub mod foreign;
 #[cfg(feature = "library")]
 pub mod library;
+mod model;
 mod options;
 mod step;
 pub mod trace;
@@ -23,5 +24,6 @@ pub use abi::{DeviceKind, Dtype, Flags, Status};
 pub use backend::{Backend, Device, Facts};
 pub use buffer::{Buffer, BufferId, Buffers, HostBuffer, OtherBuffers};
 pub use error::{Error, Result};
+pub use model::{Model, ModelFile, ModelTensor, NodeCall};
 pub use options::Options;
 pub use step::{Operand, Step, Value};

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use etalon_core::Status as PluginStatus;
-use etalon_host::{Failure, Worker};
+use etalon_host::{Failure, NOT_RETURNED, Worker};
 use etalon_reference::Math;
 use etalon_results::{Block, Check, Setup, Status};
 use rayon::prelude::*;
 
-use crate::check::NOT_RETURNED;
 use crate::contender::{Contender, Mishap, Workshop};
 use crate::error::Interrupted;
 use crate::layout::Layout;

@@ -6,6 +6,9 @@ use std::{io, thread};
 use memmap2::{MmapMut, MmapOptions};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+/// What memory is filled with before a backend reads into it, so that an earlier right answer cannot
+/// be taken for this one.
+pub const NOT_RETURNED: u8 = 0xEE;
 const KEPT_BYTES: u64 = 1 << 24;
 
 /// Two memory files of one size, which every worker inherits.

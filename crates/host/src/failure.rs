@@ -18,6 +18,9 @@ pub enum Phase {
     Read,
     Free,
     Close,
+    Feed,
+    Fetch,
+    Profile,
 }
 
 impl fmt::Display for Phase {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use etalon_core::{BufferId, Device, Facts, Step};
+use etalon_core::{BufferId, Device, Facts, ModelFile, NodeCall, Step};
 use serde::{Deserialize, Serialize};
 
 /// Where a plugin's code is.
@@ -148,7 +148,37 @@ pub(crate) enum Request {
     Time(Block),
     Read,
     Free,
+    Model(ModelRequest),
     Close,
+}
+
+/// An input or output of a whole model, but for its elements.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Described {
+    /// Their type, as ONNX numbers them.
+    pub element: i32,
+    /// The size along each axis.
+    pub shape: Vec<usize>,
+    /// The size of them all.
+    pub bytes: usize,
+}
+
+/// Each is described at the method of `Worker` that sends it. Data is at the start of the exchange.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ModelRequest {
+    Alloc(Vec<usize>),
+    Put { buffer: BufferId, offset: usize, bytes: usize },
+    Get(BufferId),
+    Prepare(Vec<Step>),
+    Load(ModelFile),
+    Feed(String, Described),
+    Fetch(String),
+    Run(usize),
+    Time { runs: usize },
+    TimeEach,
+    Profile,
+    Release,
+    Free,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -159,6 +189,9 @@ pub(crate) enum Answer {
     Facts(Facts),
     Took(Duration),
     Samples(Vec<Sample>),
+    Spans(Vec<(Duration, Sample)>),
+    Tensor(Described),
+    Calls(Vec<NodeCall>),
 }
 
 pub(crate) type Response = etalon_core::Result<Answer>;

@@ -4,6 +4,7 @@
 
 mod decode;
 mod guard;
+mod model;
 mod session;
 mod tables;
 

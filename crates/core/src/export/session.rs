@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use super::guard::guard;
 use crate::abi::Reply;
-use crate::{Backend, Buffer, BufferId, Buffers, Device, Facts, Options, Result, Status, Step};
+use crate::{
+    Backend, Buffer, BufferId, Buffers, Device, Facts, Model, ModelFile, Options, Result, Status,
+    Step,
+};
 
 /// One backend of a plugin.
 pub struct Entry {
@@ -52,6 +55,7 @@ pub(super) trait Session {
     fn start_timer(&mut self) -> Result<()>;
     fn stop_timer(&mut self) -> Result<()>;
     fn elapsed(&mut self) -> Result<Duration>;
+    fn load_model(&mut self, file: &ModelFile) -> Result<Box<dyn Model>>;
 }
 
 struct Open<B: Backend> {
@@ -64,6 +68,7 @@ impl<B: Backend> Session for Open<B> {
     fn facts(&self) -> Facts {
         let mut facts = self.backend.facts();
         facts.push(("threads".to_owned(), self.backend.threads().to_string()));
+        facts.extend(B::MODEL_FORMAT.map(|format| ("model_format".to_owned(), format.to_owned())));
         facts
     }
 
@@ -121,5 +126,9 @@ impl<B: Backend> Session for Open<B> {
 
     fn elapsed(&mut self) -> Result<Duration> {
         self.backend.elapsed()
+    }
+
+    fn load_model(&mut self, file: &ModelFile) -> Result<Box<dyn Model>> {
+        self.backend.load_model(file)
     }
 }

@@ -7,6 +7,7 @@ use abi_stable::StableAbi;
 
 use super::decode;
 use super::guard::{c_string, guard};
+use super::model::MODEL;
 use super::session::{Entry, List, Session};
 use crate::abi::{self, Core1, Reply, Timer1, Trace1};
 use crate::{Error, Result, Status, trace};
@@ -34,6 +35,7 @@ pub unsafe fn query<P: Plugin>(name: *const c_char) -> *const c_void {
         }
         table if table == abi::TIMER_1.to_bytes() => answer(&TIMER, layout_of.is_some()),
         table if table == abi::TRACE_1.to_bytes() => answer(&TRACE, layout_of.is_some()),
+        table if table == abi::MODEL_1.to_bytes() => answer(&MODEL, layout_of.is_some()),
         _ => ptr::null(),
     }
 }
@@ -60,7 +62,7 @@ static TIMER: Timer1 = Timer1 { start: Some(start), stop: Some(stop), elapsed: S
 static TRACE: Trace1 = Trace1 { set: Some(trace::set) };
 
 /// [`guard`] for a call on an open session.
-unsafe fn with(
+pub(super) unsafe fn with(
     session: *mut c_void,
     reply: *const Reply,
     call: impl FnOnce(&mut dyn Session) -> Result<()>,
@@ -218,7 +220,7 @@ unsafe extern "C" fn close(session: *mut c_void, reply: *const Reply) -> Status 
     unsafe { drop_boxed::<Box<dyn Session>>(session, reply) }
 }
 
-unsafe fn drop_boxed<T>(handle: *mut c_void, reply: *const Reply) -> Status {
+pub(super) unsafe fn drop_boxed<T>(handle: *mut c_void, reply: *const Reply) -> Status {
     // SAFETY: the caller gives up a handle that came from `Box::<T>::into_raw`.
     unsafe {
         guard(reply, || {

@@ -82,6 +82,11 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
         (Values::Below(limit), _) => {
             return fill(stored, buffer, stream, |bits| (bits % limit as u64) as f64);
         }
+        (Values::Whole, _) => {
+            let unused = if operand.dtype == Dtype::I32 { 32 } else { 10 };
+            let whole = |bits: u64| (bits.cast_signed() >> (unused + bits % (64 - unused))) as f64;
+            return fill(stored, buffer, stream, whole);
+        }
         (Values::Positive, Inputs::Wide) => {
             return fill(stored, buffer, stream, |bits| wide(bits).abs());
         }

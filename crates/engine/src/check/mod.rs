@@ -25,10 +25,6 @@ use self::tally::fingerprint;
 use crate::layout::Layout;
 use crate::random::Stream;
 
-/// What `returned` is filled with before a worker reads into it, so that an earlier backend's right
-/// answer cannot be taken for this one's.
-pub(crate) const NOT_RETURNED: u8 = 0xEE;
-
 /// Knows what one call must make of the staged inputs.
 pub(crate) struct Judge<'a> {
     layout: &'a Layout,

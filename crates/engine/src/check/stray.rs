@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use etalon_core::{Flags, Operand};
+use etalon_host::NOT_RETURNED;
 use etalon_reference::runs;
 
-use super::{NOT_RETURNED, element_name};
+use super::element_name;
 use crate::layout::Layout;
 
 /// Says what changed in an operand's buffer that should not have.

@@ -20,7 +20,7 @@ pub(super) struct Case {
     calls_since_restore: u64,
 }
 
-fn timed<T>(call: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+pub(super) fn timed<T>(call: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     let started = Instant::now();
     Ok((call()?, started.elapsed()))
 }

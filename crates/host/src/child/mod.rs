@@ -4,10 +4,12 @@ mod case;
 mod cold;
 mod elf;
 mod encode;
+mod model;
 mod plugin;
 mod reply;
 mod session;
 mod tracer;
+mod whole;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,6 +21,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use self::case::Case;
 use self::cold::Cold;
+use self::model::Model;
 use self::plugin::Plugin;
 use self::session::Session;
 use crate::protocol::{self, Answer, Request, Response};
@@ -46,6 +49,7 @@ pub fn serve(arguments: impl Iterator<Item = String>, built_in: Query) -> io::Re
         session: None,
         cases: Vec::new(),
         cold: None,
+        model: Model::default(),
     };
     loop {
         let request = protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes))?;
@@ -98,11 +102,12 @@ struct State {
     cases: Vec<Case>,
     /// What cold trials of that one need.
     cold: Option<Cold>,
+    model: Model,
 }
 
 impl State {
     fn answer(&mut self, request: Request) -> Response {
-        let State { built_in, exchange, plugin, session, cases, cold, .. } = self;
+        let State { built_in, exchange, plugin, session, cases, cold, model, .. } = self;
         Ok(match request {
             Request::Load(source) => {
                 tracer::switch(plugin.insert(Plugin::load(&source, *built_in)?).trace, true);
@@ -137,6 +142,7 @@ impl State {
                 cases.pop().map_or(Ok(()), |case| case.free(had(session)))?;
                 Answer::Done
             }
+            Request::Model(request) => model.answer(request, had(session), exchange)?,
             Request::Close => {
                 session.take().map_or(Ok(()), Session::close)?;
                 Answer::Done

@@ -7,7 +7,7 @@ use std::path::Path;
 use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use abi_stable::type_layout::TypeLayout;
-use etalon_core::abi::{self, Core1, Query, Timer1, Trace1};
+use etalon_core::abi::{self, Core1, Model1, Query, Timer1, Trace1};
 use etalon_core::{Device, Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
@@ -22,6 +22,7 @@ pub(super) struct Plugin {
     pub(super) core: &'static Core1,
     pub(super) timer: Option<&'static Timer1>,
     pub(super) trace: Option<&'static Trace1>,
+    pub(super) model: Option<&'static Model1>,
 }
 
 /// The name of the first null entry among these.
@@ -55,14 +56,19 @@ impl Plugin {
             .ok_or("has no table `core.1`; `etalon_query` must return one for that name")?;
         let timer: Option<&Timer1> = table(query, abi::TIMER_1)?;
         let trace: Option<&Trace1> = table(query, abi::TRACE_1)?;
+        let model: Option<&Model1> = table(query, abi::MODEL_1)?;
         let null = first_null!(
             core, describe, devices, open, alloc, write, read, prepare, enqueue, sync, release,
             free, close
         );
         let null = null.or(timer.and_then(|timer| first_null!(timer, start, stop, elapsed)));
+        let null =
+            null.or(
+                model.and_then(|model| first_null!(model, load, feed, run, fetch, profile, unload))
+            );
         match null.or(trace.and_then(|trace| first_null!(trace, set))) {
             Some(entry) => Err(format!("leaves `{entry}` null in a table; set every entry")),
-            None => Ok(Plugin { core, timer, trace }),
+            None => Ok(Plugin { core, timer, trace, model }),
         }
     }
 

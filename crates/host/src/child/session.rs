@@ -26,15 +26,15 @@ macro_rules! core {
 /// Device memory that has not been freed.
 pub(super) struct Buffer {
     handle: *mut c_void,
-    bytes: usize,
+    pub(super) bytes: usize,
 }
 
 /// A prepared list that has not been released. Its buffers must not be freed before it is.
 pub(super) struct Prepared(*mut c_void);
 
 pub(super) struct Session {
-    plugin: Plugin,
-    handle: *mut c_void,
+    pub(super) plugin: Plugin,
+    pub(super) handle: *mut c_void,
     replies: Replies,
     /// None once the backend has said that it has no clock.
     timer: Cell<Option<&'static Timer1>>,

@@ -164,6 +164,8 @@ macro_rules! ask {
     };
 }
 
+mod model;
+
 impl Worker {
     /// Loads a plugin and checks its tables.
     pub fn load(&mut self, source: &Source) -> Result<(), Failure> {

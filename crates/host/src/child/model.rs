@@ -1,0 +1,121 @@
+//! The model that a worker holds: as lists of steps over buffers, or whole.
+//!
+//! Its data passes through the exchange's files in small pieces. Pages of a mapping would count as
+//! the backend's own memory.
+
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+use etalon_core::{Error, Result};
+
+use super::case::timed;
+use super::session::{Buffer, Prepared, Session};
+use super::whole::Whole;
+use super::{had, tracer};
+use crate::protocol::{Answer, ModelRequest, Response};
+use crate::{Exchange, NOT_RETURNED, Sample};
+
+const PIECE_BYTES: usize = 1 << 18;
+
+#[derive(Default)]
+pub(super) struct Model {
+    buffers: Vec<Buffer>,
+    /// In the order in which a run takes them.
+    lists: Vec<Prepared>,
+    whole: Option<Whole>,
+}
+
+impl Model {
+    pub(super) fn answer(
+        &mut self,
+        request: ModelRequest,
+        session: &Session,
+        exchange: &Exchange,
+    ) -> Response {
+        Ok(match request {
+            ModelRequest::Alloc(sizes) => {
+                let alloc = |bytes| session.alloc(bytes).map(|buffer| self.buffers.push(buffer));
+                Answer::Took(timed(|| sizes.into_iter().try_for_each(alloc))?.1)
+            }
+            ModelRequest::Put { buffer, offset, bytes } => {
+                let (mut piece, mut total) = (vec![0; bytes.min(PIECE_BYTES)], Duration::ZERO);
+                for done in (0..bytes).step_by(PIECE_BYTES) {
+                    let piece = &mut piece[..PIECE_BYTES.min(bytes - done)];
+                    exchange.staged.read_exact_at(piece, done as u64).map_err(Error::failed)?;
+                    total +=
+                        timed(|| session.write(&self.buffers[buffer.0], offset + done, piece))?.1;
+                }
+                Answer::Took(total)
+            }
+            ModelRequest::Get(buffer) => {
+                let buffer = &self.buffers[buffer.0];
+                for done in (0..buffer.bytes).step_by(PIECE_BYTES) {
+                    let mut piece = vec![NOT_RETURNED; PIECE_BYTES.min(buffer.bytes - done)];
+                    session.read(buffer, done, &mut piece)?;
+                    exchange.returned.write_all_at(&piece, done as u64).map_err(Error::failed)?;
+                }
+                Answer::Done
+            }
+            ModelRequest::Prepare(steps) => {
+                let (list, time) = timed(|| session.prepare(&steps, &self.buffers))?;
+                self.lists.push(list);
+                Answer::Took(time)
+            }
+            ModelRequest::Load(file) => {
+                let (whole, time) = timed(|| Whole::load(session, &file))?;
+                self.whole = Some(whole);
+                Answer::Took(time)
+            }
+            ModelRequest::Feed(name, described) => {
+                let mut data = vec![0; described.bytes];
+                exchange.staged.read_exact_at(&mut data, 0).map_err(Error::failed)?;
+                had(&mut self.whole).feed(&name, &described, &data)?;
+                Answer::Done
+            }
+            ModelRequest::Fetch(name) => {
+                let (described, data) = had(&mut self.whole).fetch(&name)?;
+                exchange.returned.write_all_at(&data, 0).map_err(Error::failed)?;
+                Answer::Tensor(described)
+            }
+            ModelRequest::Run(list) => Answer::Samples(vec![self.run(session, list)?]),
+            ModelRequest::Time { runs } => Answer::Samples(untraced(session, || {
+                (0..runs).map(|_| self.run(session, 0)).collect::<Result<_>>()
+            })?),
+            ModelRequest::TimeEach => Answer::Spans(untraced(session, || {
+                let started = Instant::now();
+                let span = |list| Ok((started.elapsed(), session.timed(list, 1, 1)?));
+                self.lists.iter().map(span).collect::<Result<_>>()
+            })?),
+            ModelRequest::Profile => Answer::Calls(had(&mut self.whole).profile()?),
+            ModelRequest::Release => {
+                self.release(session)?;
+                Answer::Done
+            }
+            ModelRequest::Free => {
+                self.release(session)?;
+                self.buffers.drain(..).try_for_each(|buffer| session.free(buffer))?;
+                Answer::Done
+            }
+        })
+    }
+
+    fn run(&self, session: &Session, list: usize) -> Result<Sample> {
+        match &self.whole {
+            Some(whole) => timed(|| whole.run()).map(|((), host)| Sample { host, device: None }),
+            None => session.timed(&self.lists[list], 1, 1),
+        }
+    }
+
+    fn release(&mut self, session: &Session) -> Result<()> {
+        self.whole.take().map_or(Ok(()), Whole::unload)?;
+        self.lists.drain(..).try_for_each(|list| session.release(list))
+    }
+}
+
+/// Keeps some calls out of the API log.
+fn untraced<T>(session: &Session, calls: impl FnOnce() -> T) -> T {
+    tracer::switch(session.plugin.trace, false);
+    let done = calls();
+    tracer::switch(session.plugin.trace, true);
+    done
+}

@@ -1,0 +1,118 @@
+//! What the parent asks of a worker about a model.
+
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use etalon_core::{BufferId, ModelFile, NodeCall, Step};
+
+use super::{OTHER_QUESTION, Worker};
+use crate::protocol::{Answer, ModelRequest, Request};
+use crate::{Described, Exchange, Failure, Phase, Sample};
+
+impl Worker {
+    /// Allocates buffers of these sizes for a model's steps. A buffer's id is its index.
+    pub fn alloc_model(&mut self, sizes: Vec<usize>) -> Result<Duration, Failure> {
+        ask!(self, Alloc, Request::Model(ModelRequest::Alloc(sizes)), Answer::Took(time) => time)
+    }
+
+    /// Writes to one of them, so many bytes in.
+    pub fn put(
+        &mut self,
+        exchange: &Exchange,
+        (buffer, offset): (BufferId, usize),
+        data: &[u8],
+    ) -> Result<Duration, Failure> {
+        exchange.staged.write_all_at(data, 0)?;
+        let request = ModelRequest::Put { buffer, offset, bytes: data.len() };
+        ask!(self, Write, Request::Model(request), Answer::Took(time) => time)
+    }
+
+    /// Reads all of one into `data`, which is as long.
+    pub fn get(
+        &mut self,
+        exchange: &Exchange,
+        buffer: BufferId,
+        data: &mut [u8],
+    ) -> Result<(), Failure> {
+        ask!(self, Read, Request::Model(ModelRequest::Get(buffer)), Answer::Done => ())?;
+        Ok(exchange.returned.read_exact_at(data, 0)?)
+    }
+
+    /// Prepares a list of steps on them, to follow any that are prepared already.
+    pub fn prepare_list(&mut self, steps: Vec<Step>) -> Result<Duration, Failure> {
+        ask!(self, Prepare, Request::Model(ModelRequest::Prepare(steps)), Answer::Took(time) => time)
+    }
+
+    /// Has the backend load a model whole.
+    pub fn load_model(&mut self, file: ModelFile) -> Result<Duration, Failure> {
+        ask!(self, Load, Request::Model(ModelRequest::Load(file)), Answer::Took(time) => time)
+    }
+
+    /// Sets an input of that.
+    pub fn feed(
+        &mut self,
+        exchange: &Exchange,
+        name: &str,
+        described: Described,
+        data: &[u8],
+    ) -> Result<(), Failure> {
+        exchange.staged.write_all_at(data, 0)?;
+        let request = ModelRequest::Feed(name.to_owned(), described);
+        ask!(self, Feed, Request::Model(request), Answer::Done => ())
+    }
+
+    /// An output of that.
+    pub fn fetch(
+        &mut self,
+        exchange: &Exchange,
+        name: &str,
+    ) -> Result<(Described, Vec<u8>), Failure> {
+        let request = Request::Model(ModelRequest::Fetch(name.to_owned()));
+        let described = ask!(self, Fetch, request, Answer::Tensor(described) => described)?;
+        let mut data = vec![0; described.bytes];
+        exchange.returned.read_exact_at(&mut data, 0)?;
+        Ok((described, data))
+    }
+
+    /// Runs the list with this index, or else the whole model, once and with its calls logged.
+    pub fn run_model(&mut self, list: usize) -> Result<Duration, Failure> {
+        let request = Request::Model(ModelRequest::Run(list));
+        ask!(self, Run, request, Answer::Samples(samples) => samples.iter().map(|one| one.host).sum())
+    }
+
+    /// Times so many runs of the first list, or else of the whole model.
+    pub fn time_model(&mut self, runs: usize) -> Result<Vec<Sample>, Failure> {
+        ask!(self, Run, Request::Model(ModelRequest::Time { runs }), Answer::Samples(all) => all)
+    }
+
+    /// Runs all lists in order, and gives each one's start and time.
+    pub fn time_each_list(&mut self) -> Result<Vec<(Duration, Sample)>, Failure> {
+        ask!(self, Run, Request::Model(ModelRequest::TimeEach), Answer::Spans(all) => all)
+    }
+
+    /// What a whole model that is traced has noted.
+    pub fn profile(&mut self) -> Result<Vec<NodeCall>, Failure> {
+        ask!(self, Profile, Request::Model(ModelRequest::Profile), Answer::Calls(all) => all)
+    }
+
+    /// Frees the lists, and leaves the buffers.
+    pub fn release_lists(&mut self) -> Result<(), Failure> {
+        ask!(self, Free, Request::Model(ModelRequest::Release), Answer::Done => ())
+    }
+
+    /// Frees all that belongs to a model.
+    pub fn free_model(&mut self) -> Result<(), Failure> {
+        ask!(self, Free, Request::Model(ModelRequest::Free), Answer::Done => ())
+    }
+
+    /// The bytes of the worker that are resident now, and the most that have been since the last
+    /// call to this; none if the kernel does not say.
+    pub fn resident_bytes(&self) -> Option<[u64; 2]> {
+        use procfs_core::FromRead;
+        let folder = format!("/proc/{}", self.process.pid());
+        let status = procfs_core::process::Status::from_file(format!("{folder}/status")).ok()?;
+        // This starts the peak anew. Where it is refused, the peak is that of the worker's life.
+        let _ = std::fs::write(format!("{folder}/clear_refs"), "5");
+        Some([status.vmrss? << 10, status.vmhwm? << 10])
+    }
+}

@@ -1,0 +1,34 @@
+//! An ONNX file to a static list of steps.
+//!
+//! A [`Model`] is cut to a [`Graph`], which is lowered, for given inputs, to a [`Program`] of cases
+//! from the registry. That is fused, and then given buffers as a [`Schedule`].
+
+#![forbid(unsafe_code)]
+
+mod array_file;
+mod data;
+mod element;
+mod error;
+mod evaluate;
+mod external;
+mod fuse;
+mod graph;
+mod indexing;
+mod lower;
+mod model;
+mod program;
+mod proto;
+mod rewrite;
+mod schedule;
+mod view;
+
+pub use array_file::read_array;
+pub use data::{Data, Memory, shape_text};
+pub use element::Element;
+pub use error::{Error, Obstacle, Room};
+pub use evaluate::Rounding;
+pub use graph::{Cut, Declared, Dimension, Graph};
+pub use lower::{Layouts, SMALL_INPUT, operators};
+pub use model::Model;
+pub use program::{Origin, Program};
+pub use schedule::{Port, Schedule, Scheduled};

@@ -1,0 +1,216 @@
+//! Operators on each element.
+
+use std::f64::consts::FRAC_2_PI;
+
+use etalon_core::Dtype;
+
+use super::arrays::common_shape;
+use super::builder::{Builder, is_moderate};
+use super::{Call, Operator, Result, one, unsupported};
+use crate::Element;
+use crate::program::Value;
+
+pub(super) const OPERATORS: &[Operator] = &[
+    ("Abs", |b, call| one(b.map("abs", call.input(0)?))),
+    ("Cos", |b, call| one(b.map("cos", call.input(0)?))),
+    ("Erf", |b, call| one(b.map("erf", call.input(0)?))),
+    ("Exp", |b, call| one(b.map("exp", call.input(0)?))),
+    ("Floor", |b, call| one(b.map("floor", call.input(0)?))),
+    ("Log", |b, call| one(b.map("log", call.input(0)?))),
+    ("Neg", |b, call| one(b.map("neg", call.input(0)?))),
+    ("Reciprocal", |b, call| one(b.map("reciprocal", call.input(0)?))),
+    ("Relu", |b, call| one(b.map("relu", call.input(0)?))),
+    ("Sigmoid", |b, call| one(b.map("sigmoid", call.input(0)?))),
+    ("Sin", |b, call| one(b.map("sin", call.input(0)?))),
+    ("Sqrt", |b, call| one(b.map("sqrt", call.input(0)?))),
+    ("Tanh", |b, call| one(b.map("tanh", call.input(0)?))),
+    ("Ceil", |b, call| one(chain(b, &["neg", "floor", "neg"], call.input(0)?))),
+    ("LeakyRelu", |b, call| {
+        one(b.map_with("leaky_relu", &[("alpha", call.real("alpha", 0.01))], call.input(0)?))
+    }),
+    ("Clip", |b, call| one(clip(b, call))),
+    ("Elu", |b, call| one(elu(b, call))),
+    ("Gelu", |b, call| one(gelu(b, call))),
+    ("HardSigmoid", |b, call| {
+        one(hard_sigmoid(b, call.input(0)?, call.real("alpha", 0.2), call.real("beta", 0.5)))
+    }),
+    ("HardSwish", |b, call| {
+        let gate = hard_sigmoid(b, call.input(0)?, 1.0 / 6.0, 0.5)?;
+        one(b.pair("multiply", call.input(0)?, &gate))
+    }),
+    ("PRelu", |b, call| {
+        let x = call.input(0)?;
+        let (is_low, low) = (b.with("less", x, 0.0)?, b.pair("multiply", x, call.input(1)?)?);
+        one(b.choose(&is_low, &low, x))
+    }),
+    ("Softplus", |b, call| one(softplus(b, call.input(0)?))),
+    ("Swish", |b, call| {
+        let scaled = b.with("multiply", call.input(0)?, call.real("alpha", 1.0))?;
+        let gate = b.map("sigmoid", &scaled)?;
+        one(b.pair("multiply", call.input(0)?, &gate))
+    }),
+    ("Add", |b, call| one(folded(b, "add", call))),
+    ("Sub", |b, call| one(folded(b, "subtract", call))),
+    ("Mul", |b, call| one(folded(b, "multiply", call))),
+    ("Sum", |b, call| one(folded(b, "add", call))),
+    ("Min", |b, call| one(folded(b, "minimum", call))),
+    ("Max", |b, call| one(folded(b, "maximum", call))),
+    ("Mean", |b, call| {
+        let sum = folded(b, "add", call)?;
+        one(b.with("divide", &sum, call.inputs()?.len() as f64))
+    }),
+    ("Div", |b, call| match call.input(0)?.element.is_integer() {
+        true => one(of_known_integers(b, call, i64::checked_div)),
+        false => one(folded(b, "divide", call)),
+    }),
+    ("Pow", |b, call| one(pow(b, call))),
+    ("Less", |b, call| one(folded(b, "less", call))),
+    ("Greater", |b, call| one(folded(b, "greater", call))),
+    ("Equal", |b, call| one(folded(b, "equals", call))),
+    ("LessOrEqual", |b, call| one(or_equal(b, "less", call))),
+    ("GreaterOrEqual", |b, call| one(or_equal(b, "greater", call))),
+    ("And", |b, call| one(folded(b, "minimum", call))),
+    ("Or", |b, call| one(folded(b, "maximum", call))),
+    ("Xor", |b, call| one(folded(b, "equals", call).and_then(|same| not(b, &same)))),
+    ("Not", |b, call| one(not(b, call.input(0)?))),
+    ("IsNaN", |b, call| {
+        let same = b.pair("equals", call.input(0)?, call.input(0)?)?;
+        one(not(b, &same))
+    }),
+    ("Where", |b, call| one(b.choose(call.input(0)?, call.input(1)?, call.input(2)?))),
+    ("Cast", |b, call| one(cast_node(b, call, Element(call.int("to", 0) as i32)))),
+    ("CastLike", |b, call| one(cast_node(b, call, call.input(1)?.element))),
+];
+
+fn chain(b: &mut Builder, ops: &[&str], x: &Value) -> Result<Value> {
+    ops.iter().try_fold(x.clone(), |x, op| b.map(op, &x))
+}
+
+/// An op between all inputs, from the left.
+fn folded(b: &mut Builder, op: &str, call: &Call) -> Result<Value> {
+    let inputs = call.inputs()?;
+    inputs[1..].iter().try_fold(inputs[0].clone(), |x, y| b.pair(op, &x, y))
+}
+
+fn not(b: &mut Builder, x: &Value) -> Result<Value> {
+    b.with("equals", x, 0.0)
+}
+
+/// The opposite of the other strict order would hold for NaN.
+fn or_equal(b: &mut Builder, op: &str, call: &Call) -> Result<Value> {
+    let (strictly, equal) = (folded(b, op, call)?, folded(b, "equals", call)?);
+    b.pair("maximum", &strictly, &equal)
+}
+
+/// For shapes. A backend's division need not be exact, so no step could do it.
+fn of_known_integers(
+    b: &mut Builder,
+    call: &Call,
+    op: fn(i64, i64) -> Option<i64>,
+) -> Result<Value> {
+    let (x, y) = (call.input(0)?, call.input(1)?);
+    if !(x.view.is_constant && y.view.is_constant && y.element.is_integer())
+        || x.element.dtype().is_none()
+    {
+        return unsupported(format!("it computes in {}", x.element));
+    }
+    let shape = common_shape(&[x.shape(), y.shape()])?;
+    b.fits(&shape, Dtype::I64)?;
+    let [left, right] = [x, y].map(|own| b.whole_numbers(&own.broadcast(&shape)?, "input"));
+    let Some(results) =
+        left?.into_iter().zip(right?).map(|(x, y)| op(x, y)).collect::<Option<Vec<_>>>()
+    else {
+        return unsupported("its result is not an integer");
+    };
+    b.constant(x.element, &shape, |at| results[at] as f64)
+}
+
+fn pow(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (x, y) = (call.input(0)?, call.input(1)?);
+    if x.element.is_integer() {
+        return of_known_integers(b, call, |x, y| x.checked_pow(y.try_into().ok()?));
+    }
+    let is_scalar = y.view.is_constant && y.view.count() == 1 && y.rank() <= x.rank();
+    match b.known(y).filter(|_| is_scalar).as_deref() {
+        Some([2.0]) => b.pair("multiply", x, x),
+        Some([3.0]) => b.pair("multiply", x, x).and_then(|square| b.pair("multiply", &square, x)),
+        _ => cast(b, y, x.element).and_then(|y| b.pair("pow", x, &y)),
+    }
+}
+
+fn clip(b: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let mut limit = |name, index| match (call.attribute(name), call.optional(index)) {
+        (Some(_), _) => b.filled(x.element, &[], call.real(name, 0.0)).map(Some),
+        (None, given) => given.map(|given| b.reshape(given, &[])).transpose(),
+    };
+    let limits = [limit("min", 1)?, limit("max", 2)?];
+    let fixed = limits
+        .iter()
+        .flatten()
+        .filter(|limit| limit.view.is_constant)
+        .flat_map(|limit| b.known(limit));
+    match Vec::from_iter(fixed.flatten())[..] {
+        [min, max]
+            if is_moderate(min) && is_moderate(max) && min <= max && x.element.is_float() =>
+        {
+            b.map_with("clip", &[("min", min), ("max", max)], x)
+        }
+        _ => {
+            ["maximum", "minimum"].into_iter().zip(&limits).try_fold(x.clone(), |x, (op, limit)| {
+                limit.as_ref().map_or(Ok(x.clone()), |limit| b.pair(op, &x, limit))
+            })
+        }
+    }
+}
+
+fn hard_sigmoid(b: &mut Builder, x: &Value, slope: f64, offset: f64) -> Result<Value> {
+    let scaled = b.with("multiply", x, slope)?;
+    let line = b.with("add", &scaled, offset)?;
+    b.map_with("clip", &[("min", 0.0), ("max", 1.0)], &line)
+}
+
+fn elu(b: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    let (is_low, grown) = (b.with("less", x, 0.0)?, b.map("exp", x)?);
+    let curve = b.with("subtract", &grown, 1.0)?;
+    let low = b.with("multiply", &curve, call.real("alpha", 1.0))?;
+    b.choose(&is_low, &low, x)
+}
+
+/// As max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
+fn softplus(b: &mut Builder, x: &Value) -> Result<Value> {
+    let small = chain(b, &["abs", "neg", "exp"], x)?;
+    let near_one = b.with("add", &small, 1.0)?;
+    let (line, rest) = (b.map("relu", x)?, b.map("log", &near_one)?);
+    b.pair("add", &line, &rest)
+}
+
+fn gelu(b: &mut Builder, call: &Call) -> Result<Value> {
+    let x = call.input(0)?;
+    if call.word("approximate", &["none", "tanh"])? == "none" {
+        return b.map("gelu", x);
+    }
+    // (1 + tanh(t)) / 2 is sigmoid(2t), which does not cancel below zero.
+    let (scale, square) = (2.0 * FRAC_2_PI.sqrt(), b.pair("multiply", x, x)?);
+    let cubic = b.with("multiply", &square, 0.044715 * scale)?;
+    let factor = b.with("add", &cubic, scale)?;
+    let inner = b.pair("multiply", x, &factor)?;
+    let gate = b.map("sigmoid", &inner)?;
+    b.pair("multiply", x, &gate)
+}
+
+fn cast_node(b: &mut Builder, call: &Call, to: Element) -> Result<Value> {
+    call.ignore(&["saturate", "round_mode"]);
+    cast(b, call.input(0)?, to)
+}
+
+pub(super) fn cast(b: &mut Builder, x: &Value, to: Element) -> Result<Value> {
+    let view = match to.dtype() {
+        _ if x.element == to => x.view.clone(),
+        None => return unsupported(format!("it casts to {to}")),
+        Some(Dtype::I32 | Dtype::I64) if !x.element.is_float() => x.view.clone(),
+        Some(dtype) => b.stored_as(x, dtype)?,
+    };
+    Ok(Value { element: to, view })
+}

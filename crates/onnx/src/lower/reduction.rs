@@ -1,0 +1,153 @@
+//! Operators along axes.
+
+use super::builder::Builder;
+use super::call::{all_settled, settled};
+use super::{Call, Operator, Result, ensure, one};
+use crate::Element;
+use crate::program::Value;
+
+pub(super) const OPERATORS: &[Operator] = &[
+    ("ReduceSum", |b, call| reduce(b, call, |b, x, axes| b.reduce("sum", x, axes))),
+    ("ReduceMean", |b, call| reduce(b, call, |b, x, axes| b.reduce("mean", x, axes))),
+    ("ReduceProd", |b, call| reduce(b, call, |b, x, axes| b.reduce("prod", x, axes))),
+    ("ReduceMin", |b, call| reduce(b, call, |b, x, axes| b.reduce("reduce_min", x, axes))),
+    ("ReduceMax", |b, call| reduce(b, call, |b, x, axes| b.reduce("reduce_max", x, axes))),
+    ("ReduceL1", |b, call| reduce(b, call, |b, x, axes| b.reduce("norm1", x, axes))),
+    ("ReduceL2", |b, call| reduce(b, call, |b, x, axes| b.reduce("norm2", x, axes))),
+    ("ReduceSumSquare", |b, call| {
+        reduce(b, call, |b, x, axes| {
+            b.pair("multiply", x, x).and_then(|x| b.reduce("sum", &x, axes))
+        })
+    }),
+    ("ReduceLogSum", |b, call| {
+        reduce(b, call, |b, x, axes| b.reduce("sum", x, axes).and_then(|sum| b.map("log", &sum)))
+    }),
+    ("ReduceLogSumExp", |b, call| {
+        reduce(b, call, |b, x, axes| {
+            let [peak, _, rest] = log_sum_exp(b, x, axes)?;
+            b.pair("add", &peak, &rest)
+        })
+    }),
+    ("ArgMax", |b, call| one(search(b, call, "argmax"))),
+    ("ArgMin", |b, call| one(search(b, call, "argmin"))),
+    ("Softmax", |b, call| one(of_rows(b, call, |b, x, axis| b.along("softmax", x, &[axis])))),
+    ("LogSoftmax", |b, call| {
+        one(of_rows(b, call, |b, x, axis| {
+            let [_, shifted, rest] = log_sum_exp(b, x, &[axis])?;
+            b.pair("subtract", &shifted, &rest)
+        }))
+    }),
+    ("CumSum", |b, call| one(running_sum(b, call))),
+];
+
+fn kept(shape: &[usize], axes: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] }).collect()
+}
+
+impl Builder {
+    /// A reduction along any axes, or none, of any size.
+    pub(super) fn reduce(&mut self, op: &str, x: &Value, axes: &[usize]) -> Result<Value> {
+        let limits = match x.element {
+            Element::BOOL => [0.0, 1.0],
+            Element::I32 => [i32::MIN.into(), i32::MAX.into()],
+            _ => [f64::NEG_INFINITY, f64::INFINITY],
+        };
+        let of_nothing = match op {
+            _ if axes.is_empty() && op.starts_with("norm") => return self.map("abs", x),
+            _ if axes.is_empty() => return Ok(x.clone()),
+            _ if x.view.count() > 0 => return self.along(op, x, axes),
+            "reduce_max" => limits[0],
+            "reduce_min" => limits[1],
+            "mean" => f64::NAN,
+            "prod" => 1.0,
+            _ => 0.0,
+        };
+        self.number(x)?;
+        self.filled(x.element, &kept(x.shape(), axes), of_nothing)
+    }
+}
+
+/// Drops the axes of a reduction, unless the node keeps them.
+fn finish(b: &mut Builder, call: &Call, z: &Value, axes: &[usize]) -> Result<Value> {
+    let keeps = call.flag("keepdims", true);
+    let left = (0..z.rank()).filter(|axis| keeps || !axes.contains(axis));
+    b.reshape(z, &Vec::from_iter(left.map(|axis| z.shape()[axis])))
+}
+
+fn reduce(
+    b: &mut Builder,
+    call: &Call,
+    op: fn(&mut Builder, &Value, &[usize]) -> Result<Value>,
+) -> Result<Vec<Value>> {
+    let x = call.input(0)?;
+    let mut axes = all_settled(&call.list(b, "axes", 1)?.unwrap_or_default(), x.rank())?;
+    if !call.flag("noop_with_empty_axes", false) && axes.is_empty() {
+        axes.extend(0..x.rank());
+    }
+    let z = op(b, x, &axes)?;
+    one(finish(b, call, &z, &axes))
+}
+
+/// The peak of x, x less that, and the logarithm of the sum of the exponentials of the latter.
+fn log_sum_exp(b: &mut Builder, x: &Value, axes: &[usize]) -> Result<[Value; 3]> {
+    let most = if x.element == Element::F32 { f32::MAX.into() } else { f64::MAX };
+    // An infinite peak would make NaN of itself.
+    let peak = b.reduce("reduce_max", x, axes)?;
+    let peak = b.with("maximum", &peak, -most).and_then(|peak| b.with("minimum", &peak, most))?;
+    let shifted = b.pair("subtract", x, &peak)?;
+    let sum = b.map("exp", &shifted).and_then(|terms| b.reduce("sum", &terms, axes))?;
+    Ok([peak, shifted, b.map("log", &sum)?])
+}
+
+fn reversed(b: &mut Builder, x: &Value, axis: usize) -> Result<Value> {
+    let size = x.shape()[axis];
+    b.slice(x, axis, [size.saturating_sub(1), size], -1)
+}
+
+fn search(b: &mut Builder, call: &Call, op: &str) -> Result<Value> {
+    let x = call.input(0)?;
+    let axis = call.axis(0, x.rank())?;
+    ensure(x.shape()[axis] > 0, || format!("axis {axis} has no elements to search"))?;
+    let found = if call.flag("select_last_index", false) {
+        let from_end = reversed(b, x, axis).and_then(|x| b.along(op, &x, &[axis]))?;
+        b.map("neg", &from_end)
+            .and_then(|back| b.with("add", &back, (x.shape()[axis] - 1) as f64))?
+    } else {
+        b.along(op, x, &[axis])?
+    };
+    finish(b, call, &found, &[axis])
+}
+
+/// Before opset 13, a row was made of all axes from `axis` on.
+fn of_rows(
+    b: &mut Builder,
+    call: &Call,
+    op: fn(&mut Builder, &Value, usize) -> Result<Value>,
+) -> Result<Value> {
+    let x = call.input(0)?;
+    let axis = call.axis(if call.opset < 13 { 1 } else { -1 }, x.rank())?;
+    if call.opset >= 13 || axis + 1 == x.rank() {
+        return op(b, x, axis);
+    }
+    let z = b.flatten(x, axis).and_then(|rows| op(b, &rows, 1))?;
+    b.reshape(&z, x.shape())
+}
+
+/// By adding a copy that is moved along by 1, then one by 2, by 4 and so on.
+fn running_sum(b: &mut Builder, call: &Call) -> Result<Value> {
+    let mut sums = call.input(0)?.clone();
+    let axis = settled(b.single(call.input(1)?, "axis")? as i64, sums.rank())?;
+    let (size, backwards) = (sums.shape()[axis], call.flag("reverse", false));
+    let moved = |b: &mut Builder, x: &Value, by: usize| match backwards {
+        true => b.pad_axis(&x.part(axis, by, size - by), axis, [0, by], 0.0),
+        false => b.pad_axis(&x.part(axis, 0, size - by), axis, [by, 0], 0.0),
+    };
+    if call.flag("exclusive", false) {
+        sums = moved(b, &sums, size.min(1))?;
+    }
+    for by in (0..).map(|power| 1 << power).take_while(|&by| by < size) {
+        let earlier = moved(b, &sums, by)?;
+        sums = b.pair("add", &sums, &earlier)?;
+    }
+    Ok(sums)
+}

@@ -14,7 +14,7 @@ struct Needs {
 }
 
 const NOTHING: Needs = Needs { plugin: "", debian: &[], conda_forge: &[], pypi: &[] };
-const NEEDS: [Needs; 5] = [
+const NEEDS: [Needs; 6] = [
     Needs {
         plugin: "cblas",
         // netlib's reference BLAS, and builds of the others for machines with no conda.
@@ -38,6 +38,13 @@ const NEEDS: [Needs; 5] = [
         plugin: "cuda",
         debian: &["g++", "libblas3", "python3-pip"],
         pypi: &["nvidia-cuda-nvrtc==13.0.88"],
+        ..NOTHING
+    },
+    // The library, and the package with ONNX's own tests and networks.
+    Needs {
+        plugin: "onnxruntime",
+        debian: &["python3-pip"],
+        pypi: &["onnxruntime==1.32.0", "onnx==1.24.0"],
         ..NOTHING
     },
     // For no leg, but for `cargo xtask lint`.

@@ -41,6 +41,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Ops(args) => commands::ops(&launcher, &args),
         Command::List(args) => commands::list(&args),
         Command::Run(args) => return commands::run(stopping_gently(&launcher)?, &args),
+        Command::Model(args) => return commands::model(stopping_gently(&launcher)?, &args),
         Command::Check(args) => return commands::check(stopping_gently(&launcher)?, &args),
     };
     exit.map(|()| Exit::Good)

@@ -33,6 +33,23 @@ impl<'a> Progress<'a> {
         }
     }
 
+    /// For a model, whose work has no measure.
+    pub fn of_stages() -> Progress<'a> {
+        let progress = Progress::new(&[]);
+        progress
+            .bar
+            .set_style(ProgressStyle::with_template("{wide_msg}").expect("a valid template"));
+        progress
+    }
+
+    /// Stands in for the bar where there is no terminal.
+    fn log(&mut self, line: &str) {
+        if self.bar.is_hidden() && self.logged.elapsed() > LOG_EVERY {
+            self.logged = Instant::now();
+            terminal::say("progress", line);
+        }
+    }
+
     pub fn show(&mut self, event: Event) {
         match event {
             Event::Missing { backend, reason } => {
@@ -54,13 +71,14 @@ impl<'a> Progress<'a> {
                     format!("{} of {}{left}", index + 1, self.cases.len()),
                     self.cases[index].title(),
                 );
-                if self.bar.is_hidden() && self.logged.elapsed() > LOG_EVERY {
-                    self.logged = Instant::now();
-                    terminal::say("progress", &format!("{place}: {title}"));
-                }
+                self.log(&format!("{place}: {title}"));
                 self.bar.set_position((done * STEPS as f64) as u64);
                 self.bar.set_prefix(place);
                 self.bar.set_message(printable(title));
+            }
+            Event::Stage(stage) => {
+                self.log(stage);
+                self.bar.set_message(printable(stage));
             }
             // At once, so that the user can stop a long run; the table gives the details.
             Event::Results(records) => {

@@ -9,34 +9,28 @@ use etalon_core::Device;
 use etalon_host::{Call, Traced};
 use etalon_results::{BackendInfo, Record, Store, Summary, stats};
 
+use crate::Error;
 use crate::contender::Contender;
-use crate::{Error, Selected};
 
-/// Gives each result of the case at `index` its log, if the run keeps them. A backend that was
+/// Gives each result of the case with this index, id and title its log, if the run keeps them. A backend that was
 /// interrupted has no result, but gets a log too: it may have been stuck in a call.
 pub(crate) fn save_api_logs(
     folder: &Path,
-    (index, selected): (usize, &Selected),
+    (index, case, title): (usize, &str, &str),
     contenders: &[Contender],
     records: &mut [Record],
 ) -> Result<(), Error> {
     for (number, contender @ Contender { info, devices, .. }) in (1..).zip(contenders) {
         let Some(trace) = &contender.trace else { continue };
-        let name = Store::api_log_name((index + 1, selected.title()), (number, &info.label));
+        let name = Store::api_log_name((index + 1, title), (number, &info.label));
         let mut result = "interrupted".to_owned();
         if let Some(record) = records.iter_mut().find(|record| contender.owns(record)) {
             let reason = record.reason.as_ref().map(|reason| format!(": {reason}"));
             result = record.status.word().to_owned() + &reason.unwrap_or_default();
             record.api_log = Some(name.clone());
         }
-        ApiLog {
-            case: &selected.id,
-            result: &result,
-            backend: info,
-            devices,
-            traced: &trace.take()?,
-        }
-        .save(&folder.join(name))?;
+        ApiLog { case, result: &result, backend: info, devices, traced: &trace.take()? }
+            .save(&folder.join(name))?;
     }
     Ok(())
 }

@@ -74,13 +74,8 @@ fn clear(layout: &Layout, returned: &mut [u8]) {
 }
 
 impl<'a> Attempt<'a> {
-    /// Gets a worker, and has it allocate and prepare the case.
-    pub(crate) fn begin(
-        contender: &'a mut Contender,
-        workshop: &Workshop,
-        layout: &Layout,
-    ) -> Result<Self, Interrupted> {
-        let mut attempt = Attempt {
+    pub(crate) fn new(contender: &'a mut Contender) -> Self {
+        Attempt {
             contender,
             ending: None,
             setup: Setup::default(),
@@ -92,22 +87,37 @@ impl<'a> Attempt<'a> {
             pace: None,
             blocks: Vec::new(),
             warnings: Vec::new(),
-        };
+        }
+    }
+
+    /// Makes sure that there is a worker. A failure to get one ends the attempt.
+    pub(crate) fn open(&mut self, workshop: &Workshop) -> Result<(), Interrupted> {
+        let opened = self.contender.open(workshop);
+        self.survive(opened).map(drop)
+    }
+
+    /// Ends the attempt for a reason that leaves the worker as it is.
+    pub(crate) fn end(&mut self, status: Status, reason: String) {
+        self.ending = Some(Ending { status, reason, output: String::new() });
+    }
+
+    /// Gets a worker, and has it allocate and prepare the case.
+    pub(crate) fn begin(
+        contender: &'a mut Contender,
+        workshop: &Workshop,
+        layout: &Layout,
+    ) -> Result<Self, Interrupted> {
+        let mut attempt = Attempt::new(contender);
         let op = layout.case.op().name;
         if attempt.contender.has_abandoned(op) {
             let reason = format!("not tried, since earlier cases of {op} hung");
-            attempt.ending =
-                Some(Ending { status: Status::Timeout, reason, output: String::new() });
+            attempt.end(Status::Timeout, reason);
             return Ok(attempt);
         }
-        let opened = attempt.contender.open(workshop);
-        attempt.survive(opened)?;
+        attempt.open(workshop)?;
         match attempt.turn(|worker| set_up(worker, layout))? {
             Some(Ok(setup)) => attempt.setup = setup,
-            Some(Err(reason)) => {
-                attempt.ending =
-                    Some(Ending { status: Status::Unsupported, reason, output: String::new() })
-            }
+            Some(Err(reason)) => attempt.end(Status::Unsupported, reason),
             None => {}
         }
         Ok(attempt)

@@ -108,8 +108,14 @@ impl Contender {
     }
 
     /// Why the open backend is to be left out, if it runs only on request and nobody asked for it.
-    pub(crate) fn unrequested(&self) -> Option<&str> {
-        self.info.facts.get("on_request").filter(|_| !self.choice.named).map(String::as_str)
+    pub(crate) fn unrequested(&self, is_model: bool) -> Option<&str> {
+        let is_wanted = self.choice.named || is_model && self.takes_whole_models();
+        self.info.facts.get("on_request").filter(|_| !is_wanted).map(String::as_str)
+    }
+
+    /// Whether it is given a model's file, in place of steps.
+    pub(crate) fn takes_whole_models(&self) -> bool {
+        self.info.facts.get("model_format").is_some_and(|format| format == "onnx")
     }
 
     pub(crate) fn count_hang(&mut self, op: &str) {

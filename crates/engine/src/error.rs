@@ -31,6 +31,12 @@ impl Error {
     }
 }
 
+impl From<etalon_onnx::Error> for Error {
+    fn from(error: etalon_onnx::Error) -> Error {
+        Error::input(error)
+    }
+}
+
 /// The user has asked the run to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Interrupted;

@@ -9,7 +9,7 @@ use etalon_ops::{Case, Timed};
 use etalon_reference::{Array, Output, encode, runs, stored, stretches};
 
 /// Before and after each operand. A multiple of 64, so that an operand with no offset starts a cache line.
-const GUARD_BYTES: usize = 1024;
+pub(crate) const GUARD_BYTES: usize = 1024;
 
 pub(crate) struct Layout {
     pub(crate) case: Case,
@@ -49,6 +49,28 @@ impl Layout {
             regions[matrix.buffer.0].upload = true;
         }
         Layout { case, operands, regions, matrix, outputs: Output::all(&step) }
+    }
+
+    /// A step whose buffers are these parts of some memory. Nothing of it goes through the exchange.
+    pub(crate) fn of_step(case: Case, step: &Step, buffers: &[Range<usize>]) -> Layout {
+        let region = |operand: &Operand| Region {
+            whole: buffers[operand.buffer.0].clone(),
+            ..Region::default()
+        };
+        let own = |(index, operand): (usize, &Operand)| Operand {
+            buffer: BufferId(index),
+            ..operand.clone()
+        };
+        let operands: Vec<_> = step.operands().iter().enumerate().map(own).collect();
+        let outputs =
+            Output::all(&Step::new(step.op(), step.attributes().to_vec(), operands.clone()));
+        Layout {
+            case,
+            operands,
+            regions: step.operands().iter().map(region).collect(),
+            matrix: None,
+            outputs,
+        }
     }
 
     /// The bytes of the exchange that the case takes.

@@ -60,6 +60,8 @@ pub enum Event<'a> {
         /// The share of the run's work that is behind it, roughly.
         done: f64,
     },
+    /// A part of the work on a model begins.
+    Stage(&'a str),
     /// The results of a case have been stored.
     Results(&'a [Record]),
 }
@@ -106,10 +108,9 @@ impl Plan {
                 return Err(error);
             }
         };
-        run.missing.iter().for_each(|(backend, reason)| tell(Event::Missing { backend, reason }));
         store.write_run(&run)?;
 
-        let mut outcome = Outcome { folder: store.folder().to_owned(), ..Outcome::default() };
+        let mut outcome = Outcome::default();
         // Any backend can allocate and write, so those cases count only where there are no others.
         let computes =
             self.cases.iter().any(|selected| selected.case().signature().timed == Timed::Compute);
@@ -127,7 +128,12 @@ impl Plan {
             tell(Event::Case { index, done: done / total });
             let is_last = index + 1 == self.cases.len();
             let mut records = run_case(&workshop, &run, selected, &mut contenders, is_last)?;
-            save_api_logs(store.folder(), (index, selected), &contenders, &mut records)?;
+            save_api_logs(
+                store.folder(),
+                (index, &selected.id, selected.title()),
+                &contenders,
+                &mut records,
+            )?;
             if self.check_only {
                 failures.note(&workshop, &run, &mut contenders, &mut records)?;
             }
@@ -145,22 +151,15 @@ impl Plan {
             }
         }
 
-        store.sync()?;
-        outcome.interrupted = launcher.interrupt.load(Ordering::Relaxed);
-        outcome.any_missing = !run.missing.is_empty();
-        outcome.shortfalls = shortfalls(&contenders, &tested);
-        // A backend that failed to open at first may have told its facts since.
-        run.backends
-            .iter_mut()
-            .zip(contenders)
-            .for_each(|(info, contender)| info.facts = contender.info.facts);
-        run.state = if outcome.interrupted { State::Interrupted } else { State::Complete };
-        run.finished = Some(now());
-        store.write_run(&run)?;
-        Ok(outcome)
+        outcome.shortfalls = shortfalls(
+            &contenders,
+            &tested,
+            ["supports none of the cases", "supports any of the cases"],
+        );
+        finish(launcher, &store, run, &contenders, outcome)
     }
 
-    fn describe(&self, machine: Machine) -> Run {
+    pub(crate) fn describe(&self, machine: Machine) -> Run {
         Run {
             format: FORMAT,
             etalon: env!("CARGO_PKG_VERSION").to_owned(),
@@ -180,7 +179,7 @@ impl Plan {
         }
     }
 
-    fn contenders(&self, cpus: &[usize]) -> Vec<Contender> {
+    pub(crate) fn contenders(&self, cpus: &[usize]) -> Vec<Contender> {
         let mut contenders = Vec::new();
         for choice in &self.lineup.choices {
             let counts =
@@ -191,7 +190,7 @@ impl Plan {
     }
 
     /// Opens each backend, and notes in `run` those that are there and those that are missing.
-    fn open(
+    pub(crate) fn open(
         &self,
         workshop: &Workshop,
         folder: &Path,
@@ -218,7 +217,7 @@ impl Plan {
                 run.missing.insert(contender.info.label, reason);
                 continue;
             }
-            if let Some(why) = contender.unrequested() {
+            if let Some(why) = contender.unrequested(run.model.is_some()) {
                 let backend = &contender.info.label;
                 tell(Event::Skipped {
                     backend,
@@ -233,6 +232,7 @@ impl Plan {
             run.backends.push(info.clone());
             opened.push(contender);
         }
+        run.missing.iter().for_each(|(backend, reason)| tell(Event::Missing { backend, reason }));
         Ok(opened)
     }
 
@@ -249,14 +249,44 @@ impl Plan {
     }
 }
 
-/// `tested` are the backends that supported a case that counts.
-fn shortfalls(contenders: &[Contender], tested: &BTreeSet<String>) -> Vec<String> {
+/// Stores how the run has ended.
+pub(crate) fn finish(
+    launcher: &Launcher,
+    store: &Store,
+    mut run: Run,
+    contenders: &[Contender],
+    outcome: Outcome,
+) -> Result<Outcome, Error> {
+    store.sync()?;
+    let interrupted = launcher.interrupt.load(Ordering::Relaxed);
+    // A backend that failed to open at first may have told its facts since.
+    run.backends
+        .iter_mut()
+        .zip(contenders)
+        .for_each(|(info, contender)| info.facts.clone_from(&contender.info.facts));
+    run.state = if interrupted { State::Interrupted } else { State::Complete };
+    run.finished = Some(now());
+    store.write_run(&run)?;
+    Ok(Outcome {
+        folder: store.folder().to_owned(),
+        interrupted,
+        any_missing: !run.missing.is_empty(),
+        ..outcome
+    })
+}
+
+/// `tested` are the backends that supported a case that counts. The texts are for one backend that
+/// did not, and for all.
+pub(crate) fn shortfalls(
+    contenders: &[Contender],
+    tested: &BTreeSet<String>,
+    [one, none]: [&str; 2],
+) -> Vec<String> {
     let idle = contenders.iter().filter(|c| c.choice.named && !tested.contains(&c.info.label));
-    let mut all: Vec<_> =
-        idle.map(|c| format!("{} supports none of the cases", c.info.label)).collect();
+    let mut all: Vec<_> = idle.map(|c| format!("{} {one}", c.info.label)).collect();
     all.dedup();
     if all.is_empty() && tested.is_empty() {
-        all.push("nothing ran: no usable backend supports any of the cases".to_owned());
+        all.push(format!("nothing ran: no usable backend {none}"));
     }
     all
 }
@@ -265,7 +295,7 @@ fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
-fn hash_file(file: &Path) -> Option<String> {
+pub(crate) fn hash_file(file: &Path) -> Option<String> {
     let file =
         std::fs::File::open(file).ok().filter(|file| file.metadata().is_ok_and(|m| m.is_file()))?;
     Some(format!("blake3:{}", blake3::Hasher::new().update_reader(file).ok()?.finalize()))

@@ -34,7 +34,7 @@ pub fn support(
     if let Some(reason) = contender.start(&workshop)? {
         return Err(Error::Missing { backend: choice.label.clone(), reason });
     }
-    if let Some(why) = contender.unrequested() {
+    if let Some(why) = contender.unrequested(false) {
         return Ok(Err(why.to_owned()));
     }
     let mut found = vec![Support::default(); ops.len()];

@@ -45,7 +45,7 @@ pub struct Description {
 }
 
 /// The part of the [`Exchange`](crate::Exchange) that mirrors one buffer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Region {
     /// The bytes of the exchange.
     pub whole: Range<usize>,

@@ -107,6 +107,11 @@ impl Program {
         self.instructions.iter().map(|one| one.case.signature().cost.flops).sum()
     }
 
+    /// The shape of the output with this index.
+    pub fn output_shape(&self, index: usize) -> &[usize] {
+        &self.outputs[index].view.shape
+    }
+
     /// The distinct cases, in the order of their first use.
     pub fn cases(&self) -> Vec<&Case> {
         let mut seen = HashSet::new();
@@ -170,7 +175,7 @@ impl Program {
     pub(crate) fn last_uses(&self) -> Vec<Vec<usize>> {
         let computed = self.instructions.iter().flat_map(|one| one.stores(Flags::WRITE));
         let mut live: HashSet<usize> = computed.collect();
-        self.results().for_each(|store| drop(live.remove(&store)));
+        self.results().for_each(|store| _ = live.remove(&store));
         let ends = |one: &Instruction| {
             one.views.iter().map(view::store).filter(|store| live.remove(store)).collect()
         };

@@ -40,6 +40,13 @@ pub(crate) fn rate(value: f64, unit: Rate) -> String {
     format!("{} {}", three_digits(value), if unit == Rate::Gflops { "GFLOP/s" } else { "GB/s" })
 }
 
+/// The status of a result that has a time, and what qualifies that time.
+pub(crate) fn verdict(record: &Record) -> String {
+    let words =
+        [Some(record.status.word()), record.math.as_deref(), record.noisy.then_some("noisy")];
+    printable(&words.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
 impl Cell {
     pub(crate) fn of(record: &Record, statistic: Statistic) -> Cell {
         let Some(time) = record.time_ns else {
@@ -60,9 +67,7 @@ impl Cell {
             .zip(record.rate)
             .map(|(value, unit)| rate(value, unit))
             .unwrap_or_default();
-        let words =
-            [Some(record.status.word()), record.math.as_deref(), record.noisy.then_some("noisy")];
-        let verdict = printable(&words.into_iter().flatten().collect::<Vec<_>>().join(" "));
+        let verdict = verdict(record);
         let verdict = record
             .speedup
             .map_or(verdict.clone(), |speedup| format!("{} {verdict}", ratio(speedup)));

@@ -7,6 +7,7 @@ mod cell;
 mod counts;
 mod json;
 mod junit;
+mod model;
 mod notes;
 mod recorder;
 mod table;
@@ -14,5 +15,6 @@ mod text;
 
 pub use json::write_json;
 pub use junit::write_junit;
+pub use model::write_trace;
 pub use table::{Look, write_table};
 pub use text::printable;

@@ -21,7 +21,7 @@ pub(crate) fn failure(record: &Record, width: usize) -> String {
         None => (&record.case, record.reason.as_deref().unwrap_or_default(), &record.command),
     };
     let word = record.status.word().to_uppercase();
-    let mut lines = vec![format!("{word}  {}  {case}", printable(&record.backend))];
+    let mut lines = vec![printable(&format!("{word}  {}  {case}", record.backend))];
     let reason = textwrap::Options::new(width)
         .initial_indent(INDENT)
         .subsequent_indent(INDENT)
@@ -36,6 +36,18 @@ pub(crate) fn failure(record: &Record, width: usize) -> String {
     lines.extend(record.api_log.iter().map(|log| format!("{INDENT}API log: {}", printable(log))));
     lines.extend(record.shrunk.iter().map(|_| format!("{INDENT}shrunk from {}", record.case)));
     lines.push(format!("{INDENT}{}", printable(command)));
+    lines.join("\n")
+}
+
+/// Why a result that has not failed is not `ok` either. Each line of the reason is shown.
+pub(crate) fn explained(record: &Record, width: usize) -> String {
+    let options = textwrap::Options::new(width)
+        .initial_indent(INDENT)
+        .subsequent_indent("         ")
+        .break_words(false);
+    let reasons = record.reason.iter().flat_map(|reason| reason.lines());
+    let mut lines = vec![format!("{}  {}", record.status.word(), printable(&record.backend))];
+    lines.extend(reasons.map(|line| textwrap::fill(&printable(line), &options)));
     lines.join("\n")
 }
 

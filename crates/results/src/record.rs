@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{ModelResult, Profile};
+
 /// The result of one case on one backend. Times are in nanoseconds for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -89,6 +91,12 @@ pub struct Record {
     pub command: String,
     /// A simpler case that fails with the same status, where `etalon check` found one.
     pub shrunk: Option<Shrunk>,
+    /// What else is known, if the case is a model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelResult>,
+    /// Where a model's time goes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
     /// Every trial.
     pub blocks: Vec<Block>,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Summary;
+use crate::{ModelInfo, Summary};
 
 /// The version of the stored format.
 pub const FORMAT: u32 = 1;
@@ -46,6 +46,9 @@ pub struct Run {
     pub backends: Vec<BackendInfo>,
     /// Named or required backends that could not be used, each with the reason.
     pub missing: BTreeMap<String, String>,
+    /// The model, if that is the run's one case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelInfo>,
 }
 
 /// How far a run got.

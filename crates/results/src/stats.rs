@@ -5,7 +5,7 @@
 use statrs::distribution::{Binomial, DiscreteCDF};
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 
-use crate::{Block, Summary};
+use crate::{Block, Latency, Summary};
 
 /// Five values bracket their median 94% of the time; fewer come nowhere near 95%.
 pub const FEWEST_BLOCKS: usize = 5;
@@ -24,6 +24,15 @@ pub fn summary(values: &[f64]) -> Option<Summary> {
         sd: if values.len() > 1 { values.std_dev() } else { 0.0 },
         max: Statistics::max(values),
     })
+}
+
+/// The same with the tail. A percentile is the least value that so many are no greater than.
+pub fn latency(values: &[f64]) -> Option<Latency> {
+    let Summary { min, median, mean, sd, max } = summary(values)?;
+    let mut data = Data::new(values.to_vec());
+    let [p90, p99] =
+        [90, 99].map(|percent| data.order_statistic((values.len() * percent).div_ceil(100)));
+    Some(Latency { min, mean, sd, p50: median, p90, p99, max })
 }
 
 /// Half the distance between the quartiles, as a share of the median.

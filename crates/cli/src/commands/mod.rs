@@ -2,10 +2,13 @@
 
 mod backends;
 mod list;
+mod model;
 mod ops;
 mod run;
+mod stages;
 
 pub use backends::backends;
 pub use list::list;
+pub use model::model;
 pub use ops::ops;
 pub use run::{check, run};

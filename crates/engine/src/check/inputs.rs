@@ -30,9 +30,7 @@ pub(crate) fn restage(layout: &Layout, inputs: Inputs, streams: [Stream; 2], sta
         let (buffer, size) = (&mut staged[region.whole.clone()], operand.dtype.size());
         let stream = streams[usize::from(region.constant)].branch(operand.buffer.0 as u64);
         if !operand.flags.contains(Flags::READ) {
-            for Range { start, end } in layout.used(operand) {
-                Pattern::Unwritten.fill(operand, &mut buffer[start * size..end * size]);
-            }
+            mark_unwritten(layout, operand, buffer);
         } else if let Some(matrix) =
             triangle::to_condition(layout, inputs).filter(|matrix| matrix.buffer == operand.buffer)
         {
@@ -45,6 +43,14 @@ pub(crate) fn restage(layout: &Layout, inputs: Inputs, streams: [Stream; 2], sta
         }
     }
     saved::fill(layout, inputs, streams[0], staged);
+}
+
+/// Makes an output show any element that a call leaves alone.
+pub(crate) fn mark_unwritten(layout: &Layout, output: &Operand, buffer: &mut [u8]) {
+    let size = output.dtype.size();
+    for Range { start, end } in layout.used(output) {
+        Pattern::Unwritten.fill(output, &mut buffer[start * size..end * size]);
+    }
 }
 
 fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, buffer: &mut [u8]) {
@@ -126,7 +132,9 @@ fn generate(layout: &Layout, operand: &Operand, inputs: Inputs, stream: Stream, 
             let reach = if into == Some(Reducing::Spread) { 1024.0 } else { 1.0 };
             uneven(&lines, length, buffer, stream, reach);
         }
-        (Inputs::Dense | Inputs::Spiked | Inputs::Uneven, _) => fill(stored, buffer, stream, dense),
+        (Inputs::Dense | Inputs::Spiked | Inputs::Uneven | Inputs::Model, _) => {
+            fill(stored, buffer, stream, dense)
+        }
         (Inputs::Integers | Inputs::Signs, Some(_)) if terms > Some(EXACT_TERMS) => {
             let kept = |bits: u64| (bits >> 1) % terms.unwrap_or(1) as u64 <= EXACT_TERMS as u64;
             fill(stored, buffer, stream, |bits| if kept(bits) { integer(bits, 1) } else { 0.0 });

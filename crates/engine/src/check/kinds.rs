@@ -31,6 +31,8 @@ pub(crate) enum Inputs {
     Masked = 10,
     /// Each reduction has a mean and a spread of its own.
     Uneven = 11,
+    /// What the earlier steps of a model have made. These are not generated.
+    Model = 12,
 }
 
 impl Inputs {
@@ -77,6 +79,7 @@ impl fmt::Display for Inputs {
             Inputs::Spiked => "spiked",
             Inputs::Masked => "masked",
             Inputs::Uneven => "uneven",
+            Inputs::Model => "model",
         })
     }
 }

@@ -16,7 +16,7 @@ use etalon_results::{Check, Method, Subject};
 
 use self::diagnosis::Evidence;
 use self::expectation::Expectation;
-pub(crate) use self::inputs::{restage, signed, stage};
+pub(crate) use self::inputs::{mark_unwritten, restage, signed, stage};
 pub(crate) use self::kinds::Inputs;
 pub(crate) use self::moment::Moment;
 pub(crate) use self::saved::expected;
@@ -199,7 +199,7 @@ impl<'a> Judge<'a> {
 }
 
 /// The position of a flat, row-major index in a shape.
-fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
+pub(crate) fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
     for (at, &size) in index.iter_mut().zip(shape).rev() {
         (*at, flat) = (flat % size.max(1), flat / size.max(1));

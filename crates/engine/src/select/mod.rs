@@ -1,6 +1,7 @@
 //! From `--suite`, `--cases`, `-r` and `--axis` to a list of valid cases.
 
 mod axis;
+mod export;
 mod filter;
 mod suite;
 mod table;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use etalon_ops::{Case, Draft, OPS};
 
 pub use self::axis::Axis;
+pub use self::export::write_cases;
 pub use self::suite::Suite;
 use crate::Error;
 use crate::random::Stream;
@@ -175,9 +177,11 @@ fn read_file(path: &Path, warn: &mut dyn FnMut(String)) -> Result<Vec<Entry>, Er
         ));
     }
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let is_toml = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
-    let entries =
-        if is_toml { suite::parse(&text, &place) } else { table::parse(&text, &place, warn) }?;
+    let entries = if is_suite(path) {
+        suite::parse(&text, &place)
+    } else {
+        table::parse(&text, &place, warn)
+    }?;
     if entries.is_empty() {
         return Err(Error::at(&place, "it lists no case"));
     }
@@ -197,3 +201,8 @@ fn too_many(place: &str, count: impl std::fmt::Display) -> Error {
 
 #[cfg(test)]
 mod tests;
+
+/// Any other file of cases is a table.
+fn is_suite(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+}

@@ -129,7 +129,9 @@ impl Fuser {
         let commutes = ["add", "multiply"].contains(&instruction.case.op().name);
         let other = match y {
             None => {
-                return number(instruction, "scalar").filter(|_| is_same(x, own)).map(Other::Number);
+                return number(instruction, "scalar")
+                    .filter(|_| is_same(x, own))
+                    .map(Other::Number);
             }
             Some(y) if is_same(x, own) => y,
             Some(y) if commutes && is_same(y, own) => x,

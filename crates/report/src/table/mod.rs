@@ -12,6 +12,7 @@ use etalon_results::{BackendInfo, Record, Run, Statistic, Timed, read_records, r
 pub(crate) use self::page::{Row, write_rows};
 use crate::cell::{Cell, ratio};
 use crate::counts::write_counts;
+use crate::model::write_model;
 use crate::notes::Notes;
 use crate::recorder::Recorder;
 use crate::text::{counted, printable};
@@ -35,6 +36,9 @@ pub(crate) fn labels(run: &Run) -> Vec<&str> {
 /// Writes a stored run as a table, with its failures and totals.
 pub fn write_table(folder: &Path, look: Look, out: &mut impl Write) -> io::Result<()> {
     let run = read_run(folder).map_err(io::Error::other)?;
+    if let Some(model) = &run.model {
+        return write_model(folder, &run, model, look, out);
+    }
     if run.check_only {
         return write_counts(folder, &run, look, out);
     }

@@ -11,12 +11,14 @@ pub(super) const RESIDUAL: Param = Param::flag("residual", "then add r, which ha
 pub(super) const ACTIVATION: Param =
     Param::word("activation", &["none", "relu", "relu6", "gelu"], "then apply this");
 
+type Attribute = (String, Value);
+
 /// The operand r and the attribute `activation`, where the case has them.
 pub(super) fn of(
     args: &Args,
     z: &Tensor,
     is_backward: bool,
-) -> Result<(Option<Tensor>, Option<(String, Value)>), Error> {
+) -> Result<(Option<Tensor>, Option<Attribute>), Error> {
     let r = args.flag("residual").then(|| Tensor { name: "r", flags: Flags::READ, ..z.clone() });
     let activation = Some(args.word("activation")).filter(|word| *word != "none");
     require(!is_backward || (r.is_none() && activation.is_none()), || {

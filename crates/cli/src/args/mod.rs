@@ -1,11 +1,15 @@
 //! The command line. Scripts are written against it: add freely, but never change or remove.
 
+mod model;
+
 use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use etalon_engine::{Axis, Selection, Spec};
+use etalon_engine::{Axis, Selection, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
+
+pub use self::model::ModelArgs;
 
 const MAX_TRIALS: u64 = 1_000_000;
 
@@ -47,6 +51,14 @@ pub enum Command {
         etalon check -b ./my.so -r gemm/order=col --junit check.xml"
     )]
     Check(CheckArgs),
+    /// Check, time and profile an ONNX model on backends
+    #[command(
+        after_help = "The flags of TensorFlow's benchmark_model are aliases.\n\nExamples:\n  \
+        etalon model resnet.onnx\n  \
+        etalon model bert.onnx --dim batch_size=1 --dim sequence_length=128 -b cpu -b onnxruntime\n  \
+        etalon model net.onnx --input x=x.npy --expect y=y.npy --trace trace.json"
+    )]
+    Model(Box<ModelArgs>),
 }
 
 #[derive(Debug, Args)]
@@ -78,6 +90,8 @@ pub struct ListArgs {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
+    #[command(flatten)]
+    pub cases: Cases,
     #[command(flatten)]
     pub common: Common,
     /// The backend that speed-ups are against; naming one adds a table by routine [default: the first]
@@ -111,21 +125,21 @@ pub enum Statistic {
 #[command(mut_arg("suite", |suite| suite.help("A built-in suite, in place of the conformance cases")))]
 pub struct CheckArgs {
     #[command(flatten)]
+    pub cases: Cases,
+    #[command(flatten)]
     pub common: Common,
     /// Also write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE", value_parser = new_file)]
     pub junit: Option<PathBuf>,
 }
 
-/// What `run` and `check` share.
+/// What all commands that make a run share.
 #[derive(Debug, Args)]
 pub struct Common {
     #[command(flatten)]
-    pub cases: Cases,
-    #[command(flatten)]
     pub backends: Backends,
     /// Thread counts to run on [default: the CPUs that this process may use]
-    #[arg(long, value_name = "N,N", value_delimiter = ',', value_parser = up_to(Spec::MAX_THREADS as u64))]
+    #[arg(long, value_name = "N,N", value_delimiter = ',', alias = "num_threads", allow_negative_numbers = true, value_parser = threads)]
     pub threads: Vec<usize>,
     /// Backends whose absence is a failure
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -216,6 +230,15 @@ pub enum Format {
 
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)
+}
+
+/// As in benchmark_model, -1 stands for all.
+fn threads(text: &str) -> Result<usize, String> {
+    match text.parse() {
+        Ok(count @ 1..=Spec::MAX_THREADS) => Ok(count),
+        _ if text == "-1" => Ok(usable_cpus()),
+        _ => Err(format!("give a number from 1 to {}", Spec::MAX_THREADS)),
+    }
 }
 
 fn seconds(text: &str) -> Result<f64, String> {

@@ -1,0 +1,45 @@
+use std::sync::atomic::Ordering;
+
+use etalon_engine::{Error, Job, Plan, Source, write_cases};
+use etalon_host::Launcher;
+use etalon_report::{write_json, write_trace};
+
+use super::stages::{begin, plan, report, save};
+use crate::args::ModelArgs;
+use crate::exit::Exit;
+use crate::progress::Progress;
+
+pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
+    let (request, common) = (args.request()?, &args.common);
+    let source = Source::open(&request.file)?;
+    let job = Job::new(&source, &request, common.seed)?;
+    let document = args.document(job.name())?;
+    for file in [&args.trace, &args.export_cases, &document].into_iter().flatten() {
+        if job.reads(file) {
+            return Err(Error::Input(format!(
+                "{} is read by this run, so it is not written over",
+                file.display()
+            ))
+            .into());
+        }
+    }
+    if let Some(file) = &args.export_cases {
+        let (cases, about) = (job.cases()?, format!("The steps of {}", job.name()));
+        save(file, |out| write_cases(file, &about, &cases, out))?;
+    }
+    let plan = plan(launcher, common, args.baseline.clone());
+    if launcher.interrupt.load(Ordering::Relaxed) {
+        return Ok(Exit::Interrupted);
+    }
+    let plan = plan.map(|plan| Plan { timing: args.timing(plan.timing), ..plan })?;
+    plan.check_model(&job)?;
+    let store = begin(&plan, common)?;
+    let outcome = {
+        let mut progress = Progress::of_stages();
+        plan.run_model(&job, launcher, store, &mut |event| progress.show(event))?
+    };
+    report(&outcome, common)?;
+    args.trace.iter().try_for_each(|file| save(file, |out| write_trace(&outcome.folder, out)))?;
+    document.iter().try_for_each(|file| save(file, |out| write_json(&outcome.folder, out)))?;
+    Ok(Exit::of_run(&outcome))
+}

@@ -1,0 +1,81 @@
+//! What every command that makes a run does before it and after it.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Context;
+use etalon_engine::{Error, Lineup, Outcome, Plan, Wanted, usable_cpus};
+use etalon_host::Launcher;
+use etalon_report::{write_json, write_table};
+use etalon_results::{Store, Timing};
+
+use crate::args::{Common, Format};
+use crate::terminal;
+
+/// Finds the backends. It has no cases yet.
+pub fn plan(launcher: &Launcher, args: &Common, baseline: Option<String>) -> Result<Plan, Error> {
+    let wanted = Wanted {
+        specs: args.backends.backend.clone(),
+        required: args.require.iter().map(|name| name.trim().to_owned()).collect(),
+        baseline,
+        folders: args.backends.plugins.folders(launcher),
+    };
+    let mut threads =
+        if args.threads.is_empty() { vec![usable_cpus()] } else { args.threads.clone() };
+    threads.sort_unstable();
+    threads.dedup();
+    Ok(Plan {
+        command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        plugins: args.backends.plugins.plugins.clone(),
+        cases: Vec::new(),
+        lineup: Lineup::find(launcher, &wanted)?,
+        threads,
+        seed: args.seed,
+        timing: Timing {
+            timeout_s: args.backends.timeout,
+            api_log: args.api_log,
+            ..Timing::default()
+        },
+        check_only: false,
+    })
+}
+
+/// Says what is left out, and claims the run's folder.
+pub fn begin(plan: &Plan, args: &Common) -> Result<Store, Error> {
+    for (what, reason) in &plan.lineup.skipped {
+        terminal::say("skipped", &format!("{what}: {reason}"));
+    }
+    let store = match &args.out {
+        Some(folder) => Store::create(folder),
+        None => Store::create_numbered(
+            &Path::new("etalon-runs")
+                .join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()),
+        ),
+    };
+    store.map_err(|error| Error::Input(error.to_string()))
+}
+
+pub fn report(outcome: &Outcome, args: &Common) -> anyhow::Result<()> {
+    let folder = &outcome.folder;
+    save(&folder.join(Store::TEXT_REPORT), |out| write_table(folder, terminal::PLAIN, out))?;
+    terminal::print(|out| match args.output.format {
+        Format::Table => write_table(folder, terminal::look(), out),
+        Format::Json => write_json(folder, out),
+    })?;
+    for shortfall in outcome.shortfalls.iter().filter(|_| !outcome.interrupted) {
+        terminal::say("error", shortfall);
+    }
+    terminal::say("results", &folder.display().to_string());
+    Ok(())
+}
+
+pub fn save(
+    file: &Path,
+    write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let written = File::create(file)
+        .map(BufWriter::new)
+        .and_then(|mut out| write(&mut out).and_then(|()| out.flush()));
+    written.with_context(|| format!("cannot write {}", file.display()))
+}

@@ -1,0 +1,181 @@
+//! The table of a model: its backends side by side, and then where the time of each goes.
+
+mod nodes;
+mod trace;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use bytesize::ByteSize;
+use etalon_results::{
+    Latency, ModelInfo, ModelResult, Rate, Record, Run, Statistic, Status, read_records,
+};
+
+pub use self::trace::write_trace;
+use crate::cell::{Cell, rate, ratio, verdict};
+use crate::notes::{Notes, explained};
+use crate::table::{Look, Row, devices, write_rows};
+use crate::text::{counted, duration, printable, three_digits};
+
+/// A result, with the heading of its column.
+struct Column {
+    label: String,
+    record: Record,
+}
+
+fn columns(folder: &Path, run: &Run) -> io::Result<Vec<Column>> {
+    let column = |record: Record| {
+        let threads = (run.threads.len() > 1)
+            .then(|| format!(" ({})", counted(record.threads_requested, "thread")));
+        Column { label: record.backend.clone() + &threads.unwrap_or_default(), record }
+    };
+    read_records(folder)
+        .and_then(|all| all.map(|record| record.map(column)).collect())
+        .map_err(io::Error::other)
+}
+
+pub(crate) fn write_model(
+    folder: &Path,
+    run: &Run,
+    model: &ModelInfo,
+    look: Look,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let columns = columns(folder, run)?;
+    writeln!(out, "{}", devices(run, look))?;
+    for line in heading(model, &columns) {
+        writeln!(out, "{}", textwrap::fill(&printable(&line), look.width))?;
+    }
+    let labels = Vec::from_iter(columns.iter().map(|column| column.label.as_str()));
+    write_rows("backend", &labels, look, out, |each| {
+        rows(run, &columns).into_iter().try_for_each(each)
+    })?;
+    for column in &columns {
+        nodes::write_lists(column, model.show, out)?;
+    }
+    if model.show.by_type {
+        nodes::write_types(&columns, model.show, look, out)?;
+    }
+    if model.show.summary {
+        write_summary(&columns, look, out)?;
+    }
+    let mut notes = Notes::default();
+    for Column { record, .. } in &columns {
+        notes.add(run, record);
+        if matches!(record.status, Status::Unsupported | Status::Unchecked) {
+            writeln!(out, "\n{}", explained(record, look.width))?;
+        }
+    }
+    notes.write_details(run, look.width, out)?;
+    notes.write_totals(run, out)
+}
+
+fn operations(flops: f64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, prefix) = units.into_iter().find(|unit| flops >= unit.0).unwrap_or((1.0, ""));
+    format!(
+        "{} {prefix}FLOP",
+        if size > 1.0 { three_digits(flops / size) } else { format!("{flops:.0}") }
+    )
+}
+
+fn heading(model: &ModelInfo, columns: &[Column]) -> Vec<String> {
+    let flops = columns.iter().find_map(|column| column.record.model.as_ref()?.flops);
+    let facts = [
+        Some(counted(model.nodes, "node")),
+        model.opset.map(|opset| format!("opset {opset}")),
+        flops.map(|flops| format!("{} a run", operations(flops))),
+    ];
+    let mut lines =
+        vec![format!("{}: {}", model.name, Vec::from_iter(facts.into_iter().flatten()).join(", "))];
+    lines.extend(model.inputs.iter().map(|input| {
+        format!("input {}: {} {:?}, {}", input.name, input.dtype, input.shape, input.source)
+    }));
+    lines.extend(model.outputs.iter().map(|name| format!("output {name}")));
+    lines.extend(model.targets.iter().map(|name| format!("target {name}")));
+    lines
+}
+
+/// The output that is nearest to its bound.
+fn output_error(model: &ModelResult) -> Option<String> {
+    let errors =
+        model.outputs.iter().map(|check| (check.error.unwrap_or(f64::INFINITY), check.bound));
+    let share = |&(error, bound): &(f64, f64)| if error == 0.0 { 0.0 } else { error / bound };
+    Some(match errors.max_by(|a, b| share(a).total_cmp(&share(b)))? {
+        (0.0, _) => "0".to_owned(),
+        (error, bound) => format!("{error:.1e} of {bound:.1e}"),
+    })
+}
+
+fn rows(run: &Run, columns: &[Column]) -> Vec<Row> {
+    let status = |Column { record, .. }: &Column| match record.time_ns {
+        Some(_) => Cell::text(verdict(record)),
+        None => Cell::of(record, Statistic::Median),
+    };
+    let mut rows = vec![Row::new("verdict".to_owned(), columns.iter().map(status).collect())];
+    let mut add = |title: &str, text: &dyn Fn(&Record, &ModelResult) -> Option<String>| {
+        let texts = Vec::from_iter(
+            columns.iter().map(|Column { record, .. }| text(record, record.model.as_ref()?)),
+        );
+        if texts.iter().any(Option::is_some) {
+            rows.push(Row::new(
+                printable(title),
+                texts.into_iter().map(|text| text.map(Cell::text).unwrap_or_default()).collect(),
+            ));
+        }
+    };
+    let bytes = |count: u64| ByteSize(count).display().si().to_string();
+    add("output error", &|_, model| output_error(model));
+    add("steps checked", &|_, model| Some(format!("{} of {}", model.steps_checked, model.steps?)));
+    add("load", &|_, model| model.load_ns.map(duration));
+    add("prepare", &|_, model| model.prepare_ns.map(duration));
+    add("first run", &|_, model| model.first_run_ns.map(duration));
+    add("timed runs", &|record, _| record.time_ns.map(|_| record.trials.to_string()));
+    let parts = |Latency { min, mean, sd, p50, p90, p99, max }| [min, mean, sd, p50, p90, p99, max];
+    for (at, title) in
+        ["min", "mean", "deviation", "p50", "p90", "p99", "max"].into_iter().enumerate()
+    {
+        add(title, &|_, model| model.latency_ns.map(|latency| duration(parts(latency)[at])));
+    }
+    add("p50 on the device", &|record, _| record.device_time_ns.map(|time| duration(time.median)));
+    add("throughput", &|_, model| {
+        model.runs_per_s.map(|rate| format!("{} runs/s", three_digits(rate)))
+    });
+    add("rate", &|record, _| record.gflops.map(|value| rate(value, Rate::Gflops)));
+    add("peak memory", &|record, model| record.time_ns.and(model.peak_memory_bytes).map(bytes));
+    add("buffers", &|_, model| model.buffer_bytes.map(|count| bytes(count as u64)));
+    if let Some(baseline) = run.baseline.as_ref().filter(|_| columns.len() > 1) {
+        add(&format!("speed-up over {baseline}"), &|record, _| record.speedup.map(ratio));
+    }
+    rows
+}
+
+fn write_summary(columns: &[Column], look: Look, out: &mut impl Write) -> io::Result<()> {
+    let line = |Column { label, record }: &Column| {
+        let (profile, time) = record.profile.as_ref().zip(record.time_ns)?;
+        let speedup = record
+            .speedup
+            .filter(|_| columns.len() > 1)
+            .map(|speedup| format!(", {}", ratio(speedup)));
+        Some(format!(
+            "{label}: {}{} {}; in {}, {} add up to {}, which is {:.0}% of the untraced mean",
+            duration(time.median),
+            speedup.unwrap_or_default(),
+            verdict(record),
+            counted(profile.runs, "traced run"),
+            counted(profile.nodes.len(), "node"),
+            duration(profile.total_ns()),
+            100.0 * profile.total_ns() / time.mean
+        ))
+    };
+    let lines = Vec::from_iter(columns.iter().filter_map(line));
+    let options = textwrap::Options::new(look.width).subsequent_indent("  ");
+    lines.iter().enumerate().try_for_each(|(at, line)| {
+        writeln!(
+            out,
+            "{}{}",
+            if at == 0 { "\n" } else { "" },
+            textwrap::fill(&printable(line), &options)
+        )
+    })
+}

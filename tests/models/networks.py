@@ -16,7 +16,7 @@ LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 
 
 def weights(reader: onnx.NodeProto, name: str, shape: list[int], rng: np.random.Generator) -> np.ndarray:
-    """Values under which activations keep their size, and a softmax is far from flat or one-hot."""
+    """Values under which activations roughly keep their size."""
     place = list(reader.input).index(name)
     if reader.op_type == "BatchNormalization" and place in (1, 4):
         return rng.uniform(0.4, 0.9, shape) if place == 1 else rng.uniform(0.7, 1.3, shape)
@@ -41,6 +41,9 @@ def randomised(model: onnx.ModelProto) -> onnx.ModelProto:
         values = weights(readers[read], read, shape, rng).astype(np.float32)
         graph.initializer.append(numpy_helper.from_array(values, name))
         graph.node.remove(node)
+    # A softmax that is nearly one-hot hides errors too, so what it is taken of is an output as well.
+    for node in [node for node in graph.node if node.op_type == "Softmax"]:
+        graph.output.append(onnx.helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None))
     model.ir_version = max(model.ir_version, 4)
     return model
 

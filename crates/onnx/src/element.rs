@@ -78,6 +78,7 @@ impl fmt::Display for Element {
             (None, 14 | 15) => f.write_str("complex"),
             (None, 17..=20 | 24) => f.write_str("float8"),
             (None, 21..=23) => f.write_str("a 4-bit type"),
+            (None, 25 | 26) => f.write_str("a 2-bit type"),
             (None, other) => write!(f, "element type {other}"),
         }
     }

@@ -40,13 +40,13 @@ pub(crate) fn failure(record: &Record, width: usize) -> String {
 }
 
 /// Why a result that has not failed is not `ok` either. Each line of the reason is shown.
-pub(crate) fn explained(record: &Record, width: usize) -> String {
+pub(crate) fn explained(record: &Record, backends: &str, width: usize) -> String {
     let options = textwrap::Options::new(width)
         .initial_indent(INDENT)
         .subsequent_indent("         ")
         .break_words(false);
     let reasons = record.reason.iter().flat_map(|reason| reason.lines());
-    let mut lines = vec![format!("{}  {}", record.status.word(), printable(&record.backend))];
+    let mut lines = vec![format!("{}  {}", record.status.word(), printable(backends))];
     lines.extend(reasons.map(|line| textwrap::fill(&printable(line), &options)));
     lines.join("\n")
 }

@@ -105,7 +105,7 @@ impl<'a> Entrant<'a> {
         let (again, math) = (self.infer(by, others)?.unwrap_or_default(), self.math());
         let mut pairs = by.job.graph.outputs.iter().zip(again.iter().zip(&self.other_outputs));
         let finding = pairs.find_map(|(name, (now, first))| {
-            Some((name, by.yardstick.finding([now, first], math)?))
+            Some((name, by.yardstick.disagreement([now, first], math)?))
         });
         if let Some((name, finding)) = finding {
             self.attempt.wrong(format!(

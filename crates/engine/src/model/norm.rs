@@ -22,7 +22,20 @@ pub(super) struct Distance {
     /// another shape, or where either has a NaN or an infinity that the other lacks.
     pub(super) error: f64,
     /// The difference that is largest, in words.
-    pub(super) worst: String,
+    worst: String,
+}
+
+impl Distance {
+    /// In words, unless it is within a bound.
+    pub(super) fn beyond(self, bound: f64) -> Option<String> {
+        let Distance { error, worst } = self;
+        (error > bound).then(|| match error.is_finite() && bound > 0.0 {
+            true => {
+                format!("its relative error is {error:.1e}, and {bound:.1e} is allowed; {worst}")
+            }
+            false => worst,
+        })
+    }
 }
 
 pub(super) fn distance(actual: &Data, expected: &Data) -> Distance {

@@ -9,10 +9,12 @@ use etalon_onnx::{Data, Element, Rounding};
 use etalon_reference::Math;
 use etalon_results::OutputCheck;
 
-use super::norm::{self, Distance, distance};
+use super::norm::{self, distance};
 use super::{Job, cache};
 
-pub(super) const REFERENCE: &str = "reference";
+const REFERENCE: &str = "reference";
+/// A file of `--expect` was computed in the same precision, so two right results can be twice as far apart.
+const BOTH_INEXACT: f64 = 2.0;
 /// Outputs that rounding alone moves by this share of their bound cannot be judged by it.
 const TOO_SENSITIVE: f64 = 1.0 / 8.0;
 
@@ -87,16 +89,14 @@ impl<'a> Yardstick<'a> {
         if actual.element().is_float() { norm::bound(narrowest, math) } else { 0.0 }
     }
 
-    /// None if it is within that.
+    /// None if it is within that of the reference's.
     pub(super) fn finding(&self, pair: [&Data; 2], math: Math) -> Option<String> {
-        let (Distance { error, worst }, bound) =
-            (distance(pair[0], pair[1]), self.bound(pair, math));
-        (error > bound).then(|| match error.is_finite() && bound > 0.0 {
-            true => {
-                format!("its relative error is {error:.1e}, and {bound:.1e} is allowed; {worst}")
-            }
-            false => worst,
-        })
+        distance(pair[0], pair[1]).beyond(self.bound(pair, math))
+    }
+
+    /// The same between two results that may each be off by that much.
+    pub(super) fn disagreement(&self, pair: [&Data; 2], math: Math) -> Option<String> {
+        distance(pair[0], pair[1]).beyond(BOTH_INEXACT * self.bound(pair, math))
     }
 
     /// A check for each output that is known, and those that fail theirs.
@@ -104,17 +104,16 @@ impl<'a> Yardstick<'a> {
         let (mut checks, mut misses) = (Vec::new(), Vec::new());
         for (output, (name, actual)) in self.job.graph.outputs.iter().zip(outputs).enumerate() {
             let Some((against, expected)) = &self.expected[output] else { continue };
-            let (error, bound) =
-                (distance(actual, expected).error, self.bound([actual, expected], math));
-            checks.push(OutputCheck {
-                name: name.clone(),
-                against: against.clone(),
-                error: Some(error).filter(|error| error.is_finite()),
-                bound,
-            });
-            let source = if against == REFERENCE { "the reference" } else { against };
-            let finding = (error > bound).then(|| self.finding([actual, expected], math)).flatten();
-            misses.extend(finding.map(|finding| Miss {
+            let (source, scale) = if self.job.expected[output].is_some() {
+                (&**against, BOTH_INEXACT)
+            } else {
+                ("the reference", 1.0)
+            };
+            let (distance, bound) =
+                (distance(actual, expected), scale * self.bound([actual, expected], math));
+            let error = Some(distance.error).filter(|error| error.is_finite());
+            checks.push(OutputCheck { name: name.clone(), against: against.clone(), error, bound });
+            misses.extend(distance.beyond(bound).map(|finding| Miss {
                 output,
                 finding: format!("`{name}` differs from {source}: {finding}"),
             }));
@@ -149,6 +148,6 @@ impl<'a> Yardstick<'a> {
             return false;
         };
         self.jittered(miss.output)
-            .is_some_and(|own| self.finding([own, expected], Math::Strict).is_some())
+            .is_some_and(|own| self.disagreement([own, expected], Math::Strict).is_some())
     }
 }

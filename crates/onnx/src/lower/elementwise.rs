@@ -4,7 +4,6 @@ use std::f64::consts::FRAC_2_PI;
 
 use etalon_core::Dtype;
 
-use super::arrays::common_shape;
 use super::builder::{Builder, is_moderate};
 use super::{Call, Operator, Result, one, unsupported};
 use crate::Element;
@@ -60,7 +59,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         one(b.with("divide", &sum, call.inputs()?.len() as f64))
     }),
     ("Div", |b, call| match call.input(0)?.element.is_integer() {
-        true => one(of_known_integers(b, call, i64::checked_div)),
+        true => one(truncated(b, "divide", call.input(0)?, call.input(1)?)),
         false => one(folded(b, "divide", call)),
     }),
     ("Pow", |b, call| one(pow(b, call))),
@@ -102,33 +101,20 @@ fn or_equal(b: &mut Builder, op: &str, call: &Call) -> Result<Value> {
     b.pair("maximum", &strictly, &equal)
 }
 
-/// For shapes. A backend's division need not be exact, so no step could do it.
-fn of_known_integers(
-    b: &mut Builder,
-    call: &Call,
-    op: fn(i64, i64) -> Option<i64>,
-) -> Result<Value> {
-    let (x, y) = (call.input(0)?, call.input(1)?);
-    if !(x.view.is_constant && y.view.is_constant && y.element.is_integer())
-        || x.element.dtype().is_none()
-    {
-        return unsupported(format!("it computes in {}", x.element));
-    }
-    let shape = common_shape(&[x.shape(), y.shape()])?;
-    b.fits(&shape, Dtype::I64)?;
-    let [left, right] = [x, y].map(|own| b.whole_numbers(&own.broadcast(&shape)?, "input"));
-    let Some(results) =
-        left?.into_iter().zip(right?).map(|(x, y)| op(x, y)).collect::<Option<Vec<_>>>()
-    else {
-        return unsupported("its result is not an integer");
-    };
-    b.constant(x.element, &shape, |at| results[at] as f64)
+/// A quotient or a power of integers, rounded toward zero. A backend's may be a few units off, so it
+/// is moved away from zero first. That is exact below 2^45.
+fn truncated(b: &mut Builder, op: &str, x: &Value, y: &Value) -> Result<Value> {
+    b.number(x)?;
+    let [left, right] = [cast(b, x, Element::F64)?, cast(b, y, Element::F64)?];
+    let near = b.pair(op, &left, &right)?;
+    let beyond = b.with("multiply", &near, 1.0 + 2f64.powi(-46))?;
+    cast(b, &beyond, x.element)
 }
 
 fn pow(b: &mut Builder, call: &Call) -> Result<Value> {
     let (x, y) = (call.input(0)?, call.input(1)?);
     if x.element.is_integer() {
-        return of_known_integers(b, call, |x, y| x.checked_pow(y.try_into().ok()?));
+        return truncated(b, "pow", x, y);
     }
     let is_scalar = y.view.is_constant && y.view.count() == 1 && y.rank() <= x.rank();
     match b.known(y).filter(|_| is_scalar).as_deref() {

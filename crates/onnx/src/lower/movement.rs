@@ -4,7 +4,7 @@ use super::arrays::resized;
 use super::builder::Builder;
 use super::call::all_settled;
 use super::constants::sizes;
-use super::{Call, Operator, Result, ensure, one};
+use super::{Call, Operator, Result, ensure, one, unsupported};
 use crate::Element;
 use crate::program::Value;
 
@@ -83,9 +83,9 @@ fn pad(b: &mut Builder, call: &Call) -> Result<Value> {
         let own = [pads[at], pads[at + axes.len()]];
         let [ahead, behind] = own.map(|pad| pad.min(0).unsigned_abs() as usize);
         let size = x.shape()[axis];
-        ensure(ahead.saturating_add(behind) <= size, || {
-            format!("it cuts more than axis {axis} has")
-        })?;
+        if ahead.saturating_add(behind) > size {
+            return unsupported(format!("it cuts more than axis {axis} has"));
+        }
         x = x.part(axis, ahead, size - ahead - behind);
         sides[axis] = own.map(|pad| pad.max(0) as usize);
     }

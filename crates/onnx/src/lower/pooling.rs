@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::lookup::take_elements;
 use super::window::Slide;
-use super::{Call, Operator, Result, one};
+use super::{Call, Operator, Result, one, unsupported};
 use crate::Element;
 use crate::program::Value;
 
@@ -55,7 +55,13 @@ fn without(x: &Value, axis: usize) -> Value {
 fn average(b: &mut Builder, call: &Call) -> Result<Value> {
     let (x, counts_pads) = (call.ranked(0, 3)?, call.flag("count_include_pad", false));
     let slides = slides(call, x)?;
-    if is_usual(&slides) && !(counts_pads && slides.iter().any(|slide| slide.overhang > 0)) {
+    // ONNX Runtime and PyTorch leave out of the count what sticks out of the padding, and so does this.
+    // ONNX's own test in three dimensions counts it.
+    let is_disputed = counts_pads && slides.iter().any(|slide| slide.overhang > 0);
+    if is_disputed && slides.len() > 2 {
+        return unsupported("runtimes disagree on ceil_mode with count_include_pad in 3-D");
+    }
+    if is_usual(&slides) && !is_disputed {
         return in_one_step(
             b,
             x,

@@ -46,6 +46,8 @@ pub(crate) fn write_model(
     for line in heading(model, &columns) {
         writeln!(out, "{}", textwrap::fill(&printable(&line), look.width))?;
     }
+    let (columns, unsupported): (Vec<_>, Vec<_>) =
+        columns.into_iter().partition(|column| column.record.status != Status::Unsupported);
     let labels = Vec::from_iter(columns.iter().map(|column| column.label.as_str()));
     write_rows("backend", &labels, look, out, |each| {
         rows(run, &columns).into_iter().try_for_each(each)
@@ -56,16 +58,22 @@ pub(crate) fn write_model(
     if model.show.by_type {
         nodes::write_types(&columns, model.show, look, out)?;
     }
+    let unchecked = columns.iter().filter(|column| column.record.status == Status::Unchecked);
+    let doubts = Vec::from_iter(unsupported.iter().chain(unchecked).map(|column| &column.record));
+    for (at, record) in doubts.iter().enumerate() {
+        let is_alike = |other: &&&Record| other.reason == record.reason;
+        if !doubts[..at].iter().any(|other| is_alike(&other)) {
+            let mut backends =
+                Vec::from_iter(doubts.iter().filter(is_alike).map(|other| &*other.backend));
+            backends.dedup();
+            writeln!(out, "\n{}", explained(record, &backends.join(", "), look.width))?;
+        }
+    }
     if model.show.summary {
         write_summary(&columns, look, out)?;
     }
     let mut notes = Notes::default();
-    for Column { record, .. } in &columns {
-        notes.add(run, record);
-        if matches!(record.status, Status::Unsupported | Status::Unchecked) {
-            writeln!(out, "\n{}", explained(record, look.width))?;
-        }
-    }
+    columns.iter().chain(&unsupported).for_each(|column| notes.add(run, &column.record));
     notes.write_details(run, look.width, out)?;
     notes.write_totals(run, out)
 }
@@ -158,13 +166,13 @@ fn write_summary(columns: &[Column], look: Look, out: &mut impl Write) -> io::Re
             .filter(|_| columns.len() > 1)
             .map(|speedup| format!(", {}", ratio(speedup)));
         Some(format!(
-            "{label}: {}{} {}; in {}, {} add up to {}, which is {:.0}% of the untraced mean",
+            "{label}: {}{} {}; {} add up to {} in {}, {:.0}% of the untraced mean",
             duration(time.median),
             speedup.unwrap_or_default(),
             verdict(record),
-            counted(profile.runs, "traced run"),
             counted(profile.nodes.len(), "node"),
             duration(profile.total_ns()),
+            counted(profile.runs, "traced run"),
             100.0 * profile.total_ns() / time.mean
         ))
     };

@@ -74,6 +74,8 @@ pub(crate) struct Contender {
     /// By op, where the run counts them.
     hangs: HashMap<String, usize>,
     worker: Option<Worker>,
+    /// A second one, which is stopped while it is here.
+    spare: Option<Worker>,
     /// A failure to open that no result has paid for yet, or that is not worth trying again.
     unopened: Option<Mishap>,
     open_hangs: usize,
@@ -102,6 +104,7 @@ impl Contender {
             repeats: HashMap::new(),
             hangs: HashMap::new(),
             worker: None,
+            spare: None,
             unopened: None,
             open_hangs: 0,
         }
@@ -205,6 +208,11 @@ impl Contender {
             if self.checks_alone { Ok(value) } else { worker.pause().map(|()| value) }
         });
         done.map_err(|failure| Mishap { failure, output: self.dismiss() })
+    }
+
+    /// Puts the worker aside, and takes up the one that was aside, if there is one.
+    pub(crate) fn swap_workers(&mut self) {
+        std::mem::swap(&mut self.worker, &mut self.spare);
     }
 
     /// Ends the worker, whose state can no longer be trusted. Returns the last that it printed.

@@ -40,15 +40,14 @@ fn computed(
         }
         let mut expected = vec![Expected::default(); values.len()];
         reference.elements(task * together, &mut expected);
-        for (own, Expected { value, bound }) in values.iter_mut().zip(expected) {
-            // By the value alone, so that what is equal stays equal.
-            let sway =
-                (value.to_bits().wrapping_mul(0x9E37_79B9_7F4A_7C15) as i64) as f64 / 2f64.powi(63);
-            *own = if bound > 0.0 && value.fract() != 0.0 {
-                value * (1.0 + unit * sway)
-            } else {
-                value
-            };
+        for (at, (own, Expected { value, bound })) in
+            (task * together..).zip(values.iter_mut().zip(expected))
+        {
+            // By the place too, since a backend need not sum equal terms alike everywhere.
+            let bits = (value.to_bits() ^ at as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let sway = bits.cast_signed() as f64 / 2f64.powi(63);
+            let is_exact = bound == 0.0 || value.fract() == 0.0 && value.abs() * unit < 1.0;
+            *own = if is_exact || !value.is_finite() { value } else { value * (1.0 + unit * sway) };
         }
     });
     values

@@ -6,6 +6,7 @@ use etalon_reference::Math;
 use etalon_results::{ModelResult, Profile, Status};
 
 use super::loaded::{Loaded, fetch, if_supported};
+use super::profile::Tracing;
 use super::yardstick::{Miss, Yardstick};
 use super::{Job, steps};
 use crate::attempt::{Attempt, nanoseconds};
@@ -26,6 +27,7 @@ pub(super) struct Entrant<'a> {
     pub(super) attempt: Attempt<'a>,
     pub(super) loaded: Option<Loaded>,
     pub(super) result: ModelResult,
+    pub(super) tracing: Option<Tracing>,
     pub(super) profile: Option<Profile>,
     /// Why its time does not count, if it is not wrong either.
     pub(super) unchecked: Option<String>,
@@ -41,6 +43,7 @@ impl<'a> Entrant<'a> {
             attempt: Attempt::new(contender),
             loaded: None,
             result: ModelResult::default(),
+            tracing: None,
             profile: None,
             unchecked: None,
             resident: None,
@@ -147,7 +150,7 @@ impl<'a> Entrant<'a> {
         Ok(())
     }
 
-    /// Prepares each step as a list of its own, in place of the list of all, and checks it. Gives a
+    /// Prepares each step as a list of its own, in place of any others, and checks it. Gives a
     /// sentence on the first that is wrong.
     pub(super) fn check_steps(&mut self, by: Checker) -> Result<Option<String>, Interrupted> {
         let Some(loaded @ Loaded::Steps(schedule)) = &self.loaded else { return Ok(None) };

@@ -161,19 +161,19 @@ impl<'a> Job<'a> {
         if self.request.fuse { program.fused(refused) } else { program.clone() }
     }
 
-    /// Refuses a model whose buffers do not fit in memory, when so many workers hold them.
-    pub fn check_fits(&self, workers: usize) -> Result<(), Error> {
+    /// Refuses a model whose buffers do not fit in memory, when so many backends hold them.
+    pub fn check_fits(&self, backends: usize) -> Result<(), Error> {
         let Ok(program) = &self.program else { return Ok(()) };
         let bytes: u64 =
             program.schedule(0, self.room)?.buffers.iter().map(|&size| size as u64).sum();
-        // The check of the steps keeps all buffers as they were and as they are, and some in f64.
-        let needed = bytes.saturating_mul(workers as u64 + 4);
+        // Each has two workers. The check of the steps keeps all buffers as they were and as they are.
+        let needed = bytes.saturating_mul(2 * backends as u64 + 4);
         if needed <= self.room.0 {
             return Ok(());
         }
         let [bytes, needed, available] = [bytes, needed, self.room.0].map(ByteSize);
         Err(Error::input(format!(
-            "the model at these sizes cannot fit in memory: it needs {needed} ({bytes} for each backend, and copies for checking), and {available} is available"
+            "the model at these sizes cannot fit in memory: it needs {needed} ({bytes} for each worker, and copies for checking), and {available} is available"
         )))
     }
 

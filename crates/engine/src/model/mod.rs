@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use etalon_core::ModelFile;
-use etalon_host::{Exchange, Launcher};
+use etalon_host::{Exchange, Launcher, Worker};
 use etalon_onnx::Program;
 use etalon_results::{ModelResult, Rate, Record, Run, Statistic, Status, Store, stats};
 
@@ -137,26 +137,15 @@ fn measure(
             work(entrant)
         })
     };
-    each(entrants, tell, "loading", &|entrant| {
-        entrant.load(workshop, by.job, file)?;
-        entrant.check_before_timing(by)
-    })?;
+    each(entrants, tell, "loading", &|entrant| entrant.load(workshop, by.job, file))?;
+    each(entrants, tell, "checking", &|entrant| entrant.check_before_timing(by))?;
+    each(entrants, tell, "checking the steps of", &|entrant| entrant.begin_tracing(workshop, by))?;
     tell(Event::Stage("timing"));
-    clock.time(
-        &mut Vec::from_iter(entrants.iter_mut().map(|entrant| &mut entrant.attempt)),
-        by.stream,
-    )?;
-    each(entrants, tell, "checking", &|entrant| {
+    clock.time(entrants, by.stream)?;
+    each(entrants, tell, "checking again", &|entrant| {
         entrant.check_after_timing(by)?;
-        if let Some(fault) = entrant.check_steps(by)? {
-            entrant.attempt.wrong(fault);
-        }
-        Ok(())
-    })?;
-    clock.sleep_between_benchmarks();
-    each(entrants, tell, "profiling", &|entrant| {
-        entrant.trace(by, clock)?;
-        entrant.attempt.turn(etalon_host::Worker::free_model)?;
+        entrant.end_tracing()?;
+        entrant.attempt.turn(Worker::free_model)?;
         entrant.attempt.close()
     })
 }

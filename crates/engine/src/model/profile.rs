@@ -1,23 +1,28 @@
-//! The traced pass: the time of each node.
+//! The traced runs, which give the time of each node.
+//!
+//! They are made in a second worker, in turns of their own between the timed ones. So tracing costs
+//! those neither time nor memory, and a machine whose speed drifts slows both alike.
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 use std::time::Duration;
 
-use etalon_core::{Flags, ModelFile};
-use etalon_host::{Failure, Worker};
+use etalon_core::{Flags, ModelFile, NodeCall};
+use etalon_host::{Sample, Worker};
 use etalon_onnx::{Schedule, shape_text};
-use etalon_results::{Node, Profile, stats};
+use etalon_results::{Node, Profile};
 
 use super::entrant::{Checker, Entrant};
-use super::loaded::{Loaded, if_supported};
+use super::loaded::{Loaded, if_supported, place};
 use super::timing::Clock;
 use crate::attempt::nanoseconds;
+use crate::contender::Workshop;
 use crate::error::Interrupted;
-use crate::record::trials;
 
-const MOST_RUNS: usize = 100;
-/// Of the time that the untraced runs may take.
-const SHARE_OF_TIME: f64 = 0.1;
+/// There is one traced run for so many timed ones.
+const TIMED_FOR_EACH: usize = 10;
+const MOST_RUNS: usize = 200;
+const MOST_IN_A_TURN: usize = 10;
 
 /// One call, or step, of a node.
 struct Span {
@@ -79,46 +84,40 @@ fn nodes_of(schedule: &Schedule) -> (Vec<Node>, Vec<usize>) {
     (nodes, owners)
 }
 
-/// The worker has a list for each step. Where a device has a clock, waiting for it is left out.
-fn of_steps(
-    worker: &mut Worker,
-    schedule: &Schedule,
-    clock: Clock,
-    runs: usize,
-) -> Result<Profile, Failure> {
-    let ((nodes, owners), mut spans) = (nodes_of(schedule), Vec::new());
-    worker.time_each_list()?;
-    for run in 0..runs {
-        clock.sleep_between_runs();
-        let times = worker.time_each_list()?.into_iter().zip(&owners);
-        spans.extend(times.map(|((start, time), &node)| Span {
-            node,
-            run,
-            start,
-            duration: time.device.unwrap_or(time.host),
-        }));
-    }
-    Ok(averaged(nodes, &spans, runs))
+/// What the traced runs of one backend have given so far.
+#[derive(Default)]
+pub(super) struct Tracing {
+    /// For each run, whether it counts or only warms up.
+    counts: Vec<bool>,
+    /// Of each step in each run that counts, if the model is lowered.
+    steps: Vec<Vec<(Duration, Sample)>>,
 }
 
-/// Loads the model again, traced. Gives the backend's reason if it keeps no profile.
-fn of_whole(
-    worker: &mut Worker,
-    file: &ModelFile,
-    by: Checker,
-    clock: Clock,
-    runs: usize,
-) -> Result<Result<Profile, String>, Failure> {
-    worker.free_model()?;
-    let calls = worker.load_model(ModelFile { traced: true, ..file.clone() }).and_then(|_| {
-        Loaded::Whole(file.clone()).feed(worker, by.exchange, &by.job.graph, &by.job.inputs)?;
-        clock.runs(worker, 1 + runs, 1)?;
-        worker.profile()
-    });
-    Ok(if_supported(calls)?.map(|calls| {
+impl Tracing {
+    fn runs(&self) -> usize {
+        self.counts.iter().filter(|&&counts| counts).count()
+    }
+
+    /// Where a device has a clock, waiting for it is left out.
+    fn of_steps(&self, schedule: &Schedule) -> Profile {
+        let ((nodes, owners), mut spans) = (nodes_of(schedule), Vec::new());
+        for (run, times) in self.steps.iter().enumerate() {
+            let span = |(&(start, time), &node): (&(_, Sample), _)| Span {
+                node,
+                run,
+                start,
+                duration: time.device.unwrap_or(time.host),
+            };
+            spans.extend(times.iter().zip(&owners).map(span));
+        }
+        averaged(nodes, &spans, self.runs())
+    }
+
+    fn of_calls(&self, calls: Vec<NodeCall>) -> Profile {
         let (mut nodes, mut known, mut spans) = (Vec::new(), HashMap::new(), Vec::new());
-        // The first run only warms up.
-        for call in calls.into_iter().filter(|call| call.run > 0) {
+        for call in
+            calls.into_iter().filter(|call| self.counts.get(call.run as usize) == Some(&true))
+        {
             let node = *known.entry((call.name.clone(), call.kind.clone())).or_insert_with(|| {
                 nodes.push(Node {
                     name: call.name,
@@ -135,26 +134,86 @@ fn of_whole(
                 duration: call.duration,
             });
         }
-        averaged(nodes, &spans, runs)
-    }))
+        averaged(nodes, &spans, self.runs())
+    }
 }
 
 impl Entrant<'_> {
-    /// Follows the check of the steps, which prepares each alone.
-    pub(super) fn trace(&mut self, by: Checker, clock: Clock) -> Result<(), Interrupted> {
-        let (Some(loaded), timed) = (&self.loaded, trials(&self.attempt)) else { return Ok(()) };
-        let runs = ((SHARE_OF_TIME * clock.budget() / stats::median(&timed)) as usize)
-            .min(timed.len())
-            .clamp(1, MOST_RUNS);
-        let traced = self.attempt.turn(|worker| match loaded {
-            Loaded::Steps(schedule) => of_steps(worker, schedule, clock, runs).map(Ok),
-            Loaded::Whole(file) => of_whole(worker, file, by, clock, runs),
-        })?;
-        match traced {
-            Some(Ok(profile)) => self.profile = Some(profile),
-            Some(Err(reason)) => self.attempt.warnings.push(format!("it has no profile: {reason}")),
-            None => {}
-        }
+    /// Does some work in the second worker.
+    fn aside<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.attempt.contender.swap_workers();
+        let done = work(self);
+        self.attempt.contender.swap_workers();
+        done
+    }
+
+    /// Gives the model to the second worker, traced or step by step. Each step is checked there.
+    pub(super) fn begin_tracing(
+        &mut self,
+        workshop: &Workshop,
+        by: Checker,
+    ) -> Result<(), Interrupted> {
+        self.aside(|this| {
+            this.attempt.open(workshop)?;
+            let Some(loaded) = &this.loaded else { return Ok(()) };
+            let begun = this.attempt.turn(|worker| match loaded {
+                Loaded::Steps(schedule) => place(worker, by.exchange, schedule).map(|_| Ok(())),
+                Loaded::Whole(file) => if_supported(
+                    (worker.load_model(ModelFile { traced: true, ..file.clone() })).and_then(
+                        |_| loaded.feed(worker, by.exchange, &by.job.graph, &by.job.inputs),
+                    ),
+                ),
+            })?;
+            this.tracing = this.or_warn(begun).map(|()| Tracing::default());
+            this.check_steps(by)?.into_iter().for_each(|fault| this.attempt.wrong(fault));
+            Ok(())
+        })
+    }
+
+    fn or_warn<T>(&mut self, answer: Option<Result<T, String>>) -> Option<T> {
+        answer?
+            .map_err(|reason| self.attempt.warnings.push(format!("it has no profile: {reason}")))
+            .ok()
+    }
+
+    /// Makes the traced runs that are due after so many timed ones.
+    pub(super) fn trace(&mut self, clock: Clock, timed: usize) -> Result<(), Interrupted> {
+        let Some(mut tracing) = self.tracing.take() else { return Ok(()) };
+        let due = (timed / TIMED_FOR_EACH).clamp(1, MOST_RUNS) - tracing.runs();
+        let warms_up = due > 0 && (tracing.counts.is_empty() || clock.warms_up(&self.attempt));
+        let runs = repeat_n(false, warms_up.into()).chain(repeat_n(true, due.min(MOST_IN_A_TURN)));
+        let is_whole = matches!(self.loaded, Some(Loaded::Whole(_)));
+        let turn = |worker: &mut Worker| {
+            for counts in runs {
+                match is_whole {
+                    true => drop(worker.time_model(1)?),
+                    false => {
+                        tracing.steps.extend(Some(worker.time_each_list()?).filter(|_| counts))
+                    }
+                }
+                tracing.counts.push(counts);
+                clock.sleep_between_runs();
+            }
+            Ok(())
+        };
+        self.aside(|this| this.attempt.turn(turn))?;
+        self.tracing = Some(tracing);
         Ok(())
+    }
+
+    /// Sums up the traced runs, and ends their worker.
+    pub(super) fn end_tracing(&mut self) -> Result<(), Interrupted> {
+        self.aside(|this| {
+            this.profile = match (this.tracing.take(), &this.loaded) {
+                (Some(tracing), Some(Loaded::Steps(schedule))) => Some(tracing.of_steps(schedule)),
+                (Some(tracing), _) => {
+                    let calls = this.attempt.turn(|worker| if_supported(worker.profile()))?;
+                    this.or_warn(calls).map(|calls| tracing.of_calls(calls))
+                }
+                (None, _) => None,
+            };
+            this.attempt.contender.dismiss();
+            Ok(())
+        })
     }
 }

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use etalon_host::{Failure, Sample, Worker};
 use etalon_results::{Block, Pacing, Timing};
 
+use super::entrant::Entrant;
 use crate::attempt::{Attempt, nanoseconds};
 use crate::error::Interrupted;
 use crate::random::Stream;
 
 /// Long enough that one run to warm up after each stop is a small part of it.
-const BLOCK_TIME: Duration = Duration::from_millis(250);
+const BLOCK_TIME: Duration = Duration::from_millis(500);
 /// The runs are spread over at least so many blocks, which is what narrows an interval.
 const BLOCKS: usize = 20;
 
@@ -34,7 +35,7 @@ impl Clock<'_> {
         }
     }
 
-    pub(super) fn sleep_between_benchmarks(self) {
+    fn sleep_between_benchmarks(self) {
         self.sleep(self.pacing.inter_benchmark_delay_s);
     }
 
@@ -42,18 +43,18 @@ impl Clock<'_> {
         self.sleep(self.pacing.inference_delay_s);
     }
 
-    pub(super) fn most_runs(self) -> usize {
+    fn most_runs(self) -> usize {
         self.timing.trials.unwrap_or(self.pacing.max_runs)
     }
 
     /// The inference that one backend may do, in nanoseconds.
-    pub(super) fn budget(self) -> f64 {
+    fn budget(self) -> f64 {
         let is_limited = self.timing.trials.is_none() && self.timing.max_time_s > 0.0;
         if is_limited { self.timing.max_time_s * 1e9 } else { f64::INFINITY }
     }
 
     /// The worker is not stopped during a delay, so that its threads go idle as they would in service.
-    pub(super) fn runs(
+    fn runs(
         self,
         worker: &mut Worker,
         runs: usize,
@@ -88,44 +89,54 @@ impl Clock<'_> {
         }
     }
 
-    pub(super) fn time(
+    /// Whether a turn begins with a run that does not count. What a stop and another backend's turn
+    /// have cost is lost in a long run.
+    pub(super) fn warms_up(self, attempt: &Attempt) -> bool {
+        self.pacing.warmup_runs > 0 && attempt.quickest_call < BLOCK_TIME / 2
+    }
+
+    fn block(
         self,
-        attempts: &mut [&mut Attempt],
-        stream: Stream,
+        attempt: &mut Attempt,
+        round: usize,
+        runs: usize,
+        spent: &mut Spent,
     ) -> Result<(), Interrupted> {
-        self.sleep_between_benchmarks();
-        for attempt in attempts.iter_mut() {
-            attempt.turn(|worker| self.runs(worker, self.pacing.warmup_runs, 1))?;
-        }
-        self.sleep_between_benchmarks();
-        let mut spent = vec![Spent::default(); attempts.len()];
+        let warms_up = round > 0 && self.warms_up(attempt);
+        let samples = attempt.turn(|worker| {
+            self.runs(worker, warms_up.into(), 1)?;
+            if round == 0 {
+                self.sleep_between_benchmarks();
+                self.runs(worker, self.pacing.warmup_runs, 1)?;
+                self.sleep_between_benchmarks();
+            }
+            self.runs(worker, runs, runs)
+        })?;
+        let Some(samples) = samples else { return Ok(()) };
+        let ns = Vec::from_iter(samples.iter().map(|sample| nanoseconds(sample.host).max(1.0)));
+        let device_ns =
+            samples.iter().filter_map(|sample| sample.device.map(nanoseconds)).collect();
+        *spent = Spent { runs: spent.runs + runs, ns: spent.ns + ns.iter().sum::<f64>() };
+        attempt.blocks.push(Block { round, ns, device_ns });
+        Ok(())
+    }
+
+    pub(super) fn time(self, entrants: &mut [Entrant], stream: Stream) -> Result<(), Interrupted> {
+        let mut spent = vec![Spent::default(); entrants.len()];
         for round in 0.. {
-            let due = |index: usize| {
-                Some((index, self.due(attempts[index], &spent[index]))).filter(|turn| turn.1 > 0)
-            };
-            let mut turns: Vec<_> = (0..attempts.len()).filter_map(due).collect();
+            let due = |index: usize| (index, self.due(&entrants[index].attempt, &spent[index]));
+            let mut turns: Vec<_> =
+                (0..entrants.len()).map(due).filter(|turn| turn.1 > 0).collect();
             if turns.is_empty() {
                 break;
             }
             stream.branch(round as u64).shuffle(&mut turns);
             for (index, runs) in turns {
-                // What a stop and another backend's turn have cost is lost in a long run.
-                let warms_up =
-                    self.pacing.warmup_runs > 0 && attempts[index].quickest_call < BLOCK_TIME;
-                let samples = attempts[index].turn(|worker| {
-                    self.runs(worker, warms_up.into(), 1)?;
-                    self.runs(worker, runs, runs)
-                })?;
-                let Some(samples) = samples else { continue };
-                let ns =
-                    Vec::from_iter(samples.iter().map(|sample| nanoseconds(sample.host).max(1.0)));
-                let device_ns =
-                    samples.iter().filter_map(|sample| sample.device.map(nanoseconds)).collect();
-                spent[index] = Spent {
-                    runs: spent[index].runs + runs,
-                    ns: spent[index].ns + ns.iter().sum::<f64>(),
-                };
-                attempts[index].blocks.push(Block { round, ns, device_ns });
+                self.block(&mut entrants[index].attempt, round, runs, &mut spent[index])?;
+                if round == 0 {
+                    self.sleep_between_benchmarks();
+                }
+                entrants[index].trace(self, spent[index].runs)?;
             }
         }
         Ok(())

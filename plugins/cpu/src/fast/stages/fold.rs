@@ -153,7 +153,10 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
     let parts = site.cpu.pool.parts(effort * (terms * size_of::<T>()) as f64 * NANOSECONDS_A_BYTE);
     let (parts, unit, copies) = match rows.outermost() {
         (size, [.., apart]) if apart != 0 && size >= parts => (parts, terms / size, 1),
-        _ if 4 * parts * count <= terms => (parts, LINE, parts),
+        // In whole rows if those are many, so that equal columns get equal totals.
+        _ if 4 * parts * count <= terms => {
+            (parts, if 4 * parts * rows.width() <= terms { rows.width() } else { LINE }, parts)
+        }
         _ => (1, 1, 1),
     };
     let pitch = if copies == 1 { count } else { count.next_multiple_of(LINE) + LINE };

@@ -159,6 +159,11 @@ impl Sandbox {
         self.etalon(&format!("check --format json {words}"))
     }
 
+    /// A short run of a model, with JSON on stdout.
+    pub fn model(&self, words: &str) -> Ran {
+        self.etalon(&format!("model --format json -n 3 {words}"))
+    }
+
     /// A short run, with JSON on stdout.
     pub fn run(&self, words: &str) -> Ran {
         self.etalon(&format!("run --format json -n 3 {words}"))

@@ -8,6 +8,7 @@ mod discovery;
 mod harness;
 mod layers;
 mod legs;
+mod model;
 mod recorder;
 mod timing;
 mod workers;

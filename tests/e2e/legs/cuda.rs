@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use super::{IN_DOUBLE, all_ops_in, kernels_but, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
+use crate::model::files::example;
 
 const LAUNCH: &str = "cuLaunchKernel";
 const TINY: &str = "-r add/shape=5";
@@ -135,6 +136,17 @@ fn cuda_passes_on_the_stand_in() {
     // As many as an H100 has, so that work is cut as it would be there.
     let cases = "-r gemm/m=70/n=40/k=1300/beta=2,gemm/m=1/n=260/k=2100,sum/shape=3x400001/axis=1,sum/shape=9001x40/axis=0";
     machine.run(&format!("-b cuda {cases}"), &[("STAND_IN_UNITS", "132")]).all_ok(4);
+}
+
+#[test]
+fn cuda_runs_a_model_on_the_stand_in() {
+    let Some(machine) = Machine::whole() else { return };
+    let command = machine.0.command(&format!("model {} -b cuda -n 1 --format json", example()));
+    let result = &machine.prepared(command, &[]).all_ok(1).results()[0];
+    assert!(
+        result["model"]["steps_checked"] == 9 && result["device_time_ns"].is_object(),
+        "{result}"
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod cblas;
 mod cpu;
 mod cuda;
 mod onednn;
+mod onnxruntime;
 mod opencl;
 
 use std::collections::BTreeSet;

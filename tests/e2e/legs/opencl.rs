@@ -7,6 +7,7 @@ use std::process::Command;
 use super::{IN_DOUBLE, all_ops_in, launched_all_kernels};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, skip, text};
+use crate::model::files::example;
 
 const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt.so";
@@ -89,6 +90,13 @@ fn cpu_tiles_pass_on_pocl() {
 }
 
 /// PoCL takes seconds to compile each. Oclgrind and CUDA's stand-in run them all in f32 too.
+#[test]
+fn a_model_passes_on_pocl() {
+    let Some(pocl) = Pocl::new() else { return };
+    let ran = pocl.command(&format!("model {} -b opencl -n 2 --format json", example()), &[]);
+    assert_eq!(ran.all_ok(1).results()[0]["model"]["steps_checked"], 9);
+}
+
 #[test]
 fn gpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };

@@ -104,6 +104,9 @@ impl Layer {
                     + match fault {
                         "leak" if row > 0 => product(row - 1) / 1024.0,
                         "wrong-alone" if rows == 1 => 1.0,
+                        "last-of-seven" if outputs == 7 && output == 6 => 0.5,
+                        "third-call" if self.calls > 2 => 0.5,
+                        "second-call" if self.calls == 2 => 0.5,
                         "forward-scaled" => product(row) / 1024.0,
                         _ => 0.0,
                     }

@@ -5,6 +5,7 @@
 mod accident;
 mod gemm;
 mod layers;
+mod whole;
 
 use std::time::{Duration, Instant};
 
@@ -109,4 +110,4 @@ impl Backend for Driverless {
     }
 }
 
-etalon_core::export_backend!(Faulty, Driverless);
+etalon_core::export_backend!(Faulty, Driverless, whole::Whole);

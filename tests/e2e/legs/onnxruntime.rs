@@ -1,0 +1,140 @@
+//! ONNX Runtime, which is also a second opinion on how models are lowered; and ONNX's own tests.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::{Sandbox, assert_has, root, skip, text, vendor_folder};
+use crate::model::files::{F32, Graph, example, floats, npy};
+use crate::model::refusals::in_a_cache;
+
+fn sandbox() -> Option<Sandbox> {
+    if !["onnx", "onnxruntime"]
+        .iter()
+        .all(|package| vendor_folder().join("wheels").join(package).exists())
+    {
+        skip("ONNX Runtime");
+        return None;
+    }
+    let sandbox = Sandbox::with_plugin("onnxruntime");
+    sandbox.share_vendor_folder();
+    Some(sandbox)
+}
+
+/// Has a script of `tests/models` write into the folder where commands run.
+fn generate(sandbox: &Sandbox, script: &str, words: &[&str]) {
+    let mut python = Command::new("python3");
+    python.arg(root().join("tests/models").join(script)).arg(sandbox.path("work")).args(words);
+    assert!(python.env("PYTHONPATH", vendor_folder().join("wheels")).status().unwrap().success());
+}
+
+#[test]
+fn it_joins_a_run_of_a_model_with_its_own_profile_and_stays_out_of_any_other() {
+    let Some(sandbox) = sandbox() else { return };
+    let ran = sandbox.model(&example()).exits(0);
+    assert_eq!(ran.column("backend"), ["cpu", "ndarray", "onnxruntime"]);
+    let result = &ran.results()[2];
+    let nodes = result["profile"]["nodes"].as_array().unwrap();
+    let convolutions = nodes.iter().filter(|node| text(&node["type"]).ends_with("Conv"));
+    assert!(result["status"] == "ok" && convolutions.count() == 4, "{result}");
+    sandbox.run("-r gemm/size=2").all_ok(2).says("skipped: onnxruntime: it runs only whole models");
+}
+
+#[test]
+fn it_takes_a_cut_model_and_external_data_in_a_cache() {
+    let Some(sandbox) = sandbox() else { return };
+    let cut = "--input-layer pool --input-shape 1,16,32,32 --output block2.relu --target head";
+    let file = example().replace(" --dim batch=1", "");
+    sandbox.model(&format!("{file} {cut} -b cpu -b onnxruntime")).all_ok(2);
+    sandbox.model(&format!("{} -b onnxruntime", in_a_cache(&sandbox))).all_ok(1);
+}
+
+#[test]
+fn a_model_that_cannot_be_lowered_is_unchecked_unless_its_outputs_are_given() {
+    let Some(sandbox) = sandbox() else { return };
+    Graph::default().input("x", F32, "2 2").node("y = Det x").output("y").save(&sandbox);
+    let ran = sandbox.model("m.onnx").exits(0);
+    assert_eq!(ran.column("status"), ["unsupported", "unsupported", "unchecked"]);
+    assert!(ran.results()[2]["time_ns"].is_object() && ran.results()[2]["speedup"].is_null());
+    for (determinant, code) in [(-2.0, 0), (2.0, 3)] {
+        sandbox.write("work/y.npy", npy("<f4", false, "()", &floats([determinant])));
+        let ran = sandbox
+            .model("m.onnx -b onnxruntime --input-values 1,2,3,4 --expect y.npy")
+            .exits(code);
+        assert_ne!(ran.column("status"), ["unchecked"]);
+    }
+}
+
+#[test]
+fn a_provider_or_a_library_that_is_not_there_is_an_error() {
+    let Some(sandbox) = sandbox() else { return };
+    let other = sandbox.compile("fortran_sgemm.c", "other.so", &[]);
+    for (option, cause) in
+        [("provider=cuda".to_owned(), "cuda"), (format!("lib={other}"), "is not ONNX Runtime")]
+    {
+        let ran = sandbox.model(&format!("{} -b onnxruntime:{option}", example())).exits(4);
+        assert_has(&ran.stderr, cause);
+        assert!(ran.results().is_empty());
+    }
+}
+
+#[test]
+fn networks_with_random_weights_agree_on_it_and_on_cpu() {
+    let Some(sandbox) = sandbox() else { return };
+    let names = ["squeezenet", "shufflenet", "inception_v1", "densenet121"];
+    generate(&sandbox, "networks.py", &names);
+    for name in names {
+        for result in
+            sandbox.model(&format!("{name}.onnx -b cpu -b onnxruntime")).all_ok(2).results()
+        {
+            assert!(result["warnings"].as_array().unwrap().is_empty(), "{result}");
+        }
+    }
+}
+
+#[test]
+fn cpu_passes_onnxs_own_tests_in_f32_and_gives_no_wrong_answer_in_any() {
+    let Some(sandbox) = sandbox() else { return };
+    generate(&sandbox, "operator_tests.py", &etalon_onnx::operators());
+    let tests: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(sandbox.path("work/tests.json")).unwrap()).unwrap();
+    let mut counts: BTreeMap<(bool, bool), usize> = BTreeMap::new();
+    for test in tests {
+        let (name, words) =
+            (text(&test["name"]), test["words"].as_array().unwrap().iter().map(text));
+        let ran = sandbox.model(&format!(
+            "{} -b cpu --threads 1 --out {name}/run",
+            shlex::try_join(words).unwrap()
+        ));
+        let passes = match ran.code {
+            Some(2) => {
+                assert!(
+                    ["elements are of", "is no tensor"]
+                        .iter()
+                        .any(|cause| ran.stderr.contains(cause)),
+                    "{ran:?}"
+                );
+                false
+            }
+            _ => {
+                let result = &ran.results()[0];
+                assert!(
+                    result["status"] == "ok"
+                        || result["model"]["unsupported"][0]["type"].is_string(),
+                    "{name}: {result}"
+                );
+                result["status"] == "ok"
+            }
+        };
+        // Their outputs are those of NumPy's generator.
+        let is_random = name.starts_with("test_training_dropout") && !name.contains("zero_ratio");
+        assert!(passes || test["required"] == false || is_random, "{name}: {ran:?}");
+        *counts.entry((test["required"] == true, passes)).or_default() += 1;
+    }
+    let manual = std::fs::read_to_string(root().join("docs/models.md")).unwrap();
+    for is_required in [true, false] {
+        let [passed, refused] = [true, false].map(|passes| counts[&(is_required, passes)]);
+        assert_has(&manual, &format!("| {} | {passed} | {refused} | 0 |", passed + refused));
+    }
+}

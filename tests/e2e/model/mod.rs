@@ -1,0 +1,7 @@
+//! `etalon model`.
+
+mod checks;
+pub mod files;
+mod inputs;
+mod output;
+pub mod refusals;

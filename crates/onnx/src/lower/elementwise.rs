@@ -4,6 +4,7 @@ use std::f64::consts::FRAC_2_PI;
 
 use etalon_core::Dtype;
 
+use super::arrays::{common_shape, same_element};
 use super::builder::{Builder, is_moderate};
 use super::{Call, Operator, Result, one, unsupported};
 use crate::Element;
@@ -62,6 +63,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         true => one(truncated(b, "divide", call.input(0)?, call.input(1)?)),
         false => one(folded(b, "divide", call)),
     }),
+    ("Mod", |b, call| one(remainder(b, call))),
+    ("Sign", |b, call| one(sign(b, call.input(0)?))),
     ("Pow", |b, call| one(pow(b, call))),
     ("Less", |b, call| one(folded(b, "less", call))),
     ("Greater", |b, call| one(folded(b, "greater", call))),
@@ -109,6 +112,30 @@ fn truncated(b: &mut Builder, op: &str, x: &Value, y: &Value) -> Result<Value> {
     let near = b.pair(op, &left, &right)?;
     let beyond = b.with("multiply", &near, 1.0 + 2f64.powi(-46))?;
     cast(b, &beyond, x.element)
+}
+
+/// For shapes. No op of the registry makes a remainder exactly, so it is computed here.
+fn remainder(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (x, y, has_sign_of_x) = (call.input(0)?, call.input(1)?, call.flag("fmod", false));
+    let shape = common_shape(&[x.shape(), y.shape()])?;
+    same_element(&[x, y]).and_then(|()| b.number(x)).and_then(|real| b.fits(&shape, real.dtype))?;
+    let (left, right) = (
+        b.numbers(&x.broadcast(&shape)?, "dividend")?,
+        b.numbers(&y.broadcast(&shape)?, "divisor")?,
+    );
+    b.constant(x.element, &shape, |at| match left[at] % right[at] {
+        rest if !has_sign_of_x && rest != 0.0 && (rest < 0.0) != (right[at] < 0.0) => {
+            rest + right[at]
+        }
+        rest => rest,
+    })
+}
+
+fn sign(b: &mut Builder, x: &Value) -> Result<Value> {
+    [("greater", 1.0), ("less", -1.0)].into_iter().try_fold(x.clone(), |rest, (op, sign)| {
+        let (has_it, sign) = (b.with(op, x, 0.0)?, b.filled(x.element, &[], sign)?);
+        b.choose(&has_it, &sign, &rest)
+    })
 }
 
 fn pow(b: &mut Builder, call: &Call) -> Result<Value> {

@@ -1,10 +1,12 @@
 //! Operators that pick elements by index.
 
+use std::collections::HashMap;
+
 use etalon_ops::recipe::Strided;
 
 use super::arrays::resized;
 use super::builder::Builder;
-use super::{Call, Operator, Result, ensure, one};
+use super::{Call, Operator, Result, ensure, one, unsupported};
 use crate::program::Value;
 use crate::{Element, view};
 
@@ -20,6 +22,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         one(take_elements(b, x, call.axis(0, x.rank())?, call.input(1)?))
     }),
     ("GatherND", |b, call| one(take_points(b, call))),
+    ("ScatterND", |b, call| one(put_points(b, call))),
 ];
 
 /// Indices into an axis of this size, with those that count from its end turned round.
@@ -93,4 +96,55 @@ fn take_points(b: &mut Builder, call: &Call) -> Result<Value> {
     let places = b.reshape(&places, &indices.shape()[..last])?;
     let rows = b.reshape(x, &[&[x.shape()[..end].iter().product()], &x.shape()[end..]].concat())?;
     b.take(&rows, 0, &places)
+}
+
+/// The indices must be known, so that each slice of the result can be looked up instead.
+fn put_points(b: &mut Builder, call: &Call) -> Result<Value> {
+    /// Each is a pass over all of the result.
+    const MOST_ROUNDS: usize = 64;
+    let (x, indices, updates) = (call.input(0)?, call.ranked(1, 1)?, call.input(2)?);
+    let reduction = call.word("reduction", &["none", "add", "mean", "mul", "max", "min"])?;
+    let op = match reduction {
+        "none" => None,
+        "add" | "mean" => Some("add"),
+        "mul" => Some("multiply"),
+        "max" => Some("maximum"),
+        _ => Some("minimum"),
+    };
+    let (&depth, points) = indices.shape().split_last().expect("an axis");
+    let fits = (1..=x.rank()).contains(&depth)
+        && updates.shape() == [points, &x.shape()[depth..]].concat();
+    ensure(fits, || "its indices and updates do not fit its data".to_owned())?;
+    let (mut z, updates) = (b.flatten(x, depth)?, b.flatten(updates, points.len())?);
+    // For each slice, the updates that go to it.
+    let (slices, mut sources) = (z.shape()[0], HashMap::<usize, Vec<usize>>::new());
+    for (update, point) in b.whole_numbers(indices, "indices")?.chunks(depth).enumerate() {
+        let place = point.iter().zip(x.shape()).try_fold(0, |flat, (&index, &size)| {
+            let is_inside = (-(size as i64)..size as i64).contains(&index);
+            ensure(is_inside, || format!("it writes element {index} of {size}"))
+                .map(|()| flat * size + index.rem_euclid(size as i64) as usize)
+        })?;
+        sources.entry(place).or_default().push(update);
+    }
+    let rounds = sources.values().map(Vec::len).max().unwrap_or(0);
+    if rounds > MOST_ROUNDS {
+        return unsupported(format!("it writes one element over {MOST_ROUNDS} times"));
+    }
+    for round in 0..rounds {
+        let source = |slice: usize| sources.get(&slice)?.get(round).copied();
+        let mut new = b.take_by(&updates, 0, &[slices], |slice| source(slice).unwrap_or(0))?;
+        if let Some(op) = op {
+            new = b.pair(op, &z, &new)?;
+        }
+        let is_written =
+            b.constant(Element::BOOL, &[slices, 1], |slice| source(slice).is_some().into())?;
+        z = b.choose(&is_written, &new, &z)?;
+    }
+    if reduction == "mean" {
+        let terms = |slice| 1.0 + sources.get(&slice).map_or(0, Vec::len) as f64;
+        z = b
+            .constant(x.element, &[slices, 1], terms)
+            .and_then(|terms| b.pair("divide", &z, &terms))?;
+    }
+    b.reshape(&z, x.shape())
 }

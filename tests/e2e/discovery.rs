@@ -86,6 +86,7 @@ fn each_unusable_file_has_its_own_reason_and_hides_no_other() {
         ("bad-driver", "killed by SIGSEGV in devices"),
         ("libetalon_other_layout.so", "has another layout for the table `core.1` (mismatched"),
         ("driverless", "no driver: libwarp.so was not found; install the warp driver"),
+        ("whole", "it runs only where it is named"),
     ];
     for (name, reason) in expected {
         let row = rows

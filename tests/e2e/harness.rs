@@ -161,12 +161,12 @@ impl Sandbox {
 
     /// A short run of a model, with JSON on stdout.
     pub fn model(&self, words: &str) -> Ran {
-        self.etalon(&format!("model --format json -n 3 {words}"))
+        self.etalon(&format!("model --format json -n 3 --no-roofline {words}"))
     }
 
     /// A short run, with JSON on stdout.
     pub fn run(&self, words: &str) -> Ran {
-        self.etalon(&format!("run --format json -n 3 {words}"))
+        self.etalon(&format!("run --format json -n 3 --no-roofline {words}"))
     }
 }
 

@@ -3,7 +3,7 @@
 
 mod bench;
 mod build;
-mod header;
+mod generated;
 mod kit;
 mod setup;
 mod test;
@@ -48,8 +48,8 @@ enum Chore {
     Lint,
     /// Make a folder that checks and benchmarks CUDA on a machine with a GPU and no Rust
     GpuKit,
-    /// Write crates/core/include/etalon.h from the Rust tables
-    Header,
+    /// Write crates/core/include/etalon.h and docs/schema/ from the Rust types
+    Generate,
 }
 
 fn root() -> &'static Path {
@@ -87,7 +87,7 @@ fn main() -> anyhow::Result<ExitCode> {
             cmd!(shell, "{tools}/shellcheck .ci/run xtask/kit/run").run()?;
         }
         Chore::GpuKit => println!("{}", kit::make(&shell)?.display()),
-        Chore::Header => drop(header::refresh()?),
+        Chore::Generate => drop(generated::refresh()?),
     }
     Ok(ExitCode::SUCCESS)
 }

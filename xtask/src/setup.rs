@@ -14,7 +14,7 @@ struct Needs {
 }
 
 const NOTHING: Needs = Needs { plugin: "", debian: &[], conda_forge: &[], pypi: &[] };
-const NEEDS: [Needs; 6] = [
+const NEEDS: [Needs; 7] = [
     Needs {
         plugin: "cblas",
         // netlib's reference BLAS, and builds of the others for machines with no conda.
@@ -45,6 +45,19 @@ const NEEDS: [Needs; 6] = [
         plugin: "onnxruntime",
         debian: &["python3-pip"],
         pypi: &["onnxruntime==1.32.0", "onnx==1.24.0"],
+        ..NOTHING
+    },
+    // The programs that reports and exports are tried in.
+    Needs {
+        debian: &[
+            "chromium",
+            "chromium-driver",
+            "libbenchmark-tools",
+            "python3-jsonschema",
+            "python3-pandas",
+            "python3-scipy",
+            "python3-selenium",
+        ],
         ..NOTHING
     },
     // For no leg, but for `cargo xtask lint`.

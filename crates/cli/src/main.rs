@@ -40,6 +40,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Backends(args) => commands::backends(&launcher, &args),
         Command::Ops(args) => commands::ops(&launcher, &args),
         Command::List(args) => commands::list(&args),
+        Command::Report(args) => return commands::report(&args),
         Command::Run(args) => return commands::run(stopping_gently(&launcher)?, &args),
         Command::Model(args) => return commands::model(stopping_gently(&launcher)?, &args),
         Command::Check(args) => return commands::check(stopping_gently(&launcher)?, &args),

@@ -1,6 +1,6 @@
 /* The plugin boundary of Etalon. MIT OR Apache-2.0.
  *
- * Generated from src/abi.rs by `cargo xtask header`; do not edit.
+ * Generated from src/abi.rs by `cargo xtask generate`; do not edit.
  *
  * A plugin is a shared library that defines `etalon_query`. A published table never changes, so a
  * plugin that was built with this header keeps working in every later release. */

@@ -24,7 +24,7 @@ pub(crate) fn save_api_logs(
         let Some(trace) = &contender.trace else { continue };
         let name = Store::api_log_name((index + 1, title), (number, &info.label));
         let mut result = "interrupted".to_owned();
-        if let Some(record) = records.iter_mut().find(|record| contender.owns(record)) {
+        if let Some(record) = records.iter_mut().find(|record| contender.info.owns(record)) {
             let reason = record.reason.as_ref().map(|reason| format!(": {reason}"));
             result = record.status.word().to_owned() + &reason.unwrap_or_default();
             record.api_log = Some(name.clone());

@@ -32,7 +32,7 @@ impl Failures {
     ) -> Result<(), Error> {
         for record in records.iter_mut().filter(|record| record.status.is_failure()) {
             let contender =
-                contenders.iter_mut().find(|own| own.owns(record)).expect("its backend");
+                contenders.iter_mut().find(|own| own.info.owns(record)).expect("its backend");
             let Record { backend, routine, op, status, .. } = &*record;
             if *status == Status::Timeout {
                 contender.count_hang(op);

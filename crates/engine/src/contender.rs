@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use etalon_core::{Device, DeviceKind, Status as PluginStatus};
 use etalon_host::{Caches, Exchange, Failure, Launch, Launcher, Source, Trace, Worker};
-use etalon_results::{BackendInfo, Record, Status};
+use etalon_results::{BackendInfo, Status};
 
 use crate::error::Interrupted;
 use crate::{Choice, Error};
@@ -67,7 +67,7 @@ pub(crate) struct Contender {
     pub(crate) checks_alone: bool,
     /// Where its workers report their calls, if the run keeps API logs.
     pub(crate) trace: Option<Trace>,
-    /// Listed only for those logs, and for cold trials.
+    /// Listed only for those logs, and where it matters whether it is on the host.
     pub(crate) devices: Vec<Device>,
     /// By the id of the accumulating case or, if nothing is timed, by its dtype.
     pub(crate) repeats: HashMap<String, Repeats>,
@@ -128,11 +128,6 @@ impl Contender {
     /// Whether it has hung on an op too often to be given another case of it.
     pub(crate) fn has_abandoned(&self, op: &str) -> bool {
         self.hangs.get(op).is_some_and(|&hangs| hangs >= HANGS_OF_AN_OP)
-    }
-
-    /// Whether a result is this backend's.
-    pub(crate) fn owns(&self, record: &Record) -> bool {
-        record.backend == self.info.label && record.threads_requested == self.info.threads_requested
     }
 
     /// The threads in effect. A backend that does not say can use no more than its CPUs.

@@ -20,6 +20,7 @@ mod one_case;
 mod random;
 mod record;
 mod repeats;
+mod roof;
 mod run;
 mod select;
 mod spec;

@@ -1,6 +1,6 @@
 //! From a finished attempt to its stored result.
 
-use etalon_ops::{Case, Rate, Timed};
+use etalon_ops::{Case, Rate, Tensor, Timed};
 use etalon_reference::Math;
 use etalon_results::stats::{self, Estimate};
 use etalon_results::{self as results, Record, Run, Statistic, Status};
@@ -81,6 +81,8 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
         case: selected.id.clone(),
         name: selected.name.clone(),
         op: case.op().name.to_owned(),
+        params: case.params().map(|(name, value)| (name.to_owned(), value)).collect(),
+        operand_bytes: Some(case.signature().tensors.iter().map(Tensor::footprint).sum()),
         routine: case.op().routine(case.dtype()),
         family: case.op().family(),
         pass: items.map(|_| if case.is_backward() { "backward" } else { "forward" }.to_owned()),

@@ -3,17 +3,20 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use etalon_host::{Exchange, Launcher, Trace, allowed_cpus};
 use etalon_ops::{Case, Timed};
-use etalon_results::{self as results, FORMAT, Machine, Record, Run, State, Status, Store, Timing};
+use etalon_results::{FORMAT, Machine, Record, Run, State, Status, Store, Timing};
 
 use crate::api_log::save_api_logs;
 use crate::conform::Failures;
 use crate::contender::{Contender, Workshop};
 use crate::one_case::run_case;
-use crate::{Error, Lineup, Selected, machine};
+use crate::{Error, Lineup, Selected, machine, roof};
+
+/// A run that is longer measures its roofs again, since the machine may have been busy at first.
+const LONG_RUN: Duration = Duration::from_secs(10);
 
 /// Everything that a run is made from.
 #[derive(Clone, Debug)]
@@ -34,6 +37,8 @@ pub struct Plan {
     pub timing: Timing,
     /// Whether cases are only checked, and failures shrunk.
     pub check_only: bool,
+    /// Whether the limits of each device are measured.
+    pub roofline: bool,
 }
 
 /// What a run tells the user as it goes.
@@ -109,15 +114,14 @@ impl Plan {
             }
         };
         store.write_run(&run)?;
+        let began = Instant::now();
 
         let mut outcome = Outcome::default();
         // Any backend can allocate and write, so those cases count only where there are no others.
         let computes =
             self.cases.iter().any(|selected| selected.case().signature().timed == Timed::Compute);
         let counts = |record: &&Record| {
-            let is_memory =
-                matches!(record.timed, results::Timed::Allocation | results::Timed::Write);
-            record.status != Status::Unsupported && !(computes && is_memory)
+            record.status != Status::Unsupported && (record.computes() || !computes)
         };
         let (mut tested, mut failures) = (BTreeSet::new(), Failures::default());
         let (total, mut done) =
@@ -151,6 +155,9 @@ impl Plan {
             }
         }
 
+        if self.roofline && began.elapsed() > LONG_RUN {
+            roof::measure(&workshop, &contenders, &mut run);
+        }
         outcome.shortfalls = shortfalls(
             &contenders,
             &tested,
@@ -207,12 +214,6 @@ impl Plan {
                 Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
             contender.checks_alone = self.check_only && is_alone;
             contender.trace = self.timing.api_log.then(Trace::new).transpose()?;
-            if self.timing.api_log || self.timing.cold {
-                // Not by its own worker, where listing might load a library that it does not use.
-                let listed =
-                    workshop.launcher.devices(std::slice::from_ref(&contender.choice.offer));
-                contender.devices = listed.into_iter().flatten().flatten().collect();
-            }
             if let Some(reason) = contender.start(workshop)? {
                 run.missing.insert(contender.info.label, reason);
                 continue;
@@ -225,6 +226,15 @@ impl Plan {
                 });
                 continue;
             }
+            let needs_kind = self.timing.cold || self.roofline;
+            if self.timing.api_log
+                || needs_kind && !contender.info.facts.contains_key("device_kind")
+            {
+                // Not by its own worker, where listing might load a library that it does not use.
+                let listed =
+                    workshop.launcher.devices(std::slice::from_ref(&contender.choice.offer));
+                contender.devices = listed.into_iter().flatten().flatten().collect();
+            }
             let info = &mut contender.info;
             info.file_hash = hash(contender.choice.file().unwrap_or(&workshop.launcher.program));
             info.library_hash = info.facts.get("library").and_then(|file| hash(Path::new(file)));
@@ -233,6 +243,9 @@ impl Plan {
             opened.push(contender);
         }
         run.missing.iter().for_each(|(backend, reason)| tell(Event::Missing { backend, reason }));
+        if self.roofline {
+            roof::measure(workshop, &opened, run);
+        }
         Ok(opened)
     }
 
@@ -266,6 +279,7 @@ pub(crate) fn finish(
         .for_each(|(info, contender)| info.facts.clone_from(&contender.info.facts));
     run.state = if interrupted { State::Interrupted } else { State::Complete };
     run.finished = Some(now());
+    run.shortfalls = if interrupted { Vec::new() } else { outcome.shortfalls.clone() };
     store.write_run(&run)?;
     Ok(Outcome {
         folder: store.folder().to_owned(),

@@ -60,6 +60,11 @@ pub trait Routines: Sized + 'static {
     fn open(queue: &Self::Queue, options: &Options) -> Result<Self>;
     /// Whatever else would explain their results.
     fn facts(&self, queue: &Self::Queue) -> Facts;
+    /// Facts about the device that the options ask them to measure.
+    fn measurements(&self, _: &mut Self::Queue, _: &Options) -> Result<Facts> {
+        Ok(Facts::new())
+    }
+
     /// As [`Backend::prepare`].
     fn prepare(
         &mut self,
@@ -79,6 +84,7 @@ pub struct Gpu<R: Routines> {
     // First, so that they are dropped while their device is still open.
     routines: R,
     queue: R::Queue,
+    measured: Facts,
 }
 
 // Drivers refuse empty allocations and copies.
@@ -110,8 +116,10 @@ impl<R: Routines> Backend for Gpu<R> {
 
     fn open(options: &Options) -> Result<Self> {
         R::before_driver();
-        let queue = R::Queue::open(options)?;
-        Ok(Gpu { routines: R::open(&queue, options)?, queue })
+        let mut queue = R::Queue::open(options)?;
+        let routines = R::open(&queue, options)?;
+        let measured = [queue.measurements(), routines.measurements(&mut queue, options)?].concat();
+        Ok(Gpu { routines, queue, measured })
     }
 
     fn threads(&self) -> usize {
@@ -122,7 +130,7 @@ impl<R: Routines> Backend for Gpu<R> {
         let Device { name, kind, .. } = self.queue.device();
         let device =
             vec![("device".into(), name.clone()), ("device_kind".into(), kind.to_string())];
-        [device, self.queue.facts(), self.queue.measurements(), self.routines.facts(&self.queue)]
+        [device, self.queue.facts(), self.measured.clone(), self.routines.facts(&self.queue)]
             .concat()
     }
 

@@ -55,7 +55,7 @@ pub trait Compiler: Sized + 'static {
 /// Every op, by the kernels of this crate.
 pub struct Kernels<C: Compiler> {
     programs: HashMap<Kernel, C::Program>,
-    compiler: C,
+    pub(crate) compiler: C,
     cache: Option<Cache>,
 }
 
@@ -92,6 +92,10 @@ impl<C: Compiler> Routines for Kernels<C> {
         self.compiler.facts()
     }
 
+    fn measurements(&self, queue: &mut C::Queue, options: &Options) -> Result<Facts> {
+        if options.get("peaks")?.unwrap_or(false) { self.peaks(queue) } else { Ok(Facts::new()) }
+    }
+
     fn prepare(
         &mut self,
         queue: &C::Queue,
@@ -126,7 +130,7 @@ impl<C: Compiler> Routines for Kernels<C> {
 }
 
 impl<C: Compiler> Kernels<C> {
-    fn program(&self, queue: &C::Queue, kernel: &Kernel) -> Result<C::Program> {
+    pub(crate) fn program(&self, queue: &C::Queue, kernel: &Kernel) -> Result<C::Program> {
         let source = kernel.source(C::DIALECT);
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&source));
         // A driver may refuse what it built itself, after an update that kept its version.

@@ -9,6 +9,7 @@ mod backend;
 mod cache;
 mod kernels;
 mod launch;
+mod peaks;
 mod pick;
 mod plans;
 mod profile;

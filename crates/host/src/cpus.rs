@@ -3,8 +3,18 @@
 use std::collections::HashMap;
 use std::{fs, io};
 
-use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
+
+/// Taken for caches whose size nobody states.
+pub(crate) const UNKNOWN_CACHE_BYTES: usize = 128 << 20;
+
+/// Keeps the calling thread on one CPU.
+pub(crate) fn pin_thread(cpu: usize) -> nix::Result<()> {
+    let mut only = CpuSet::new();
+    only.set(cpu)?;
+    sched_setaffinity(Pid::from_raw(0), &only)
+}
 
 /// The CPUs that this process may use, best first: a worker of n threads gets the first n.
 pub fn allowed_cpus() -> io::Result<Vec<usize>> {

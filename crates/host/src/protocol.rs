@@ -117,6 +117,17 @@ pub enum Caches {
     },
 }
 
+/// The most that some CPUs were measured to do together.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Peaks {
+    /// In f32 and in f64.
+    pub gflops: [f64; 2],
+    /// Bytes read from memory and written to it in a nanosecond.
+    pub gbps: f64,
+    /// The size of all their data caches, if the kernel lists them.
+    pub cache_bytes: Option<usize>,
+}
+
 /// The time of one trial.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Sample {
@@ -149,6 +160,7 @@ pub(crate) enum Request {
     Read,
     Free,
     Model(ModelRequest),
+    Peaks,
     Close,
 }
 
@@ -192,6 +204,7 @@ pub(crate) enum Answer {
     Spans(Vec<(Duration, Sample)>),
     Tensor(Described),
     Calls(Vec<NodeCall>),
+    Peaks(Peaks),
 }
 
 pub(crate) type Response = etalon_core::Result<Answer>;

@@ -9,7 +9,7 @@ use crate::args::Args;
 use crate::error::require;
 use crate::param::{Arg, join};
 use crate::signature::LASTING;
-use crate::{Error, Fallback, Kind, Op, Signature, Tensor, view};
+use crate::{Error, Fallback, Kind, Op, Param, Signature, Tensor, view};
 
 /// Far past any memory, and far enough below `isize::MAX` that index arithmetic cannot overflow.
 const MAX_BYTES: f64 = (1u64 << 56) as f64;
@@ -181,6 +181,16 @@ impl Case {
     /// The op's name, then dtype, sizes and whatever differs from the defaults.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The parameters in its id, and the fixed defaults of the others.
+    pub fn params(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let is_kept = |param: &&Param| {
+            !matches!(param.fallback, Fallback::Derived(_))
+                || self.id.contains(&format!("/{}=", param.name))
+        };
+        let kept = self.op().params.iter().filter(is_kept);
+        kept.filter_map(|param| Some((param.name, self.draft.args.0.get(param.name)?.to_string())))
     }
 
     /// The dtype that it computes in.

@@ -8,7 +8,7 @@ use crate::text::{duration, printable, three_digits};
 /// The parts of a cell, which share lines where there is room.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cell {
-    parts: [String; 3],
+    pub(crate) parts: [String; 3],
     /// The device's own time, which always has a line to itself.
     device: Option<String>,
     pub(crate) style: Style,

@@ -1,20 +1,30 @@
-//! Turns a stored run into what people and scripts read.
+//! Turns stored runs into what people and scripts read.
 //!
-//! Everything here reads results one at a time, so that memory does not grow with the run.
+//! What a run prints reads its results one at a time, so that its memory does not grow with them.
+//! Pages and exports are made from a [`Matrix`], which holds them all.
+
 #![forbid(unsafe_code)]
 
 mod cell;
 mod counts;
-mod json;
-mod junit;
+mod export;
+mod findings;
+mod html;
+mod markdown;
+mod matrix;
 mod model;
 mod notes;
+mod plot;
 mod recorder;
+mod source;
 mod table;
 mod text;
 
-pub use json::write_json;
-pub use junit::write_junit;
+pub use export::{write_bencher, write_csv, write_gbench, write_github, write_json, write_junit};
+pub use findings::Findings;
+pub use markdown::Plots;
+pub use matrix::Matrix;
 pub use model::write_trace;
+pub use source::Source;
 pub use table::{Look, write_table};
 pub use text::printable;

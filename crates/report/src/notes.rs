@@ -96,6 +96,22 @@ impl Notes {
         }
     }
 
+    /// What to know about the results, beyond their verdicts.
+    pub(crate) fn remarks(&self) -> Vec<String> {
+        let mut notes: Vec<String> = self.warnings.iter().cloned().collect();
+        for (backend, ops) in &self.unsteady {
+            let names = Vec::from_iter(ops.iter().map(String::as_str).collect::<BTreeSet<_>>());
+            let (cases, names) = (counted(ops.len(), "case"), names.join(", "));
+            notes.push(format!(
+                "{backend} gave other bits on a repeat of {cases}, which is allowed: {names}"
+            ));
+        }
+        if self.noisy > 0 {
+            notes.push("a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n".into());
+        }
+        notes
+    }
+
     /// The failures, and then the notes.
     pub(crate) fn write_details(
         &self,
@@ -111,20 +127,9 @@ impl Notes {
         if failed > self.failures.len() {
             writeln!(out, "\n... and {} more, in results.jsonl", failed - self.failures.len())?;
         }
-        let mut notes: Vec<String> = self.warnings.iter().cloned().collect();
-        notes.extend(
-            run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}")),
-        );
-        for (backend, ops) in &self.unsteady {
-            let names = Vec::from_iter(ops.iter().map(String::as_str).collect::<BTreeSet<_>>());
-            let (cases, names) = (counted(ops.len(), "case"), names.join(", "));
-            notes.push(format!(
-                "{backend} gave other bits on a repeat of {cases}, which is allowed: {names}"
-            ));
-        }
-        if self.noisy > 0 {
-            notes.push("a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n".into());
-        }
+        let missing =
+            run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}"));
+        let mut notes = Vec::from_iter(self.remarks().into_iter().chain(missing));
         if run.timing.api_log {
             notes.push("each result has an API log under logs/ in the run's folder".into());
         }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use etalon_results::stats::GeometricMean;
-use etalon_results::{Rate, Record, Run, Timed, read_records};
+use etalon_results::{Rate, Record, Run, read_records};
 use serde_json::{Value, json};
 
 use crate::cell::{Cell, rate, ratio};
@@ -14,13 +14,13 @@ use crate::text::{counted, printable};
 
 /// One routine on one backend, over the cases that both it and the baseline passed.
 #[derive(Default)]
-struct Routine {
+pub(crate) struct Routine {
     name: String,
-    family: String,
+    pub(crate) family: String,
     unit: Option<Rate>,
     baseline: GeometricMean,
     tested: GeometricMean,
-    speedup: GeometricMean,
+    pub(crate) speedup: GeometricMean,
     /// The cases that either did not pass.
     left_out: usize,
 }
@@ -68,7 +68,7 @@ fn row(title: &str, cells: [Option<String>; 4]) -> Row {
 }
 
 /// Each routine counts once in its family, however many cases it has.
-fn families(routines: &[Routine]) -> BTreeMap<&str, GeometricMean> {
+pub(crate) fn families(routines: &[Routine]) -> BTreeMap<&str, GeometricMean> {
     let mut families: BTreeMap<&str, GeometricMean> = BTreeMap::new();
     for (routine, speedup) in
         routines.iter().filter_map(|routine| Some((routine, routine.speedup.value()?)))
@@ -76,6 +76,22 @@ fn families(routines: &[Routine]) -> BTreeMap<&str, GeometricMean> {
         families.entry(&routine.family).or_default().add(speedup);
     }
     families
+}
+
+/// Adds a result to its routine, which is added if it is new.
+pub(crate) fn note(routines: &mut Vec<Routine>, tested: &Record, baseline: Option<&Record>) {
+    let index =
+        routines.iter().position(|routine| routine.name == tested.routine).unwrap_or_else(|| {
+            let (name, family) = (tested.routine.clone(), tested.family.clone());
+            routines.push(Routine { name, family, ..Routine::default() });
+            routines.len() - 1
+        });
+    routines[index].add(tested, baseline);
+}
+
+/// A row for each routine, and then one for each family.
+pub(crate) fn rows(routines: &[Routine]) -> impl Iterator<Item = Row> {
+    routines.iter().map(Routine::row).chain(families(routines).into_iter().map(family_row))
 }
 
 impl Recorder {
@@ -92,8 +108,7 @@ impl Recorder {
             if case.first().is_some_and(|first| first.case != record.case) {
                 recorder.add(&std::mem::take(&mut case));
             }
-            // Allocations and writes say nothing of how fast a backend computes.
-            if matches!(record.timed, Timed::Compute | Timed::Roundtrip) {
+            if record.computes() {
                 case.push(record);
             }
         }
@@ -110,18 +125,7 @@ impl Recorder {
             // As for its speed-up: on the same number of threads, or else the only one that there is.
             let baselines = case.iter().filter(|record| record.backend == self.baseline);
             let baseline = baselines.min_by_key(|record| record.threads_requested != *threads);
-            let index = routines
-                .iter()
-                .position(|routine| routine.name == tested.routine)
-                .unwrap_or_else(|| {
-                    routines.push(Routine {
-                        name: tested.routine.clone(),
-                        family: tested.family.clone(),
-                        ..Routine::default()
-                    });
-                    routines.len() - 1
-                });
-            routines[index].add(tested, baseline);
+            note(routines, tested, baseline);
         }
     }
 
@@ -134,10 +138,7 @@ impl Recorder {
             );
             writeln!(out, "\n{}", textwrap::fill(&printable(&caption), look.width))?;
             let labels = [self.baseline.as_str(), label, "speed-up", "over"];
-            write_rows("routine", &labels, look, out, |each| {
-                let families = families(routines).into_iter().map(family_row);
-                routines.iter().map(Routine::row).chain(families).try_for_each(each)
-            })?;
+            write_rows("routine", &labels, look, out, |each| rows(routines).try_for_each(each))?;
         }
         Ok(())
     }

@@ -1,12 +1,31 @@
-//! Numbers and users' text, for a terminal.
+//! Numbers and users' text, as they are shown.
 
-/// Text from a plugin or a file, with anything that a terminal would obey written out.
+/// Text from a plugin or a file, with anything that a terminal would obey, or that XML cannot hold,
+/// written out.
 pub fn printable(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    let shown = |c: char| {
-        if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.to_string() }
-    };
-    text.chars().map(shown).collect()
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || reorders(c) || matches!(c, '\u{FFFE}' | '\u{FFFF}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// The same, but for its line breaks.
+pub(crate) fn printable_lines(text: &str) -> String {
+    Vec::from_iter(text.lines().map(printable)).join("\n")
+}
+
+/// At most so many characters of a text.
+pub(crate) fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// At least three significant digits, and no exponent.
@@ -22,6 +41,10 @@ pub(crate) fn duration(nanoseconds: f64) -> String {
     let (size, unit) =
         units.into_iter().find(|(size, _)| nanoseconds / size < 999.5).unwrap_or((1e9, "s"));
     format!("{} {unit}", three_digits(nanoseconds / size))
+}
+
+pub(crate) fn bytes(count: u64) -> String {
+    bytesize::ByteSize(count).display().si().to_string()
 }
 
 /// `1 case`, `2 cases`.

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod model;
+mod read;
 mod record;
 mod run;
 pub mod stats;
@@ -13,8 +14,9 @@ pub use model::{
     Latency, ModelInfo, ModelInput, ModelResult, Node, OutputCheck, Pacing, Profile, Show,
     Unsupported,
 };
+pub use read::{find_runs, read_records, read_records_as, read_run, read_run_as};
 pub use record::{
     Block, Check, ErrorStats, Method, Rate, Record, Setup, Shrunk, Status, Subject, Summary, Timed,
 };
-pub use run::{BackendInfo, FORMAT, Machine, Run, State, Statistic, Timing};
-pub use store::{Error, Store, read_records, read_run};
+pub use run::{BackendInfo, FORMAT, Machine, Roof, Run, State, Statistic, Timing};
+pub use store::{Error, Store};

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The model of a run, and what was asked of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ModelInfo {
     /// What results call it.
@@ -32,6 +33,7 @@ pub struct ModelInfo {
 
 /// One input of a model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ModelInput {
     /// Its name.
     pub name: String,
@@ -45,6 +47,7 @@ pub struct ModelInput {
 
 /// How the runs of a model follow each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Pacing {
     /// The most that are timed, unless their number is exact.
     pub max_runs: usize,
@@ -58,6 +61,7 @@ pub struct Pacing {
 
 /// The parts of a model's table. A list of nodes has its most rows, with 0 for all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Show {
     /// Nodes in the order of a run.
     pub run_order: Option<usize>,
@@ -77,6 +81,7 @@ pub struct Show {
 
 /// What one backend made of a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ModelResult {
     /// Reading and lowering it, and writing its weights; or else the backend's own loading.
@@ -109,6 +114,7 @@ pub struct ModelResult {
 
 /// Statistics of some runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[allow(missing_docs, reason = "each is what its name says")]
 pub struct Latency {
     pub min: f64,
@@ -122,6 +128,7 @@ pub struct Latency {
 
 /// The normwise check of one output.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct OutputCheck {
     /// Its name.
     pub name: String,
@@ -135,6 +142,7 @@ pub struct OutputCheck {
 
 /// A node that a backend cannot run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Unsupported {
     /// Its name.
     pub name: String,
@@ -147,6 +155,7 @@ pub struct Unsupported {
 
 /// Where the time of a model goes, from runs of their own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Profile {
     /// How many those were.
     pub runs: usize,
@@ -163,6 +172,7 @@ impl Profile {
 
 /// One node of a profile.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Node {
     /// Its name.

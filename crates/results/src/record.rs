@@ -1,11 +1,14 @@
 //! A line of `results.jsonl`: one case on one backend.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{ModelResult, Profile};
 
 /// The result of one case on one backend. Times are in nanoseconds for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Record {
     /// The case's id.
@@ -14,6 +17,8 @@ pub struct Record {
     pub name: Option<String>,
     /// Its op.
     pub op: String,
+    /// The parameters in its id, and the fixed defaults of the others.
+    pub params: BTreeMap<String, String>,
     /// The op in the case's dtype, such as `sgemm` or `add f32`.
     pub routine: String,
     /// The op's level of BLAS, such as `level 3`, or else its main group.
@@ -24,6 +29,8 @@ pub struct Record {
     /// The items in a layer's batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items: Option<usize>,
+    /// The size of its operands, padding included.
+    pub operand_bytes: Option<f64>,
     /// The backend's label.
     pub backend: String,
     /// The thread count that was in effect.
@@ -102,6 +109,16 @@ pub struct Record {
 }
 
 impl Record {
+    /// Every trial by the host's clock.
+    pub fn samples(&self) -> Vec<f64> {
+        self.blocks.iter().flat_map(|block| &block.ns).copied().collect()
+    }
+
+    /// Whether it says how fast a backend computes, which allocations and writes do not.
+    pub fn computes(&self) -> bool {
+        matches!(self.timed, Timed::Compute | Timed::Roundtrip)
+    }
+
     /// The one of its two rates that says more about the case.
     pub fn shown_rate(&self) -> Option<f64> {
         match self.rate? {
@@ -113,6 +130,7 @@ impl Record {
 
 /// What a failure was shrunk to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Shrunk {
     /// The case's id.
     pub case: String,
@@ -124,6 +142,7 @@ pub struct Shrunk {
 
 /// The verdict on a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Checked and right; timed too, unless the run only checks.
@@ -165,6 +184,7 @@ impl Status {
 
 /// One of a result's two rates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Rate {
     /// GFLOP/s.
@@ -175,6 +195,7 @@ pub enum Rate {
 
 /// What the clock ran around.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Timed {
     /// Enqueue and sync.
@@ -190,6 +211,7 @@ pub enum Timed {
 
 /// Statistics of some trials.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[allow(missing_docs, reason = "each is what its name says")]
 pub struct Summary {
     pub min: f64,
@@ -201,6 +223,7 @@ pub struct Summary {
 
 /// The trials of one turn. Blocks of one round were timed side by side.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Block {
     /// The round.
     pub round: usize,
@@ -213,6 +236,7 @@ pub struct Block {
 
 /// What it took to get a case running, each measured once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Setup {
     /// Allocating all operands.
     pub alloc: f64,
@@ -228,6 +252,7 @@ pub struct Setup {
 
 /// The check on the timed inputs or, for a wrong result, the one that failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Check {
     /// How the output was covered.
     pub method: Method,
@@ -249,6 +274,7 @@ pub struct Check {
 
 /// What a check compares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     /// The outputs, with their reference.
@@ -266,6 +292,7 @@ pub enum Subject {
 
 /// How a check covered an output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     /// Every element, one by one.
@@ -276,6 +303,7 @@ pub enum Method {
 
 /// Statistics of the errors of some elements.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ErrorStats {
     /// Their mean.
     pub mean: f64,

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelInfo, Summary};
+use crate::{ModelInfo, Record, Summary};
 
 /// The version of the stored format.
 pub const FORMAT: u32 = 1;
 
 /// One invocation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Run {
     /// The version of the stored format.
     pub format: u32,
@@ -46,6 +47,9 @@ pub struct Run {
     pub backends: Vec<BackendInfo>,
     /// Named or required backends that could not be used, each with the reason.
     pub missing: BTreeMap<String, String>,
+    /// What else was asked for and not measured.
+    #[serde(default)]
+    pub shortfalls: Vec<String>,
     /// The model, if that is the run's one case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelInfo>,
@@ -53,6 +57,7 @@ pub struct Run {
 
 /// How far a run got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// It is still going, or was killed.
@@ -66,6 +71,7 @@ pub enum State {
 
 /// The settings that govern timing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Timing {
     /// The exact number of trials, if one was asked for.
@@ -86,6 +92,7 @@ pub struct Timing {
 
 /// The one time that stands for a result's trials.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Statistic {
     /// Their median.
@@ -107,6 +114,7 @@ impl Statistic {
 
 /// The machine that a run was made on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Machine {
     /// The processor's model.
     pub cpu: String,
@@ -122,8 +130,25 @@ pub struct Machine {
     pub kernel: String,
 }
 
+/// The most that a device was measured to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Roof {
+    /// Whether the device is the CPUs of the backend's worker.
+    pub is_host: bool,
+    /// By fused multiply-adds on registers.
+    pub f32_gflops: f64,
+    /// Likewise, if it has f64.
+    pub f64_gflops: Option<f64>,
+    /// Bytes read and written in a nanosecond, over more memory than its caches hold.
+    pub gbps: f64,
+    /// The size of those caches, if it is known.
+    pub cache_bytes: Option<u64>,
+}
+
 /// One backend, with one set of options.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct BackendInfo {
     /// What results call it.
     pub label: String,
@@ -145,4 +170,14 @@ pub struct BackendInfo {
     pub cpus: Vec<usize>,
     /// What it said of itself when it opened.
     pub facts: BTreeMap<String, String>,
+    /// The limits of its device, if they were measured.
+    #[serde(default)]
+    pub roof: Option<Roof>,
+}
+
+impl BackendInfo {
+    /// Whether a result is this backend's.
+    pub fn owns(&self, record: &Record) -> bool {
+        record.backend == self.label && record.threads_requested == self.threads_requested
+    }
 }

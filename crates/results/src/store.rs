@@ -1,13 +1,13 @@
 //! A run's folder.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Record, Run};
+use crate::{FORMAT, Record, Run};
 
-const RUN: &str = "run.json";
-const RESULTS: &str = "results.jsonl";
+pub(crate) const RUN: &str = "run.json";
+pub(crate) const RESULTS: &str = "results.jsonl";
 const LOGS: &str = "logs";
 
 /// Why a run could not be stored or read.
@@ -16,12 +16,21 @@ pub enum Error {
     /// The folder holds another run.
     #[error("{} already holds a run, or files of a run's names; give --out a new folder", .0.display())]
     Taken(PathBuf),
+    /// A path leads to no run.
+    #[error("{} holds no run: there is no {RUN} in it, or in a folder within it", .0.display())]
+    NoRun(PathBuf),
+    /// A later release wrote the run.
+    #[error("{} has format {}, but this Etalon reads formats up to {FORMAT}; use a newer one", .0.display(), .1)]
+    Newer(PathBuf, u64),
+    /// A whole line of the results cannot be read.
+    #[error("{}, line {}: {}; mend that line or remove it", .0.display(), .1, .2)]
+    Line(PathBuf, usize, String),
     /// A file could not be read or written.
     #[error("{}: {}", .0.display(), .1)]
     File(PathBuf, io::Error),
 }
 
-fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error + use<E> {
+pub(crate) fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error + use<E> {
     let path = path.to_owned();
     move |error| Error::File(path.clone(), error.into())
 }
@@ -42,10 +51,26 @@ pub struct Store {
 impl Store {
     /// The file in the folder that holds the table.
     pub const TEXT_REPORT: &str = "report.txt";
+    /// The page.
+    pub const HTML_REPORT: &str = "report.html";
+    /// The same findings as Markdown.
+    pub const MARKDOWN_REPORT: &str = "report.md";
+    /// Their short form.
+    pub const COMMENT_REPORT: &str = "report-comment.md";
+
+    /// Whether a file is one of the two that a run is stored in.
+    pub fn holds(folder: &Path, file: &Path) -> bool {
+        let Ok(file) = file.canonicalize() else { return false };
+        [RUN, RESULTS]
+            .iter()
+            .any(|name| folder.join(name).canonicalize().is_ok_and(|own| own == file))
+    }
 
     /// Claims a folder, which need not exist. Two runs never get the same one.
     pub fn create(folder: &Path) -> Result<Store, Error> {
-        if [RUN, Store::TEXT_REPORT].iter().any(|name| folder.join(name).exists()) {
+        let reports =
+            [Store::TEXT_REPORT, Store::HTML_REPORT, Store::MARKDOWN_REPORT, Store::COMMENT_REPORT];
+        if reports.iter().chain([&RUN]).any(|name| folder.join(name).exists()) {
             return Err(Error::Taken(folder.to_owned()));
         }
         fs::create_dir_all(folder.join(LOGS)).map_err(at(folder))?;
@@ -117,46 +142,9 @@ impl Store {
     }
 }
 
-/// Reads a folder's `run.json`.
-pub fn read_run(folder: &Path) -> Result<Run, Error> {
-    let path = folder.join(RUN);
-    serde_json::from_slice(&fs::read(&path).map_err(at(&path))?).map_err(at(&path))
-}
-
-/// Reads a folder's results one at a time. A last line that was cut off is left out.
-pub fn read_records(
-    folder: &Path,
-) -> Result<impl Iterator<Item = Result<Record, Error>> + use<>, Error> {
-    let path = folder.join(RESULTS);
-    let mut file = BufReader::new(File::open(&path).map_err(at(&path))?);
-    Ok(std::iter::from_fn(move || {
-        let mut line = Vec::new();
-        match file.read_until(b'\n', &mut line) {
-            Ok(_) if !line.ends_with(b"\n") => None,
-            Ok(_) => Some(serde_json::from_slice(&line).map_err(at(&path))),
-            Err(error) => Some(Err(at(&path)(error))),
-        }
-    }))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_run_cut_off_in_mid_line_keeps_its_whole_results() {
-        let folder = tempfile::tempdir().unwrap();
-        let mut store = Store::create(folder.path()).unwrap();
-        let record = Record {
-            case: "sum/dtype=f32/shape=1".into(),
-            gbps: Some(0.1 + 0.2),
-            ..Record::default()
-        };
-        store.append(std::slice::from_ref(&record)).unwrap();
-        store.results.write_all(br#"{"case": "su"#).unwrap();
-        let found: Vec<_> = read_records(folder.path()).unwrap().map(Result::unwrap).collect();
-        assert_eq!(found, [record]);
-    }
 
     #[test]
     fn a_folder_is_claimed_once() {

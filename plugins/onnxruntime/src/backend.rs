@@ -82,6 +82,8 @@ impl Backend for Onnxruntime {
             ("on_request", WHOLE_ONLY.to_owned()),
         ];
         let mut facts = Facts::from(facts.map(|(key, value)| (key.to_owned(), value)));
+        // The runtime does not say where another provider computes.
+        facts.extend((!provider.is_cpu()).then(|| ("device_kind".to_owned(), "other".to_owned())));
         facts.extend(library::steering(&["ORT_"]));
         let backend = Onnxruntime { api, env, provider, level, threads: options.threads()?, facts };
         // A provider whose own libraries are missing fails here, before any model is read.

@@ -30,13 +30,13 @@ fn all_ops_in(dtypes: &[&str]) -> String {
 /// in a third of the variants.
 const IN_DOUBLE: &str = "-r '*dtype=?64*'";
 
-/// The name of every kernel of `crates/gpu` but one.
+/// The name of every kernel of `crates/gpu` that serves an op, but one.
 fn kernels_but(but: &str) -> BTreeSet<String> {
     let files = fs::read_dir(root().join("crates/gpu/kernels")).unwrap();
     let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
     let mut kernels: BTreeSet<_> =
         names.filter_map(|name| Some(name.strip_suffix(".c")?.to_owned())).collect();
-    assert!(kernels.remove(but), "{kernels:?}");
+    assert!(kernels.remove(but) && kernels.remove("peak"), "{kernels:?}");
     kernels
 }
 

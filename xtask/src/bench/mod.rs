@@ -86,7 +86,7 @@ impl Bench<'_> {
     fn command(&self, arguments: &[&str]) -> anyhow::Result<Command> {
         let mut command = Command::new(self.etalon);
         let out = tempfile::tempdir_in(&self.scratch)?.keep();
-        command.args(["run", "--threads", "1", "--out"]).arg(out).args(arguments);
+        command.args(["run", "--threads", "1", "--no-roofline", "--out"]).arg(out).args(arguments);
         Ok(command)
     }
 

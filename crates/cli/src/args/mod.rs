@@ -1,6 +1,7 @@
 //! The command line. Scripts are written against it: add freely, but never change or remove.
 
 mod model;
+mod report;
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use etalon_engine::{Axis, Selection, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
 
 pub use self::model::ModelArgs;
+pub use self::report::{Export, ReportArgs};
 
 const MAX_TRIALS: u64 = 1_000_000;
 
@@ -59,6 +61,11 @@ pub enum Command {
         etalon model net.onnx --input x=x.npy --expect y=y.npy --trace trace.json"
     )]
     Model(Box<ModelArgs>),
+    /// Make a page, Markdown or an export from one stored run or many
+    #[command(after_help = "Examples:\n  etalon report etalon-runs/20260101-120000\n  \
+        etalon report legs/ --require cpu,opencl --out site\n  \
+        etalon report laptop=runs/a server=runs/b --format csv --out all.csv")]
+    Report(ReportArgs),
 }
 
 #[derive(Debug, Args)]
@@ -113,6 +120,9 @@ pub struct RunArgs {
     /// Push the operands out of all caches before each trial
     #[arg(long)]
     pub cold: bool,
+    /// Do not measure the peak FLOP/s and bandwidth of each device
+    #[arg(long)]
+    pub no_roofline: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

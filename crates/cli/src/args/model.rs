@@ -29,6 +29,9 @@ pub struct ModelArgs {
     /// Give backends the steps of each node as they are
     #[arg(long)]
     no_fuse: bool,
+    /// Do not measure the peak FLOP/s and bandwidth of each device
+    #[arg(long)]
+    pub no_roofline: bool,
     /// Write the profile as a Chrome trace, which Perfetto opens
     #[arg(long, value_name = "FILE", value_parser = new_file)]
     pub trace: Option<PathBuf>,

@@ -4,6 +4,7 @@ mod backends;
 mod list;
 mod model;
 mod ops;
+mod report;
 mod run;
 mod stages;
 
@@ -11,4 +12,5 @@ pub use backends::backends;
 pub use list::list;
 pub use model::model;
 pub use ops::ops;
+pub use report::report;
 pub use run::{check, run};

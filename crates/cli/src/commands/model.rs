@@ -4,7 +4,7 @@ use etalon_engine::{Error, Job, Plan, Source, write_cases};
 use etalon_host::Launcher;
 use etalon_report::{write_json, write_trace};
 
-use super::stages::{begin, plan, report, save};
+use super::stages::{conduct, plan, save};
 use crate::args::ModelArgs;
 use crate::exit::Exit;
 use crate::progress::Progress;
@@ -31,15 +31,17 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
     if launcher.interrupt.load(Ordering::Relaxed) {
         return Ok(Exit::Interrupted);
     }
-    let plan = plan.map(|plan| Plan { timing: args.timing(plan.timing), ..plan })?;
+    let plan = plan.map(|plan| Plan {
+        timing: args.timing(plan.timing),
+        roofline: !args.no_roofline,
+        ..plan
+    })?;
     plan.check_model(&job)?;
-    let store = begin(&plan, common)?;
-    let outcome = {
+    let (outcome, sources) = conduct(launcher, &plan, common, |store| {
         let mut progress = Progress::of_stages();
-        plan.run_model(&job, launcher, store, &mut |event| progress.show(event))?
-    };
-    report(&outcome, common)?;
+        plan.run_model(&job, launcher, store, &mut |event| progress.show(event))
+    })?;
     args.trace.iter().try_for_each(|file| save(file, |out| write_trace(&outcome.folder, out)))?;
-    document.iter().try_for_each(|file| save(file, |out| write_json(&outcome.folder, out)))?;
+    document.iter().try_for_each(|file| save(file, |out| write_json(&sources, out)))?;
     Ok(Exit::of_run(&outcome))
 }

@@ -2,10 +2,10 @@ use std::sync::atomic::Ordering;
 
 use etalon_engine::{Error, Outcome, Plan, Selection};
 use etalon_host::Launcher;
-use etalon_report::write_junit;
+use etalon_report::{Source, write_junit};
 use etalon_results::{self as results, Timing};
 
-use super::stages::{begin, plan, report, save};
+use super::stages::{conduct, plan, save};
 use crate::args::{CheckArgs, Common, RunArgs, Statistic};
 use crate::exit::Exit;
 use crate::progress::Progress;
@@ -27,9 +27,10 @@ pub fn run(launcher: &Launcher, args: &RunArgs) -> anyhow::Result<Exit> {
             },
             ..plan.timing
         };
-        Plan { timing, ..plan }
+        Plan { timing, roofline: !args.no_roofline, ..plan }
     });
-    Ok(carry_out(launcher, &args.common, plan)?.as_ref().map_or(Exit::Interrupted, Exit::of_run))
+    Ok(carry_out(launcher, &args.common, plan)?
+        .map_or(Exit::Interrupted, |(outcome, _)| Exit::of_run(&outcome)))
 }
 
 pub fn check(
@@ -39,9 +40,11 @@ pub fn check(
     let selection = Selection { conformance: Some(common.seed), ..cases.selection() };
     let plan =
         plan_of(launcher, common, &selection, None).map(|plan| Plan { check_only: true, ..plan });
-    let Some(outcome) = carry_out(launcher, common, plan)? else { return Ok(Exit::Interrupted) };
+    let Some((outcome, sources)) = carry_out(launcher, common, plan)? else {
+        return Ok(Exit::Interrupted);
+    };
     if let Some(file) = junit {
-        save(file, |out| write_junit(&outcome.folder, &outcome.shortfalls, out))?;
+        save(file, |out| write_junit(&sources, &[], out))?;
     }
     Ok(Exit::of_run(&outcome))
 }
@@ -61,17 +64,16 @@ fn carry_out(
     launcher: &Launcher,
     args: &Common,
     plan: Result<Plan, Error>,
-) -> anyhow::Result<Option<Outcome>> {
+) -> anyhow::Result<Option<(Outcome, [Source; 1])>> {
     // An interrupted search for backends finds none, which would read as an error of its own.
     if launcher.interrupt.load(Ordering::Relaxed) {
         return Ok(None);
     }
     let plan = plan?;
     plan.check()?;
-    let store = begin(&plan, args)?;
-    let outcome = {
+    let run = |store| {
         let mut progress = Progress::new(&plan.cases);
-        plan.run(launcher, store, &mut |event| progress.show(event))?
+        plan.run(launcher, store, &mut |event| progress.show(event))
     };
-    report(&outcome, args).map(|()| Some(outcome))
+    conduct(launcher, &plan, args, run).map(Some)
 }

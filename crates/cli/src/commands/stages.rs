@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Context;
 use etalon_engine::{Error, Lineup, Outcome, Plan, Wanted, usable_cpus};
 use etalon_host::Launcher;
-use etalon_report::{write_json, write_table};
+use etalon_report::{Source, write_json, write_table};
 use etalon_results::{Store, Timing};
 
 use crate::args::{Common, Format};
@@ -38,11 +40,12 @@ pub fn plan(launcher: &Launcher, args: &Common, baseline: Option<String>) -> Res
             ..Timing::default()
         },
         check_only: false,
+        roofline: false,
     })
 }
 
 /// Says what is left out, and claims the run's folder.
-pub fn begin(plan: &Plan, args: &Common) -> Result<Store, Error> {
+fn begin(plan: &Plan, args: &Common) -> Result<Store, Error> {
     for (what, reason) in &plan.lineup.skipped {
         terminal::say("skipped", &format!("{what}: {reason}"));
     }
@@ -56,18 +59,45 @@ pub fn begin(plan: &Plan, args: &Common) -> Result<Store, Error> {
     store.map_err(|error| Error::Input(error.to_string()))
 }
 
-pub fn report(outcome: &Outcome, args: &Common) -> anyhow::Result<()> {
-    let folder = &outcome.folder;
-    save(&folder.join(Store::TEXT_REPORT), |out| write_table(folder, terminal::PLAIN, out))?;
+/// Makes a run in a folder of its own, and reports it however it ends.
+pub fn conduct(
+    launcher: &Launcher,
+    plan: &Plan,
+    args: &Common,
+    run: impl FnOnce(Store) -> Result<Outcome, Error>,
+) -> anyhow::Result<(Outcome, [Source; 1])> {
+    let store = begin(plan, args)?;
+    let folder = store.folder().to_owned();
+    let outcome = run(store);
+    // First, since printing may wait for a pager, or be ended by one.
+    let source = Source::open(&folder);
+    let page = source.is_ok().then(|| write_reports(launcher, &folder)).flatten();
+    let (outcome, sources) = (outcome?, [source?]);
+    save(&folder.join(Store::TEXT_REPORT), |out| write_table(&folder, terminal::PLAIN, out))?;
     terminal::print(|out| match args.output.format {
-        Format::Table => write_table(folder, terminal::look(), out),
-        Format::Json => write_json(folder, out),
+        Format::Table => write_table(&folder, terminal::look(), out),
+        Format::Json => write_json(&sources, out),
     })?;
     for shortfall in outcome.shortfalls.iter().filter(|_| !outcome.interrupted) {
         terminal::say("error", shortfall);
     }
+    page.inspect(|page| terminal::say("report", &page.display().to_string()));
     terminal::say("results", &folder.display().to_string());
-    Ok(())
+    Ok((outcome, sources))
+}
+
+/// Gives the page. A process of its own holds all results, so that this one's memory stays flat, and
+/// a group of its own keeps Ctrl-C from it.
+fn write_reports(launcher: &Launcher, folder: &Path) -> Option<PathBuf> {
+    let mut command = Command::new(&launcher.program);
+    command.args(["report", "--"]).arg(folder).process_group(0);
+    let why = match command.output() {
+        Ok(output) if output.status.success() => return Some(folder.join(Store::HTML_REPORT)),
+        Ok(output) => format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr)),
+        Err(error) => error.to_string(),
+    };
+    terminal::warn(format!("the results are stored, but `etalon report` failed on them: {why}"));
+    None
 }
 
 pub fn save(

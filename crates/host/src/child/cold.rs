@@ -4,15 +4,12 @@ use std::hint::black_box;
 use std::thread;
 
 use etalon_core::Result;
-use nix::sched::{CpuSet, sched_setaffinity};
-use nix::unistd::Pid;
 
 use super::case::Case;
 use super::session::{Buffer, Session};
+use crate::cpus::UNKNOWN_CACHE_BYTES;
 use crate::{Block, Caches, Exchange, Sample, cpus};
 
-/// Taken for caches whose size nobody states.
-const UNKNOWN_CACHE_BYTES: usize = 128 << 20;
 /// How many times its own size passes through a cache, since none evicts strictly by age.
 const FLOOD: usize = 2;
 const LINE_BYTES: usize = 64;
@@ -98,9 +95,7 @@ impl Cold {
 }
 
 fn read_on(cpu: usize, memory: &[u8]) -> nix::Result<()> {
-    let mut only = CpuSet::new();
-    only.set(cpu)?;
-    sched_setaffinity(Pid::from_raw(0), &only)?;
+    cpus::pin_thread(cpu)?;
     black_box(black_box(memory).iter().step_by(LINE_BYTES).fold(0, |all, byte| all ^ byte));
     Ok(())
 }

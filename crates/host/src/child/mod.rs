@@ -5,6 +5,7 @@ mod cold;
 mod elf;
 mod encode;
 mod model;
+mod peaks;
 mod plugin;
 mod reply;
 mod session;
@@ -143,6 +144,9 @@ impl State {
                 Answer::Done
             }
             Request::Model(request) => model.answer(request, had(session), exchange)?,
+            Request::Peaks => {
+                Answer::Peaks(peaks::measure(&self.cpus).map_err(etalon_core::Error::failed)?)
+            }
             Request::Close => {
                 session.take().map_or(Ok(()), Session::close)?;
                 Answer::Done

@@ -22,7 +22,9 @@ use nix::unistd::{Pid, getppid};
 
 use crate::output::Output;
 use crate::protocol::{self, Answer, Request, Response};
-use crate::{Block, Description, Exchange, Failure, Phase, Region, Sample, Source, Trace, Work};
+use crate::{
+    Block, Description, Exchange, Failure, Peaks, Phase, Region, Sample, Source, Trace, Work,
+};
 
 /// The first argument that tells the program to call [`serve`](crate::serve) with the others.
 pub const WORKER_ARGUMENT: &str = "--worker";
@@ -233,6 +235,11 @@ impl Worker {
     /// Frees the prepared work and the buffers.
     pub fn free(&mut self) -> Result<(), Failure> {
         ask!(self, Free, Request::Free, Answer::Done => ())
+    }
+
+    /// Measures the worker's CPUs. It needs no plugin.
+    pub fn peaks(&mut self) -> Result<Peaks, Failure> {
+        ask!(self, Run, Request::Peaks, Answer::Peaks(peaks) => peaks)
     }
 
     /// Closes the backend.

@@ -1,12 +1,11 @@
 //! The table of a model: its backends side by side, and then where the time of each goes.
 
-mod nodes;
+pub(crate) mod nodes;
 mod trace;
 
 use std::io::{self, Write};
 use std::path::Path;
 
-use bytesize::ByteSize;
 use etalon_results::{
     Latency, ModelInfo, ModelResult, Rate, Record, Run, Statistic, Status, read_records,
 };
@@ -15,12 +14,12 @@ pub use self::trace::write_trace;
 use crate::cell::{Cell, rate, ratio, verdict};
 use crate::notes::{Notes, explained};
 use crate::table::{Look, Row, devices, write_rows};
-use crate::text::{counted, duration, printable, three_digits};
+use crate::text::{bytes, counted, duration, printable, three_digits};
 
 /// A result, with the heading of its column.
-struct Column {
-    label: String,
-    record: Record,
+pub(crate) struct Column {
+    pub(crate) label: String,
+    pub(crate) record: Record,
 }
 
 fn columns(folder: &Path, run: &Run) -> io::Result<Vec<Column>> {
@@ -50,13 +49,17 @@ pub(crate) fn write_model(
         columns.into_iter().partition(|column| column.record.status != Status::Unsupported);
     let labels = Vec::from_iter(columns.iter().map(|column| column.label.as_str()));
     write_rows("backend", &labels, look, out, |each| {
-        rows(run, &columns).into_iter().try_for_each(each)
+        rows(run.baseline.as_ref(), &columns).into_iter().try_for_each(each)
     })?;
     for column in &columns {
-        nodes::write_lists(column, model.show, out)?;
+        nodes::lists(column, model.show).iter().try_for_each(|list| list.write(out))?;
     }
     if model.show.by_type {
-        nodes::write_types(&columns, model.show, look, out)?;
+        let types = nodes::Types::of(&columns);
+        types.lists(model.show).iter().try_for_each(|list| list.write(out))?;
+        if types.labels.len() > 1 {
+            write_rows("type", &types.labels, look, out, |each| types.rows().try_for_each(each))?;
+        }
     }
     let unchecked = columns.iter().filter(|column| column.record.status == Status::Unchecked);
     let doubts = Vec::from_iter(unsupported.iter().chain(unchecked).map(|column| &column.record));
@@ -87,7 +90,7 @@ fn operations(flops: f64) -> String {
     )
 }
 
-fn heading(model: &ModelInfo, columns: &[Column]) -> Vec<String> {
+pub(crate) fn heading(model: &ModelInfo, columns: &[Column]) -> Vec<String> {
     let flops = columns.iter().find_map(|column| column.record.model.as_ref()?.flops);
     let facts = [
         Some(counted(model.nodes, "node")),
@@ -115,7 +118,7 @@ fn output_error(model: &ModelResult) -> Option<String> {
     })
 }
 
-fn rows(run: &Run, columns: &[Column]) -> Vec<Row> {
+pub(crate) fn rows(baseline: Option<&String>, columns: &[Column]) -> Vec<Row> {
     let status = |Column { record, .. }: &Column| match record.time_ns {
         Some(_) => Cell::text(verdict(record)),
         None => Cell::of(record, Statistic::Median),
@@ -132,7 +135,6 @@ fn rows(run: &Run, columns: &[Column]) -> Vec<Row> {
             ));
         }
     };
-    let bytes = |count: u64| ByteSize(count).display().si().to_string();
     add("output error", &|_, model| output_error(model));
     add("steps checked", &|_, model| Some(format!("{} of {}", model.steps_checked, model.steps?)));
     add("load", &|_, model| model.load_ns.map(duration));
@@ -152,7 +154,7 @@ fn rows(run: &Run, columns: &[Column]) -> Vec<Row> {
     add("rate", &|record, _| record.gflops.map(|value| rate(value, Rate::Gflops)));
     add("peak memory", &|record, model| record.time_ns.and(model.peak_memory_bytes).map(bytes));
     add("buffers", &|_, model| model.buffer_bytes.map(|count| bytes(count as u64)));
-    if let Some(baseline) = run.baseline.as_ref().filter(|_| columns.len() > 1) {
+    if let Some(baseline) = baseline.filter(|_| columns.len() > 1) {
         add(&format!("speed-up over {baseline}"), &|record, _| record.speedup.map(ratio));
     }
     rows

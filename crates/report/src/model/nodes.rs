@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use comfy_table::{CellAlignment, Table, presets};
 use etalon_results::{Node, Profile, Show};
 
 use super::{Column, operations};
 use crate::cell::Cell;
-use crate::table::{Look, Row, write_rows};
+use crate::table::Row;
 use crate::text::{counted, duration, printable};
 
 fn percent(part: f64, profile: &Profile) -> String {
@@ -19,35 +20,37 @@ fn kilobytes(bytes: u64) -> String {
     format!("{:.1}", bytes as f64 / 1e3)
 }
 
-/// Numbers are set to the right. The first column is text, and so are those from `name` on.
-fn write_grid(
-    title: &str,
-    header: &[&str],
-    rows: Vec<Vec<String>>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.iter().map(|row| Vec::from_iter(row.iter().map(|text| printable(text)))));
-    let numbers = 1..header.iter().position(|title| *title == "name").unwrap_or(header.len());
-    for (at, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if numbers.contains(&at) {
-            CellAlignment::Right
-        } else {
-            CellAlignment::Left
-        });
-    }
-    writeln!(out, "\n{}\n{}", printable(title), table.trim_fmt())
+/// A table of nodes, or of their types.
+pub(crate) struct List {
+    pub(crate) title: String,
+    pub(crate) header: Vec<&'static str>,
+    pub(crate) rows: Vec<Vec<String>>,
 }
 
-pub(super) fn write_lists(
-    Column { label, record }: &Column,
-    show: Show,
-    out: &mut impl Write,
-) -> io::Result<()> {
+impl List {
+    /// The columns of numbers. The first is text, and so are those from `name` on.
+    pub(crate) fn numbers(&self) -> Range<usize> {
+        1..self.header.iter().position(|title| *title == "name").unwrap_or(self.header.len())
+    }
+
+    pub(super) fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(&self.header);
+        let row = |row: &Vec<String>| Vec::from_iter(row.iter().map(|text| printable(text)));
+        table.add_rows(self.rows.iter().map(row));
+        for (at, column) in table.column_iter_mut().enumerate() {
+            column.set_padding((0, 2));
+            if self.numbers().contains(&at) {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        writeln!(out, "\n{}\n{}", printable(&self.title), table.trim_fmt())
+    }
+}
+
+pub(crate) fn lists(Column { label, record }: &Column, show: Show) -> Vec<List> {
     let Some(profile) = record.profile.as_ref().filter(|profile| !profile.nodes.is_empty()) else {
-        return Ok(());
+        return Vec::new();
     };
     let flops = show.flops && profile.nodes[0].flops.is_some();
     let sizes = show.sizes && !profile.nodes[0].results.is_empty();
@@ -61,6 +64,7 @@ pub(super) fn write_lists(
         (show.time, "top by time", |node| node.average_ns),
         (show.memory, "top by memory", |node| node.bytes as f64),
     ];
+    let mut all = Vec::new();
     for (limit, title, weight) in lists {
         let Some(limit) = limit else { continue };
         let (mut nodes, mut sum) = (Vec::from_iter(&profile.nodes), 0.0);
@@ -85,9 +89,9 @@ pub(super) fn write_lists(
         };
         let rows =
             nodes.into_iter().take(if limit == 0 { usize::MAX } else { limit }).map(row).collect();
-        write_grid(&format!("{label}: {title}"), &header, rows, out)?;
+        all.push(List { title: format!("{label}: {title}"), header: header.clone(), rows });
     }
-    Ok(())
+    all
 }
 
 /// The nodes of one type.
@@ -118,60 +122,72 @@ fn sums<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<(&'a str, Sum)> {
     all
 }
 
-/// A list for each backend and, if there are several, their times side by side.
-pub(super) fn write_types(
-    columns: &[Column],
-    show: Show,
-    look: Look,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let traced = columns
-        .iter()
-        .filter_map(|column| Some((column.label.as_str(), column.record.profile.as_ref()?)));
-    let (labels, profiles): (Vec<_>, Vec<_>) =
-        traced.filter(|(_, profile)| !profile.nodes.is_empty()).unzip();
-    let each = Vec::from_iter(profiles.iter().map(|profile| sums(&profile.nodes)));
-    for ((label, profile), sums) in labels.iter().zip(&profiles).zip(&each) {
-        let (flops, mut total) = (show.flops && sums[0].1.flops.is_some(), 0.0);
-        let row = |(kind, sum): &(&str, Sum)| {
-            total += sum.ns;
-            let row = [
-                (*kind).to_owned(),
-                sum.nodes.to_string(),
-                duration(sum.ns),
-                percent(sum.ns, profile),
-                percent(total, profile),
-                kilobytes(sum.bytes),
-                sum.calls.to_string(),
-            ];
-            row.into_iter().chain(sum.flops.filter(|_| flops).map(operations)).collect()
-        };
-        let header = ["type", "nodes", "average", "%", "cum. %", "KB", "calls", "work"];
-        write_grid(
-            &format!("{label}: by type"),
-            &header[..7 + usize::from(flops)],
-            sums.iter().map(row).collect(),
-            out,
-        )?;
+/// Where the time of each traced backend goes, by the type of node.
+pub(crate) struct Types<'a> {
+    pub(crate) labels: Vec<&'a str>,
+    profiles: Vec<&'a Profile>,
+    each: Vec<Vec<(&'a str, Sum)>>,
+    /// Those of all backends, with the longest first.
+    pub(crate) kinds: Vec<&'a str>,
+}
+
+impl<'a> Types<'a> {
+    pub(crate) fn of(columns: &'a [Column]) -> Types<'a> {
+        let traced = columns
+            .iter()
+            .filter_map(|column| Some((column.label.as_str(), column.record.profile.as_ref()?)));
+        let (labels, profiles): (Vec<_>, Vec<_>) =
+            traced.filter(|(_, profile)| !profile.nodes.is_empty()).unzip();
+        let kinds = sums(profiles.iter().flat_map(|profile| &profile.nodes));
+        let each = profiles.iter().map(|profile| sums(&profile.nodes)).collect();
+        Types { labels, profiles, each, kinds: kinds.into_iter().map(|(kind, _)| kind).collect() }
     }
-    if labels.len() < 2 {
-        return Ok(());
+
+    fn sum(&self, backend: usize, kind: &str) -> Option<&Sum> {
+        self.each[backend].iter().find(|(own, _)| *own == kind).map(|(_, sum)| sum)
     }
-    let kinds = sums(profiles.iter().flat_map(|profile| &profile.nodes));
-    write_rows("type", &labels, look, out, |each_row| {
-        kinds.iter().try_for_each(|(kind, _)| {
-            let cell = |(sums, profile): (&Vec<(&str, Sum)>, &&Profile)| {
-                let (_, sum) = sums.iter().find(|(own, _)| own == kind)?;
-                Some(Cell::stacked([
+
+    pub(crate) fn ns(&self, backend: usize, kind: &str) -> Option<f64> {
+        self.sum(backend, kind).map(|sum| sum.ns)
+    }
+
+    /// One for each backend.
+    pub(crate) fn lists(&self, show: Show) -> Vec<List> {
+        let list = |((label, profile), sums): ((&&str, &&Profile), &Vec<(&str, Sum)>)| {
+            let (flops, mut total) = (show.flops && sums[0].1.flops.is_some(), 0.0);
+            let row = |(kind, sum): &(&str, Sum)| {
+                total += sum.ns;
+                let row = [
+                    (*kind).to_owned(),
+                    sum.nodes.to_string(),
                     duration(sum.ns),
-                    format!("{}%", percent(sum.ns, profile)),
-                    counted(sum.nodes, "node"),
-                ]))
+                    percent(sum.ns, profile),
+                    percent(total, profile),
+                    kilobytes(sum.bytes),
+                    sum.calls.to_string(),
+                ];
+                row.into_iter().chain(sum.flops.filter(|_| flops).map(operations)).collect()
             };
-            each_row(Row::new(
-                printable(kind),
-                each.iter().zip(&profiles).map(|pair| cell(pair).unwrap_or_default()).collect(),
-            ))
+            let header = ["type", "nodes", "average", "%", "cum. %", "KB", "calls", "work"];
+            List {
+                title: format!("{label}: by type"),
+                header: header[..7 + usize::from(flops)].into(),
+                rows: sums.iter().map(row).collect(),
+            }
+        };
+        self.labels.iter().zip(&self.profiles).zip(&self.each).map(list).collect()
+    }
+
+    /// Their times side by side.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row> {
+        self.kinds.iter().map(|kind| {
+            let cell = |backend: usize| {
+                let sum = self.sum(backend, kind)?;
+                let share = format!("{}%", percent(sum.ns, self.profiles[backend]));
+                Some(Cell::stacked([duration(sum.ns), share, counted(sum.nodes, "node")]))
+            };
+            let cells = (0..self.labels.len()).map(|backend| cell(backend).unwrap_or_default());
+            Row::new(printable(kind), cells.collect())
         })
-    })
+    }
 }

@@ -172,7 +172,7 @@ impl Table<'_> {
     }
 }
 
-fn title(record: &Record) -> String {
+pub(crate) fn title(record: &Record) -> String {
     let label = match record.timed {
         Timed::Compute | Timed::Roundtrip => "",
         Timed::Allocation => " (allocation)",

@@ -14,10 +14,10 @@ const GAP: usize = 2;
 const NARROW: usize = 14;
 
 pub(crate) struct Row {
-    title: String,
+    pub(crate) title: String,
     /// Whether the cells are the columns' labels.
     is_header: bool,
-    pub(super) cells: Vec<Cell>,
+    pub(crate) cells: Vec<Cell>,
 }
 
 impl Row {

@@ -1,21 +1,15 @@
 //! JUnit's XML: a test suite for each backend, and a test case for each result.
 
 use std::io::{self, Write};
-use std::path::Path;
 
-use etalon_results::{Record, Run, State, Status, read_records, read_run};
+use etalon_results::{Record, Run, Status, read_records};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
+use crate::Source;
 use crate::notes::failure;
 use crate::table::labels;
-use crate::text::printable;
-
-/// XML can hold no control character, and neither of these two.
-fn text(text: &str) -> String {
-    let lines: Vec<_> = text.lines().map(printable).collect();
-    lines.join("\n").replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
-}
+use crate::text::printable_lines as text;
 
 /// The element that says why a result did not pass.
 fn element(status: Status) -> Option<&'static str> {
@@ -27,43 +21,45 @@ fn element(status: Status) -> Option<&'static str> {
     }
 }
 
-/// Writes a stored run. Whatever kept it from testing all that it should is an error of its own, so
-/// that a reader of the file alone never sees green. `shortfalls` are those that the run does not store.
-pub fn write_junit(folder: &Path, shortfalls: &[String], out: &mut impl Write) -> io::Result<()> {
-    let run = read_run(folder).map_err(io::Error::other)?;
-    let missing =
-        run.missing.iter().map(|(backend, reason)| format!("{backend} is missing: {reason}"));
-    let cut_short = (run.state != State::Complete).then(|| "the run was cut short".to_owned());
+/// Writes stored runs. Whatever kept them from testing all that they should is an error of its own,
+/// so that a reader of the file alone never sees green. `unmet` adds to those.
+pub fn write_junit(sources: &[Source], unmet: &[String], out: &mut impl Write) -> io::Result<()> {
+    let named = |source: &Source, text: &str| match sources.len() {
+        1 => text.to_owned(),
+        _ => format!("{text} ({})", source.name()),
+    };
     let gap = |reason: String| Record {
         case: reason.clone(),
         op: "run".into(),
-        backend: "etalon".into(),
         reason: Some(reason),
         ..Record::default()
     };
-    let gaps: Vec<_> =
-        missing.chain(cut_short).chain(shortfalls.iter().cloned()).map(gap).collect();
+    let gaps =
+        sources.iter().flat_map(|source| source.gaps().into_iter().map(|gap| named(source, &gap)));
+    let gaps = Vec::from_iter(gaps.chain(unmet.iter().cloned()).map(gap));
 
     let mut xml = Writer::new_with_indent(&mut *out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    xml.create_element("testsuites").with_attribute(("name", "etalon")).write_inner_content(
-        |xml| {
-            for label in labels(&run) {
-                suite(xml, &run, label, || {
-                    let all = read_records(folder).map_err(io::Error::other)?;
+    let suites = |xml: &mut Writer<_>| {
+        for source in sources {
+            for label in labels(&source.run) {
+                suite(xml, &source.run, &named(source, label), || {
+                    let all = read_records(&source.folder).map_err(io::Error::other)?;
                     let own = all.filter(move |record| {
                         !record.as_ref().is_ok_and(|record| record.backend != label)
                     });
                     Ok(own.map(|record| record.map_err(io::Error::other)))
                 })?;
             }
-            if gaps.is_empty() {
-                Ok(())
-            } else {
-                suite(xml, &run, "etalon", || Ok(gaps.iter().cloned().map(Ok)))
-            }
-        },
-    )?;
+        }
+        if gaps.is_empty() {
+            return Ok(());
+        }
+        suite(xml, &Run::default(), "etalon", || Ok(gaps.iter().cloned().map(Ok)))
+    };
+    xml.create_element("testsuites")
+        .with_attribute(("name", "etalon"))
+        .write_inner_content(suites)?;
     writeln!(out)
 }
 
@@ -86,19 +82,19 @@ fn suite<W: Write, I: Iterator<Item = io::Result<Record>>>(
         ("skipped", count("skipped")),
     ];
     let attributes = attributes.iter().map(|(key, value)| (*key, value.as_str()));
-    let cases = |xml: &mut Writer<W>| records()?.try_for_each(|record| case(xml, run, &record?));
+    let cases =
+        |xml: &mut Writer<W>| records()?.try_for_each(|record| case(xml, run, name, &record?));
     xml.create_element("testsuite").with_attributes(attributes).write_inner_content(cases).map(drop)
 }
 
-fn case<W: Write>(xml: &mut Writer<W>, run: &Run, record: &Record) -> io::Result<()> {
+fn case<W: Write>(xml: &mut Writer<W>, run: &Run, suite: &str, record: &Record) -> io::Result<()> {
     // Readers tell test cases apart by name alone.
     let threads = if run.threads.len() > 1 {
         format!(" threads={}", record.threads_requested)
     } else {
         String::new()
     };
-    let (class, name) =
-        (text(&format!("{}.{}", record.backend, record.op)), text(&record.case) + &threads);
+    let (class, name) = (text(&format!("{suite}.{}", record.op)), text(&record.case) + &threads);
     let case =
         xml.create_element("testcase").with_attributes([("classname", &*class), ("name", &*name)]);
     let Some(element) = element(record.status) else { return case.write_empty().map(drop) };

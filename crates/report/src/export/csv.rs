@@ -1,0 +1,93 @@
+//! A row for each result of each run. Text is quoted, and numbers are not.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use csv::{QuoteStyle, WriterBuilder};
+use etalon_results::{Record, Setup, Summary};
+use serde_json::{Value, json};
+
+use crate::Matrix;
+use crate::matrix::{Entry, machine};
+use crate::text::printable;
+
+/// A spreadsheet would run text that starts as a formula does, quoted or not.
+fn field(value: Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{}", printable(&text))
+        }
+        Value::String(text) => printable(&text),
+        other => other.to_string(),
+    }
+}
+
+fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
+    let (source, record) = (&matrix.sources[entry.source], &entry.record);
+    let time = |part: fn(Summary) -> f64| json!(record.time_ns.map(part));
+    let setup = |part: fn(Setup) -> f64| json!(record.setup_ns.map(part));
+    vec![
+        ("case", json!(record.case)),
+        ("name", json!(record.name)),
+        ("op", json!(record.op)),
+        ("routine", json!(record.routine)),
+        ("family", json!(record.family)),
+        ("backend", json!(record.backend)),
+        ("threads", json!(record.threads)),
+        ("threads_requested", json!(record.threads_requested)),
+        ("status", json!(record.status)),
+        ("reason", json!(record.reason)),
+        ("trials", json!(record.trials)),
+        ("min_ns", time(|time| time.min)),
+        ("median_ns", time(|time| time.median)),
+        ("mean_ns", time(|time| time.mean)),
+        ("sd_ns", time(|time| time.sd)),
+        ("max_ns", time(|time| time.max)),
+        ("median_low_ns", json!(record.median_interval_ns.map(|[low, _]| low))),
+        ("median_high_ns", json!(record.median_interval_ns.map(|[_, high]| high))),
+        ("device_median_ns", json!(record.device_time_ns.map(|time| time.median))),
+        ("gflops", json!(record.gflops)),
+        ("gbps", json!(record.gbps)),
+        ("speedup", json!(record.speedup)),
+        ("share_of_limit", json!(entry.share.map(|share| share.value()))),
+        ("in_cache", json!(entry.share.map(|share| share.in_cache))),
+        ("suspect", json!(entry.is_suspect())),
+        ("noisy", json!(record.noisy)),
+        ("timed", json!(record.timed)),
+        ("cold", json!(record.cold)),
+        ("math", json!(record.math)),
+        ("prepare_ns", setup(|setup| setup.prepare)),
+        ("upload_ns", setup(|setup| setup.upload)),
+        ("download_ns", setup(|setup| setup.download)),
+        ("max_absolute_error", json!(record.check.as_ref().map(|check| check.absolute.max))),
+        ("max_relative_error", json!(record.check.as_ref().map(|check| check.relative.max))),
+        ("run", json!(source.name())),
+        ("started", json!(source.run.started)),
+        ("machine", json!(machine(source))),
+        ("device", json!(matrix.columns[entry.column].device)),
+        ("command", json!(record.command)),
+    ]
+}
+
+/// Writes every result, with a column `param_NAME` for each parameter that some id has.
+pub fn write_csv(matrix: &Matrix, out: &mut impl Write) -> io::Result<()> {
+    let mut params = BTreeSet::new();
+    for Record { case, params: all, .. } in matrix.entries.iter().map(|entry| &entry.record) {
+        params.extend(all.keys().filter(|name| case.contains(&format!("/{name}="))));
+    }
+    let mut table = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(out);
+    for (index, entry) in matrix.entries.iter().enumerate() {
+        let (names, values): (Vec<_>, Vec<_>) = fields(matrix, entry).into_iter().unzip();
+        if index == 0 {
+            let params = params.iter().map(|name| format!("param_{}", printable(name)));
+            table.write_record(names.into_iter().map(String::from).chain(params))?;
+        }
+        let param = |name: &&String| match entry.record.params.get(*name) {
+            Some(value) => value.parse().map_or_else(|_| json!(value), Value::Number),
+            None => Value::Null,
+        };
+        table.write_record(values.into_iter().chain(params.iter().map(param)).map(field))?;
+    }
+    table.flush()
+}

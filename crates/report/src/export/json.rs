@@ -1,0 +1,37 @@
+//! The document that `--format json` prints. It has what is stored, unknown fields included.
+
+use std::io::{self, Write};
+
+use etalon_results::{FORMAT, read_records_as, read_run_as};
+use serde_json::{Map, Value};
+
+use crate::Source;
+use crate::recorder::Recorder;
+
+/// Writes `{"format": ..., "run": ..., "results": [...]}`, with a line for each result. One run adds
+/// `"recorder"` if the user named a baseline. Several add `"runs"`, and its position to each result.
+pub fn write_json(sources: &[Source], out: &mut impl Write) -> io::Result<()> {
+    let runs = sources.iter().map(|source| read_run_as::<Value>(&source.folder));
+    let runs = runs.collect::<Result<Value, _>>().map_err(io::Error::other)?;
+    write!(out, "{{\"format\":{FORMAT},\"run\":{}", runs[0])?;
+    if sources.len() > 1 {
+        write!(out, ",\"runs\":{runs}")?;
+    }
+    write!(out, ",\"results\":[")?;
+    let mut separator = "";
+    for (index, source) in sources.iter().enumerate() {
+        for record in read_records_as(&source.folder).map_err(io::Error::other)? {
+            let mut record: Map<String, Value> = record.map_err(io::Error::other)?;
+            record.extend((sources.len() > 1).then(|| ("run".to_owned(), index.into())));
+            write!(out, "{separator}\n{}", serde_json::to_string(&record)?)?;
+            separator = ",";
+        }
+    }
+    write!(out, "\n]")?;
+    if let [Source { folder, run, .. }] = sources
+        && let Some(recorder) = Recorder::of(folder, run)?
+    {
+        write!(out, ",\"recorder\":{}", recorder.json())?;
+    }
+    writeln!(out, "}}")
+}

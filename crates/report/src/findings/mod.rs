@@ -1,0 +1,83 @@
+//! What a report says, before it is a page or Markdown. One file a section.
+
+pub(crate) mod cases;
+mod coverage;
+mod fastest;
+mod models;
+pub(crate) mod parts;
+mod recorder;
+mod roofline;
+mod setup;
+mod sweeps;
+mod threads;
+mod trends;
+mod verdict;
+
+use std::path::Path;
+
+use self::cases::Cases;
+use self::parts::{Block, Item, Section};
+use crate::Matrix;
+use crate::matrix::{Entry, Row};
+use crate::plot::{Point, Series};
+
+/// All that a report says of some runs.
+#[derive(Debug)]
+pub struct Findings {
+    pub(crate) verdict: Item,
+    /// When and where.
+    pub(crate) origin: Vec<String>,
+    /// The first screen.
+    pub(crate) summary: Vec<Section>,
+    pub(crate) sections: Vec<Section>,
+    pub(crate) cases: Cases,
+}
+
+impl Findings {
+    /// `folder` is where they will be written, which links to logs are relative to.
+    pub fn of(matrix: &Matrix, folder: &Path) -> Findings {
+        let sections = |all: Vec<(&'static str, &'static str, Vec<Block>)>| {
+            let all = all.into_iter().filter(|(.., blocks)| !blocks.is_empty());
+            all.map(|(id, title, blocks)| Section { id, title, blocks }).collect()
+        };
+        Findings {
+            verdict: verdict::headline(matrix),
+            origin: setup::origin(matrix),
+            summary: sections(vec![
+                ("wrong", "What is wrong", verdict::problems(matrix)),
+                ("fastest", "Who is fastest", fastest::blocks(matrix)),
+                ("backends", "What ran", setup::backends(matrix)),
+            ]),
+            sections: sections(vec![
+                ("failures", "Failures", verdict::failures(matrix, folder)),
+                ("models", "Models", models::blocks(matrix)),
+                ("sweeps", "Sweeps", sweeps::blocks(matrix)),
+                ("cases", "Cases", cases::blocks(matrix)),
+                ("recorder", "Recorder", recorder::blocks(matrix)),
+                ("threads", "Threads", threads::blocks(matrix)),
+                ("trends", "Trends", trends::blocks(matrix)),
+                ("roofline", "Roofline", roofline::blocks(matrix)),
+                ("coverage", "Coverage", coverage::blocks(matrix)),
+                ("setup", "Machines and versions", setup::blocks(matrix)),
+            ]),
+            cases: Cases::of(matrix, folder),
+        }
+    }
+}
+
+/// A series for each backend that has a point, in the order of the columns.
+fn series<'a>(matrix: &Matrix, points: impl Iterator<Item = (&'a Entry, Point)>) -> Vec<Series> {
+    let blank =
+        |(pen, label): (usize, &String)| Series { label: label.clone(), pen, points: Vec::new() };
+    let mut all = Vec::from_iter(matrix.titles.iter().enumerate().map(blank));
+    for (entry, point) in points.filter(|(_, point)| point.x.is_finite() && point.y.is_finite()) {
+        all[entry.column].points.push(point);
+    }
+    all.retain(|series| !series.points.is_empty());
+    all
+}
+
+/// The name of a row's case, or else its id.
+fn title(matrix: &Matrix, row: &Row) -> String {
+    crate::table::title(matrix.case(row))
+}

@@ -1,0 +1,96 @@
+//! For each model: its figures, its time by type of node, and the nodes of each backend.
+
+use etalon_results::{ModelInfo, Show, Status};
+
+use super::parts::{Block, Grid, Item, Plot};
+use crate::Matrix;
+use crate::matrix::Row;
+use crate::model::nodes::{List, Types, lists};
+use crate::model::{Column, heading, rows};
+use crate::notes::explained;
+use crate::plot::{self, Axis, Point, Series, plain, points};
+
+const TYPES_DRAWN: usize = 10;
+
+/// All of it, whatever the terminal was to show, since a page can fold.
+const SHOW: Show = Show {
+    run_order: Some(5000),
+    time: Some(15),
+    memory: Some(15),
+    by_type: true,
+    summary: true,
+    flops: true,
+    sizes: true,
+};
+
+pub(super) fn blocks(matrix: &Matrix) -> Vec<Block> {
+    let blocks = |row: &Row| {
+        let info = matrix.sources[matrix.cells(row).next()?.source].run.model.as_ref()?;
+        Some(model(matrix, row, info))
+    };
+    matrix.rows.iter().filter_map(blocks).flatten().collect()
+}
+
+fn model(matrix: &Matrix, row: &Row, info: &ModelInfo) -> Vec<Block> {
+    let all = matrix.cells(row).map(|entry| Column {
+        label: matrix.titles[entry.column].clone(),
+        record: entry.record.clone(),
+    });
+    let (columns, refused): (Vec<_>, Vec<_>) =
+        all.partition(|column| column.record.status != Status::Unsupported);
+    let (labels, types) =
+        (Vec::from_iter(columns.iter().map(|column| &*column.label)), Types::of(&columns));
+    let lines = heading(info, &columns);
+    let mut blocks = vec![
+        Block::heading(matrix.qualified(&lines[0], &row.setting)),
+        Block::text(lines[1..].join("; ")),
+    ];
+    if !types.labels.is_empty() {
+        blocks.push(Block::Plots(vec![draw(matrix, &types)]));
+    }
+    if !columns.is_empty() {
+        blocks.push(Block::Grid(Grid::of_rows(
+            "",
+            &labels,
+            rows(matrix.baseline.as_ref(), &columns),
+        )));
+    }
+    if !types.labels.is_empty() {
+        blocks.push(Block::Grid(Grid::of_rows("type of node", &types.labels, types.rows())));
+    }
+    let tables =
+        types.lists(SHOW).into_iter().chain(columns.iter().flat_map(|column| lists(column, SHOW)));
+    blocks.extend(tables.map(folded));
+    let unchecked = columns.iter().filter(|column| column.record.status == Status::Unchecked);
+    blocks.extend(unchecked.chain(&refused).map(|Column { label, record }| {
+        let why = Block::code(&explained(record, label, 100), Vec::new());
+        Block::folded(format!("{label}: why it is {}", record.status.word()), vec![why])
+    }));
+    blocks
+}
+
+fn folded(list: List) -> Block {
+    let mut grid =
+        Grid::new(&list.header, list.rows.iter().map(|row| row.iter().map(Item::new).collect()));
+    grid.numeric[list.numbers()].fill(true);
+    Block::folded(list.title, vec![Block::Grid(grid)])
+}
+
+fn draw(matrix: &Matrix, types: &Types) -> Plot {
+    let kinds = &types.kinds[..types.kinds.len().min(TYPES_DRAWN)];
+    let series = |(backend, &label): (usize, &&str)| {
+        let bar = |(at, kind): (usize, &&str)| {
+            Some(Point { x: types.ns(backend, kind)? / 1e6, y: at as f64, ..Point::default() })
+        };
+        let pen = matrix.titles.iter().position(|title| title == label).unwrap_or_default();
+        Series {
+            label: label.to_owned(),
+            pen,
+            points: kinds.iter().enumerate().filter_map(bar).collect(),
+        }
+    };
+    let series = Vec::from_iter(types.labels.iter().enumerate().map(series));
+    let x = Axis::linear("ms in a traced run", points(&series).map(|point| point.x), plain);
+    let note = "A fused node counts as the type that its backend gives it.";
+    Plot::new("Time by type of node", note, plot::bars(kinds, x, &series))
+}

@@ -1,0 +1,215 @@
+//! The results of some runs as one table: a row for each case in each setting, and a column for each
+//! backend.
+
+mod axes;
+mod entry;
+mod share;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use etalon_results::{BackendInfo, Error, Record, State, Status, read_records};
+
+pub(crate) use self::axes::{Column, Setting, machine};
+pub(crate) use self::entry::{Entry, Histogram};
+use crate::Source;
+use crate::text::counted;
+
+/// One case in one setting.
+#[derive(Debug)]
+pub(crate) struct Row {
+    pub(crate) setting: Setting,
+    /// By column, the positions of its entries. The latest stands for them.
+    cells: BTreeMap<usize, Vec<usize>>,
+}
+
+/// All that is in some runs.
+#[derive(Debug, Default)]
+pub struct Matrix {
+    /// The earliest first.
+    pub(crate) sources: Vec<Source>,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) titles: Vec<String>,
+    /// In the order in which they are stored.
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) settings: BTreeSet<Setting>,
+    /// The label that speed-ups are against.
+    pub(crate) baseline: Option<String>,
+    /// Why each required backend does not count as there.
+    pub(crate) unmet: Vec<String>,
+}
+
+/// The position of an item, which is added if it is new.
+pub(crate) fn place<T: PartialEq>(all: &mut Vec<T>, item: T) -> usize {
+    all.iter().position(|other| *other == item).unwrap_or_else(|| {
+        all.push(item);
+        all.len() - 1
+    })
+}
+
+impl Matrix {
+    /// Reads the results. Speed-ups are against `baseline`, or else against the first run's.
+    pub fn read(mut sources: Vec<Source>, baseline: Option<String>) -> Result<Matrix, Error> {
+        let mut matrix = Matrix::default();
+        let (mut cases, mut rows) = (HashMap::new(), BTreeMap::new());
+        for (index, source) in sources.iter_mut().enumerate() {
+            let (first, mut places) = (matrix.entries.len(), HashMap::new());
+            for record in read_records(&source.folder)? {
+                let record = record?;
+                let backend = backend_of(source, &record);
+                let (setting, column) = places.entry(backend).or_insert_with(|| {
+                    let setting = Setting::of(source, &source.run.backends[backend]);
+                    let column = Column::of(&source.run.backends[backend], &setting);
+                    (setting, place(&mut matrix.columns, column))
+                });
+                // Two models may have one name.
+                let hash = source.run.model.as_ref().map(|model| model.hash.clone());
+                let count = cases.len();
+                let case = *cases.entry((record.case.clone(), hash)).or_insert(count);
+                let key = (setting.machine.clone(), setting.mode.clone(), case, setting.threads);
+                let blank = || Row { setting: setting.clone(), cells: BTreeMap::new() };
+                let row = rows.entry(key).or_insert_with(blank);
+                row.cells.entry(*column).or_default().push(matrix.entries.len());
+                matrix.entries.push(Entry::new([index, backend, *column], &source.run, record));
+            }
+            // A copy may have been cut off after the run itself had ended well.
+            let due = source.run.cases.saturating_mul(source.run.backends.len());
+            if matrix.entries.len() - first < due && source.run.state == State::Complete {
+                source.run.state = State::Interrupted;
+            }
+        }
+        matrix.rows = rows.into_values().collect();
+        matrix.settings = matrix.rows.iter().map(|row| row.setting.clone()).collect();
+        matrix.titles = matrix.columns.iter().map(|column| column.title(&matrix.columns)).collect();
+        matrix.baseline =
+            baseline.or(sources.iter().find_map(|source| source.run.baseline.clone()));
+        matrix.sources = sources;
+        (0..matrix.rows.len()).for_each(|row| matrix.rebase(row));
+        Ok(matrix)
+    }
+
+    /// Gives a row speed-ups over the report's baseline, where its runs had another or ran apart.
+    fn rebase(&mut self, row: usize) {
+        let base = self.baseline_in(&self.rows[row]).map(|base| (base.source, base.checked_time()));
+        for &index in self.rows[row].cells.values().filter_map(|history| history.last()) {
+            let entry = &mut self.entries[index];
+            let is_same = self.sources[entry.source].run.baseline == self.baseline;
+            if !(is_same && base.is_none_or(|(source, _)| source == entry.source)) {
+                let times = base.and_then(|(_, time)| time).zip(entry.checked_time());
+                entry.record.speedup = times.map(|(theirs, own)| theirs / own);
+                entry.record.speedup_interval = None;
+                entry.is_paired = entry.record.speedup == Some(1.0);
+            }
+        }
+    }
+
+    /// The labels of the backends, each once.
+    pub fn labels(&self) -> BTreeSet<&str> {
+        self.columns.iter().map(|column| column.label.as_str()).collect()
+    }
+
+    /// Notes each of these backends, by label or name, that no whole run has tested, and says why.
+    pub fn require(&mut self, names: &[String]) -> &[String] {
+        let unmet = |name: &String| {
+            let answers = |entry: &&Entry| {
+                let backend = self.backend(entry);
+                [&backend.label, &backend.name, &backend.spec].contains(&name)
+            };
+            let own = Vec::from_iter(self.entries.iter().filter(answers));
+            let tested = || own.iter().filter(|entry| entry.record.status != Status::Unsupported);
+            let why = if own.is_empty() {
+                "no run has a result of it"
+            } else if tested().next().is_none() {
+                "it supports none of the cases"
+            } else if tested().all(|entry| self.sources[entry.source].run.state != State::Complete)
+            {
+                "its run was cut short"
+            } else {
+                return None;
+            };
+            Some(format!("{name} is required, but {why}"))
+        };
+        self.unmet = names.iter().filter_map(unmet).collect();
+        &self.unmet
+    }
+
+    /// The runs, the earliest first.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub(crate) fn backend(&self, entry: &Entry) -> &BackendInfo {
+        &self.sources[entry.source].run.backends[entry.backend]
+    }
+
+    /// All results of a cell, the earliest first.
+    pub(crate) fn history<'a>(
+        &'a self,
+        row: &'a Row,
+        column: usize,
+    ) -> impl DoubleEndedIterator<Item = &'a Entry> + Clone {
+        row.cells.get(&column).into_iter().flatten().map(|&index| &self.entries[index])
+    }
+
+    pub(crate) fn cell<'a>(&'a self, row: &'a Row, column: usize) -> Option<&'a Entry> {
+        self.history(row, column).next_back()
+    }
+
+    /// The latest result of each backend that has one.
+    pub(crate) fn cells<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = &'a Entry> + Clone {
+        row.cells.keys().filter_map(|&column| self.cell(row, column))
+    }
+
+    /// Those of all rows.
+    pub(crate) fn latest(&self) -> impl Iterator<Item = (&Row, &Entry)> + Clone {
+        self.rows.iter().flat_map(|row| self.cells(row).map(move |entry| (row, entry)))
+    }
+
+    /// A result of a row, for what they all say of their case.
+    pub(crate) fn case<'a>(&'a self, row: &'a Row) -> &'a Record {
+        &self.cells(row).next().expect("a row has a result").record
+    }
+
+    pub(crate) fn baseline_in<'a>(&'a self, row: &'a Row) -> Option<&'a Entry> {
+        self.cells(row).find(|entry| Some(&entry.record.backend) == self.baseline.as_ref())
+    }
+
+    pub(crate) fn rows_in<'a>(
+        &'a self,
+        setting: &'a Setting,
+    ) -> impl Iterator<Item = &'a Row> + Clone {
+        self.rows.iter().filter(move |row| row.setting == *setting)
+    }
+
+    pub(crate) fn has_one_machine(&self) -> bool {
+        let [first, last] = [self.settings.first(), self.settings.last()];
+        first.map(|setting| &setting.machine) == last.map(|setting| &setting.machine)
+    }
+
+    /// What tells a setting from the others, but for its threads.
+    pub(crate) fn conditions<'a>(&self, setting: &'a Setting) -> Vec<&'a str> {
+        let machine = (!self.has_one_machine()).then_some(setting.machine.as_str());
+        machine.into_iter().chain(setting.mode.iter().copied()).collect()
+    }
+
+    pub(crate) fn describe(&self, setting: &Setting) -> String {
+        [self.conditions(setting), vec![&counted(setting.threads, "thread")]].concat().join(", ")
+    }
+
+    /// Adds a setting to a text, if there are several.
+    pub(crate) fn qualified(&self, text: &str, setting: &Setting) -> String {
+        match self.settings.len() {
+            1 => text.to_owned(),
+            _ => format!("{text} ({})", self.describe(setting)),
+        }
+    }
+}
+
+/// A result that was copied in from another run gets a backend of its own.
+fn backend_of(source: &mut Source, record: &Record) -> usize {
+    let backends = &mut source.run.backends;
+    backends.iter().position(|backend| backend.owns(record)).unwrap_or_else(|| {
+        let (label, threads_requested) = (record.backend.clone(), record.threads_requested);
+        place(backends, BackendInfo { label, threads_requested, ..BackendInfo::default() })
+    })
+}

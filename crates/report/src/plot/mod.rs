@@ -1,0 +1,196 @@
+//! Plots as SVG. Series differ in shape as well as in colour, and a backend keeps both in every plot.
+
+mod axis;
+
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+pub(crate) use self::axis::{Axis, plain};
+use crate::text::{printable, shortened};
+
+const WIDTH: u32 = 460;
+const HEIGHT: u32 = 270;
+/// About the width of a character, and the height of a line of the legend.
+const CHARACTER: u32 = 7;
+const LINE: u32 = 19;
+
+// The page's style sheet knows these three and white, to recolour them in the dark.
+const INK: RGBColor = RGBColor(0x33, 0x33, 0x33);
+const RULE: RGBColor = RGBColor(0xE4, 0xE4, 0xE4);
+const GUIDE: RGBColor = RGBColor(0x88, 0x88, 0x88);
+
+/// The first six are Okabe and Ito's, which colour-blind readers can tell apart.
+const COLOURS: [u32; 9] =
+    [0x0072B2, 0xE69F00, 0x009E73, 0xCC79A7, 0x56B4E9, 0xD55E00, 0x8E6BC9, 0x9A8A2E, 0x7A8791];
+const SHAPES: [&[(i32, i32)]; 5] = [
+    &[(-2, -4), (2, -4), (4, -2), (4, 2), (2, 4), (-2, 4), (-4, 2), (-4, -2)],
+    &[(-3, -3), (3, -3), (3, 3), (-3, 3)],
+    &[(0, -5), (5, 4), (-5, 4)],
+    &[(0, -5), (5, 0), (0, 5), (-5, 0)],
+    &[(0, 5), (5, -4), (-5, -4)],
+];
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+/// From values to pixels.
+type Place<'a> = &'a dyn Fn(f64, f64) -> (i32, i32);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Point {
+    pub(crate) x: f64,
+    pub(crate) y: f64,
+    pub(crate) interval: Option<[f64; 2]>,
+    pub(crate) is_hollow: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Series {
+    pub(crate) label: String,
+    /// Which colour and shape it has.
+    pub(crate) pen: usize,
+    pub(crate) points: Vec<Point>,
+}
+
+impl Series {
+    fn colour(&self) -> RGBColor {
+        let [_, red, green, blue] = COLOURS[self.pen % COLOURS.len()].to_be_bytes();
+        RGBColor(red, green, blue)
+    }
+
+    fn mark(&self, area: &Area, (x, y): (i32, i32), is_hollow: bool) -> Drawn {
+        let shape = SHAPES[self.pen % SHAPES.len()];
+        let corners = shape.iter().chain(shape.first().filter(|_| is_hollow));
+        let corners = Vec::from_iter(corners.map(|corner| (x + corner.0, y + corner.1)));
+        match is_hollow {
+            true => area.draw(&PathElement::new(corners, self.colour())),
+            false => area.draw(&Polygon::new(corners, self.colour())),
+        }
+    }
+}
+
+/// The points of all series.
+pub(crate) fn points(series: &[Series]) -> impl Iterator<Item = Point> + Clone {
+    series.iter().flat_map(|series| series.points.iter().copied())
+}
+
+fn text(colour: &RGBColor, side: HPos) -> TextStyle<'_> {
+    ("sans-serif", 15).into_font().color(colour).pos(Pos::new(side, VPos::Center))
+}
+
+/// Draws the axes, then `draw`, and the legend below.
+fn frame(
+    [x, y]: [Axis; 2],
+    height: u32,
+    series: &[Series],
+    draw: impl Fn(&Area, Place) -> Drawn,
+) -> String {
+    let (mut legend, mut at) = (Vec::new(), (CHARACTER, height + LINE / 2));
+    for series in series {
+        let label = shortened(&printable(&series.label), 56);
+        let width = (label.chars().count() as u32 + 4) * CHARACTER;
+        if at.0 + width > WIDTH && at.0 > CHARACTER {
+            at = (CHARACTER, at.1 + LINE);
+        }
+        legend.push((series, label, (at.0 as i32, at.1 as i32)));
+        at.0 += width;
+    }
+    let mut svg = String::new();
+    let drawn = || -> Drawn {
+        let area = SVGBackend::with_string(&mut svg, (WIDTH, at.1 + LINE)).into_drawing_area();
+        area.fill(&WHITE)?;
+        let (x_title, y_title) = (printable(&x.title), y.title.clone());
+        let labels =
+            y.longest_label() as u32 * CHARACTER + if y_title.is_empty() { 12 } else { 30 };
+        let above = area.split_vertically(height).0;
+        let mut chart = ChartBuilder::on(&above)
+            .margin(6)
+            .margin_right(16)
+            .x_label_area_size(if x_title.is_empty() { 22 } else { 38 })
+            .y_label_area_size(labels)
+            .build_cartesian_2d(x, y)?;
+        let font = ("sans-serif", 15).into_font().color(&INK);
+        (chart.configure_mesh().x_desc(x_title).y_desc(y_title))
+            .axis_style(GUIDE)
+            .bold_line_style(RULE)
+            .label_style(font.clone())
+            .axis_desc_style(font)
+            .draw()?;
+        draw(&area, &|x, y| chart.backend_coord(&(x, y)))?;
+        for (series, label, (x, y)) in legend {
+            series.mark(&area, (x + 5, y), false)?;
+            area.draw_text(&label, &text(&INK, HPos::Left), (x + 15, y))?;
+        }
+        area.present()
+    };
+    drawn().expect("a string takes any drawing");
+    svg
+}
+
+/// Each series as points that a line joins, with their intervals.
+pub(crate) fn lines(axes: [Axis; 2], series: &[Series]) -> String {
+    frame(axes, HEIGHT, series, |area, place| {
+        series.iter().try_for_each(|series| {
+            let path = Vec::from_iter(series.points.iter().map(|point| place(point.x, point.y)));
+            area.draw(&PathElement::new(path, series.colour().stroke_width(2)))?;
+            // Marks that overlap say nothing.
+            series.points.iter().step_by(series.points.len().div_ceil(40).max(1)).try_for_each(
+                |point| {
+                    if let Some([(x, low), (_, high)]) =
+                        point.interval.map(|ends| ends.map(|y| place(point.x, y)))
+                    {
+                        let whisker = [
+                            (x - 4, low),
+                            (x + 4, low),
+                            (x, low),
+                            (x, high),
+                            (x - 4, high),
+                            (x + 4, high),
+                        ];
+                        area.draw(&PathElement::new(whisker, series.colour()))?;
+                    }
+                    series.mark(area, place(point.x, point.y), point.is_hollow)
+                },
+            )
+        })
+    })
+}
+
+/// Points under roofs, each of which has a label and three corners.
+pub(crate) fn roofline(
+    axes: [Axis; 2],
+    series: &[Series],
+    roofs: &[(&str, [(f64, f64); 3])],
+) -> String {
+    frame(axes, HEIGHT + 50, series, |area, place| {
+        for series in series {
+            (series.points.iter()).try_for_each(|point| {
+                series.mark(area, place(point.x, point.y), point.is_hollow)
+            })?;
+        }
+        roofs.iter().try_for_each(|(label, corners)| {
+            let path = corners.map(|(x, y)| place(x, y));
+            area.draw(&PathElement::new(path, GUIDE.stroke_width(2)))?;
+            area.draw_text(label, &text(&INK, HPos::Right), (path[2].0 - 2, path[2].1 - 7))
+        })
+    })
+}
+
+/// For each name, a bar of each series. A point's `y` is the position of its name.
+pub(crate) fn bars(names: &[&str], x: Axis, series: &[Series]) -> String {
+    let (count, thickness) = (series.len() as i32, 11);
+    let height = 40 + names.len() as u32 * (count * thickness + 12) as u32;
+    let y = Axis::of_names(names.iter().map(|name| shortened(&printable(name), 20)).collect());
+    frame([x, y], height, series, |area, place| {
+        for (index, series) in (0..).zip(series) {
+            for point in &series.points {
+                let [(start, middle), (end, _)] = [0.0, point.x].map(|x| place(x, -point.y));
+                let top = middle - count * thickness / 2 + index * thickness;
+                let bar = [(start, top + 1), (end.max(start + 1), top + thickness - 1)];
+                area.draw(&Rectangle::new(bar, series.colour().filled()))?;
+                series.mark(area, (end + 8, top + thickness / 2), false)?;
+            }
+        }
+        Ok(())
+    })
+}

@@ -19,6 +19,7 @@ jobs:
       - run: rustup component add rustfmt clippy
       - run: cargo fmt --all --check
       - run: cargo clippy --workspace --all-targets --locked -- -D warnings
+      - run: cargo xtask setup --tools
       - run: "cargo xtask test --no-skips -- --skip legs::"
 
   backend:

@@ -10,6 +10,7 @@ mod layers;
 mod legs;
 mod model;
 mod recorder;
+mod report;
 mod timing;
 mod workers;
 mod wrong;

@@ -43,6 +43,9 @@ enum Chore {
         /// Install only what this plugin's tests need; it may be repeated
         #[arg(long, value_name = "NAME")]
         backend: Vec<String>,
+        /// Install only what the tests of no plugin need
+        #[arg(long, conflicts_with = "backend")]
+        tools: bool,
     },
     /// Check the workflows with actionlint and the scripts with ShellCheck, which `setup` installs
     Lint,
@@ -76,7 +79,8 @@ fn main() -> anyhow::Result<ExitCode> {
             let strict = no_skips.then_some(("ETALON_NO_SKIPS", "1"));
             cmd!(shell, "cargo test --workspace -- {arguments...}").envs(strict).run()?;
         }
-        Chore::Setup { backend } => {
+        Chore::Setup { tools: true, .. } => setup::install(&shell, &[setup::NO_PLUGIN.to_owned()])?,
+        Chore::Setup { backend, .. } => {
             build::check_names(&shell, &backend)?;
             setup::install(&shell, &backend)?;
         }

@@ -13,7 +13,9 @@ struct Needs {
     pypi: &'static [&'static str],
 }
 
-const NOTHING: Needs = Needs { plugin: "", debian: &[], conda_forge: &[], pypi: &[] };
+/// Stands for the tests and chores that are in no leg.
+pub const NO_PLUGIN: &str = "";
+const NOTHING: Needs = Needs { plugin: NO_PLUGIN, debian: &[], conda_forge: &[], pypi: &[] };
 const NEEDS: [Needs; 7] = [
     Needs {
         plugin: "cblas",

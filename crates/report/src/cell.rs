@@ -27,7 +27,9 @@ impl Height {
 }
 
 pub(crate) fn ratio(value: f64) -> String {
-    if value < 0.095 {
+    if value < 0.00095 {
+        format!("{value:.0e}x")
+    } else if value < 0.095 {
         format!("{value:.3}x")
     } else if value < 9.995 {
         format!("{value:.2}x")

@@ -114,6 +114,11 @@ impl Record {
         self.blocks.iter().flat_map(|block| &block.ns).copied().collect()
     }
 
+    /// Whether its case computes in f64.
+    pub fn is_double(&self) -> bool {
+        self.params.get("dtype").is_some_and(|dtype| dtype == "f64" || dtype == "c64")
+    }
+
     /// Whether it says how fast a backend computes, which allocations and writes do not.
     pub fn computes(&self) -> bool {
         matches!(self.timed, Timed::Compute | Timed::Roundtrip)

@@ -103,7 +103,10 @@ impl Machine {
     }
 
     fn run(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
-        self.prepared(self.0.command(&format!("run --format json -n 1 {words}")), variables)
+        self.prepared(
+            self.0.command(&format!("run --format json -n 1 --no-roofline {words}")),
+            variables,
+        )
     }
 
     fn check(&self, words: &str) -> Ran {
@@ -211,6 +214,23 @@ fn nvrtc_compiles_every_kernel(architecture: &str, which: &str) {
     kernels_but("gemm_registers")
         .iter()
         .for_each(|kernel| assert_has(&loaded, &format!("name=\"{kernel}\"")));
+}
+
+#[test]
+fn a_gpu_has_a_roof_of_its_own_which_its_library_shares() {
+    let Some(machine) = Machine::whole() else { return };
+    let command =
+        machine.0.command("run --format json -n 1 -b cublas -b cuda -b cpu -r gemm/size=8");
+    let run = &machine.prepared(command, &[]).all_ok(3).json()["run"];
+    let [cublas, cuda, cpu] = [0, 1, 2].map(|backend| &run["backends"][backend]["roof"]);
+    assert!(cublas == cuda && cuda["is_host"] == false && cpu["is_host"] == true, "{run}");
+    assert!(cuda["f64_gflops"].as_f64() > Some(0.0) && cuda["cache_bytes"] == 1 << 20, "{cuda}");
+}
+
+#[test]
+fn nvrtc_compiles_the_kernel_of_the_roofline() {
+    let Some(machine) = with_real_nvrtc() else { return };
+    compiled_and_loaded(&machine.run("-b cuda:peaks=true -r gemm/size=8", &[]).exits(4));
 }
 
 #[test]

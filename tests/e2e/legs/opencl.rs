@@ -35,7 +35,7 @@ impl Pocl {
     }
 
     fn run(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
-        self.command(&format!("run --format json -n 1 {words}"), variables)
+        self.command(&format!("run --format json -n 1 --no-roofline {words}"), variables)
     }
 
     fn check(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
@@ -90,6 +90,15 @@ fn cpu_tiles_pass_on_pocl() {
 }
 
 /// PoCL takes seconds to compile each. Oclgrind and CUDA's stand-in run them all in f32 too.
+#[test]
+fn a_device_measures_its_peaks_on_request() {
+    let Some(pocl) = Pocl::new() else { return };
+    let run = &pocl.run("-b opencl:peaks=true -r add/shape=4", &[]).all_ok(1).json()["run"];
+    for fact in ["peak_gbps", "peak_f32_gflops", "peak_f64_gflops"] {
+        assert!(text(&run["backends"][0]["facts"][fact]).parse::<f64>().unwrap() > 0.0, "{fact}");
+    }
+}
+
 #[test]
 fn a_model_passes_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, ensure};
@@ -63,6 +63,12 @@ pub fn harness(shell: &Shell, etalon: &Path) -> anyhow::Result<ExitCode> {
         "the runner peaks at {few} kB for 100 cases and {many} kB for 1,000 (target: within 10%)"
     );
     show(many * 10 <= few * 11, figure);
+    let [written, megabytes, opened] = bench.large_report()?;
+    let figure = format!(
+        "a report of 10,000 results is written in {written:.1} s, has {megabytes:.1} MB, and opens in \
+         {opened:.1} s (targets: 5, 15 and 2)"
+    );
+    show(written < 5.0 && megabytes < 15.0 && opened < 2.0, figure);
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -161,6 +167,28 @@ impl Bench<'_> {
             deviations.iter().filter(|&&d| d <= 0.02).count(),
             deviations.into_iter().fold(0.0, f64::max),
         ))
+    }
+
+    /// The seconds to write a page, its megabytes, and the seconds that Chromium takes over it, less
+    /// those that it takes over a blank one.
+    fn large_report(&self) -> anyhow::Result<[f64; 3]> {
+        let sweep = "-b cpu -b ndarray -r gemm/k=8 -a m=1..100 -a n=1..50 -n 200";
+        let (etalon, folder) =
+            (self.etalon, self.scratch.path().join("large").display().to_string());
+        let sweep = sweep.split(' ');
+        cmd!(self.shell, "{etalon} run --threads 1 --out {folder} {sweep...}").quiet().output()?;
+        let seconds = |command: xshell::Cmd| {
+            let started = Instant::now();
+            command.quiet().output().map(|_| started.elapsed().as_secs_f64())
+        };
+        let written = seconds(cmd!(self.shell, "{etalon} report {folder}"))?;
+        let page = format!("{folder}/report.html");
+        let shot = format!("--screenshot={folder}/page.png");
+        let open = |page: &str| {
+            seconds(cmd!(self.shell, "chromium --headless --no-sandbox {shot} {page}"))
+        };
+        let blank = open("about:blank")?.min(open("about:blank")?);
+        Ok([written, fs::metadata(&page)?.len() as f64 / 1e6, open(&page)? - blank])
     }
 
     /// The high-water mark of the runner's own resident memory, over cases of one size.

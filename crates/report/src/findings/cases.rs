@@ -206,7 +206,7 @@ fn facts(matrix: &Matrix, row: &matrix::Row, entry: &Entry) -> [Option<String>; 
     let trials = |Summary { min, mean, sd, max, .. }| {
         let [min, mean, sd, max] = [min, mean, sd, max].map(duration);
         let calls = counted(record.batch.unwrap_or(1) as usize, "call");
-        format!("{} of {calls}: min {min}, mean {mean}, sd {sd}, max {max}", record.trials)
+        format!("{}, each of {calls}: min {min}, mean {mean}, sd {sd}, max {max}", record.trials)
     };
     let rates = [(record.gflops, Rate::Gflops), (record.gbps, Rate::Gbps)];
     let earlier = matrix.history(row, entry.column).rev().skip(1).take(10).map(|earlier| {

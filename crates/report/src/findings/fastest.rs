@@ -91,8 +91,13 @@ fn family(matrix: &Matrix, name: &str, rows: &[&Row]) -> Option<Vec<Item>> {
         }
         None => Item::new("no other passed its cases").tone(Tone::Faint),
     };
+    let mut ops = Vec::new();
+    rows.iter().filter(|row| matrix.case(row).model.is_none()).for_each(|row| {
+        place(&mut ops, matrix.case(row).op.as_str());
+    });
+    let ops = ops[..ops.len().min(2)].join(", ") + if ops.len() > 2 { ", …" } else { "" };
     Some(vec![
-        Item::new(name),
+        Item::new(name).note(ops),
         Item::new(&matrix.titles[winner]).tone(Tone::Strong).note(figure),
         lead,
     ])

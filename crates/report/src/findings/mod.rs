@@ -45,8 +45,8 @@ impl Findings {
             origin: setup::origin(matrix),
             summary: sections(vec![
                 ("wrong", "What is wrong", verdict::problems(matrix)),
-                ("fastest", "Who is fastest", fastest::blocks(matrix)),
                 ("backends", "What ran", setup::backends(matrix)),
+                ("fastest", "Who is fastest", fastest::blocks(matrix)),
             ]),
             sections: sections(vec![
                 ("failures", "Failures", verdict::failures(matrix, folder)),

@@ -45,19 +45,15 @@ fn model(matrix: &Matrix, row: &Row, info: &ModelInfo) -> Vec<Block> {
         Block::heading(matrix.qualified(&lines[0], &row.setting)),
         Block::text(lines[1..].join("; ")),
     ];
-    if !types.labels.is_empty() {
-        blocks.push(Block::Plots(vec![draw(matrix, &types)]));
-    }
-    if !columns.is_empty() {
-        blocks.push(Block::Grid(Grid::of_rows(
-            "",
-            &labels,
-            rows(matrix.baseline.as_ref(), &columns),
-        )));
-    }
-    if !types.labels.is_empty() {
-        blocks.push(Block::Grid(Grid::of_rows("type of node", &types.labels, types.rows())));
-    }
+    let is_traced = !types.labels.is_empty();
+    let beside = [
+        is_traced.then(|| Block::Plots(vec![draw(matrix, &types)])),
+        is_traced.then(|| Block::Grid(Grid::of_rows("type of node", &types.labels, types.rows()))),
+        (!columns.is_empty()).then(|| {
+            Block::Grid(Grid::of_rows("figure", &labels, rows(matrix.baseline.as_ref(), &columns)))
+        }),
+    ];
+    blocks.push(Block::Beside(beside.into_iter().flatten().collect()));
     let tables =
         types.lists(SHOW).into_iter().chain(columns.iter().flat_map(|column| lists(column, SHOW)));
     blocks.extend(tables.map(folded));

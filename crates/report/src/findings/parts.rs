@@ -129,6 +129,8 @@ pub(crate) enum Block {
         title: String,
         blocks: Vec<Block>,
     },
+    /// Side by side, where there is room.
+    Beside(Vec<Block>),
     /// The place of the cases.
     Cases,
 }

@@ -71,11 +71,15 @@ fn draw(matrix: &Matrix, name: &str, conditions: &[&str], device: &Device) -> Pl
     let shown = device.points.iter().step_by(device.points.len().div_ceil(MOST_POINTS));
     let series = super::series(matrix, shown.copied());
     let ridge = f32_gflops / gbps;
-    let xs = points(&series).map(|point| point.x).chain([ridge / 10.0, ridge * 4.0]);
+    // With room at the right for the roofs' labels.
+    let xs = points(&series)
+        .flat_map(|point| [point.x, point.x * 1.5])
+        .chain([ridge / 10.0, ridge * 4.0]);
     let (left, right) =
         (xs.clone().fold(ridge, f64::min) / 1.5, xs.clone().fold(ridge, f64::max) * 1.5);
     let ys = points(&series).map(|point| point.y).chain([left * gbps, f32_gflops * 1.3]);
-    let peaks = [("f32", Some(f32_gflops)), ("f64", f64_gflops)];
+    let has_f64 = device.points.iter().any(|(entry, _)| entry.record.is_double());
+    let peaks = [("f32", Some(f32_gflops)), ("f64", f64_gflops.filter(|_| has_f64))];
     let peaks = Vec::from_iter(peaks.into_iter().filter_map(|(dtype, peak)| Some((dtype, peak?))));
     let roofs = peaks
         .iter()

@@ -52,16 +52,19 @@ pub(super) fn backends(matrix: &Matrix) -> Vec<Block> {
     let row = |(&column, entries): (&usize, &Vec<&Entry>)| {
         let (backend, counts) = (matrix.backend(entries[0]), tally(entries.iter().copied()));
         let version = backend.facts.get("library_version").unwrap_or(&backend.version);
+        // A library may give a whole sentence.
+        let is_number = |word: &&str| word.starts_with(char::is_numeric);
+        let version = version.split([' ', '-']).find(is_number).unwrap_or(version);
         let device = match (backend.facts.get("device"), backend.facts.get("device_kind")) {
-            (Some(name), Some(kind)) if kind == "cpu" => format!("CPU, as {name}"),
-            (Some(name), _) => name.clone(),
-            (None, _) if backend.roof.is_some_and(|roof| roof.is_host) => "CPU".to_owned(),
-            (None, _) => "not stated".to_owned(),
+            (Some(name), Some(kind)) if kind == "cpu" => Item::new("CPU").note(name),
+            (Some(name), _) => Item::new(name),
+            (None, _) if backend.roof.is_some_and(|roof| roof.is_host) => Item::new("CPU"),
+            (None, _) => Item::new("not stated").tone(Tone::Faint),
         };
         let has_failed = counts.keys().any(|status| status.is_failure());
         vec![
             Item::new(&matrix.titles[column]).tone(Tone::Strong).note(shortened(version, 32)),
-            Item::new(device),
+            device,
             Item::new(in_words(&counts)).tone(if has_failed { Tone::Bad } else { Tone::Plain }),
         ]
     };

@@ -40,6 +40,9 @@ function tags(row) {
 /** @type {(row: Row) => string} */
 const subtitle = (row) => [row.id, row.setting].filter(Boolean).join(", ");
 
+/** An id may break after each slash. @type {(id: string) => (Node | string)[]} */
+const breakable = (id) => id.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", {})]);
+
 /** @type {() => boolean} */
 const isAscending = () => (view.column === -1 || byId("key").selectedIndex === TIME) !== view.reversed;
 
@@ -67,7 +70,7 @@ function chosen() {
 function open(row, cell, backend) {
   const parts = [
     element("form", { method: "dialog" }, element("button", {}, "Close")),
-    element("h2", { id: "result-title" }, `${row.title} on ${backend}: ${cell.status}`, element("small", {}, subtitle(row))),
+    element("h2", { id: "result-title" }, ...breakable(`${row.title} on ${backend}: ${cell.status}`), element("small", {}, subtitle(row))),
   ];
   if (cell.bins) {
     const [heights, low, high] = cell.bins;
@@ -91,7 +94,7 @@ function line(row) {
     const button = element("button", { onclick }, element("span", {}, cell.text), element("small", {}, cell.note));
     return element("td", { className: cell.tone }, button);
   });
-  const title = element("th", { scope: "row", title: row.id }, row.title, element("small", {}, row.setting));
+  const title = element("th", { scope: "row", title: row.id }, ...breakable(row.title), element("small", {}, row.setting));
   return element("tr", {}, title, ...cells);
 }
 

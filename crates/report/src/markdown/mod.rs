@@ -165,6 +165,7 @@ impl<'a> Writer<'a> {
             }
             Block::Folded { title, blocks } if is_whole => folded(title, &self.blocks(blocks)),
             Block::Folded { .. } => "The full report has more.".to_owned(),
+            Block::Beside(blocks) => self.blocks(blocks),
             Block::Cases if is_whole => {
                 format!("{}\n\n{}", self.matrix(usize::MAX), self.results())
             }

@@ -23,9 +23,7 @@ pub(crate) struct Share {
 
 impl Share {
     pub(super) fn of(record: &Record, roof: Roof) -> Option<Share> {
-        let is_double =
-            record.params.get("dtype").is_some_and(|dtype| dtype == "f64" || dtype == "c64");
-        let peak = if is_double { roof.f64_gflops? } else { roof.f32_gflops };
+        let peak = if record.is_double() { roof.f64_gflops? } else { roof.f32_gflops };
         let (compute, memory) = (record.gflops? / peak, record.gbps.unwrap_or(0.0) / roof.gbps);
         // The rate counts an operand each time that it moves, and the size counts padding.
         let moved = record.gbps.zip(record.time_ns).map(|(gbps, time)| gbps * time.median);

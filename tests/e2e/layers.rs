@@ -21,7 +21,18 @@ fn shrunk(ran: Ran) -> [String; 2] {
 #[test]
 fn right_layers_pass_and_each_part_of_the_battery_leaves_its_statistics() {
     let results = check("none", "dense,relu,softmax").exits(0).results();
-    assert!(results.iter().filter(|result| result["status"] == "ok").count() > 80);
+    for op in ["dense", "relu", "softmax"] {
+        assert!(
+            results.iter().any(|result| result["op"] == op && result["status"] == "ok"),
+            "{op}"
+        );
+    }
+    // It has all of `dense` but what follows the bias.
+    for result in results.iter().filter(|result| result["op"] == "dense") {
+        let is_plain =
+            result["params"]["residual"] == "false" && result["params"]["activation"] == "none";
+        assert_eq!(result["status"] == "ok", is_plain, "{result}");
+    }
     let result = &check("none", &format!("{DENSE}/dtype=f64/pass=backward")).all_ok(1).results()[0];
     let all = [&result["check"]].into_iter().chain(result["other_checks"].as_array().unwrap());
     let named = |check: &Value| {

@@ -8,7 +8,6 @@ use crate::launch::kernel_file;
 use crate::{Argument, Compiler, Kernel, Kernels, Launch, Queue};
 
 const CHAINS: usize = 12;
-const STEPS: usize = 256;
 /// Taken for a cache whose size the queue does not state.
 const UNKNOWN_CACHE_BYTES: usize = 64 << 20;
 /// Long enough that the cost of waiting for the queue is lost in it.
@@ -26,11 +25,13 @@ impl<C: Compiler> Kernels<C> {
         // Between 0 and 1 in either dtype, so that the sums stay finite and normal.
         queue.write(&x, 0, &vec![0x3f; bytes])?;
 
+        // Enough that a launch is mostly work, however few threads fill the device.
+        let steps = profile.either(1 << 8, 1 << 16);
         let mut jobs = vec![
             ("peak_gbps", Dtype::F32, bytes / profile.vector_bytes, 0),
-            ("peak_f32_gflops", Dtype::F32, threads, STEPS),
+            ("peak_f32_gflops", Dtype::F32, threads, steps),
         ];
-        jobs.extend(queue.has_fp64().then_some(("peak_f64_gflops", Dtype::F64, threads, STEPS)));
+        jobs.extend(queue.has_fp64().then_some(("peak_f64_gflops", Dtype::F64, threads, steps)));
         let measure = |(name, dtype, vectors, steps): (&str, Dtype, usize, usize)| {
             let width = profile.width(dtype);
             let kernel = Kernel::new(&[kernel_file!("peak.c")], profile, [dtype; 2], width)

@@ -38,10 +38,8 @@ fn a_failed_case_never_exports_as_a_time_even_if_one_is_stored() {
 
     let gbench = sandbox.export("run", "gbench").json();
     let all = gbench["benchmarks"].as_array().unwrap();
-    let (timed, others): (Vec<_>, Vec<_>) =
-        all.iter().partition(|one| one.get("real_time").is_some());
-    assert!(timed.len() == 6 && timed.iter().all(|one| one["run_name"] == name));
-    assert!(others.len() == 1 && others[0]["error_occurred"] == true);
+    assert!(all.len() == 6 && all.iter().all(|one| one["run_name"] == name));
+    assert_eq!(gbench["context"]["failed"], json!(["cpu/gemm/dtype=f32/m=5/n=5/k=5/threads:1"]));
     assert_has(
         &sandbox.export("run", "csv").stdout,
         r#""wrong","",3,"","","","","","","","","","","","#,

@@ -28,7 +28,7 @@ fn a_failed_run_leaves_markdown_with_each_finding_and_well_formed_plots() {
         (sandbox.read("run/report.md"), sandbox.read("run/report-comment.md"));
     for part in [
         "1 of 9 results failed",
-        "1 wrong (gemm/dtype=f32/m=40/n=40/k=40)",
+        "1 wrong** (gemm/dtype=f32/m=40/n=40/k=40)",
         "✗ WRONG",
         "on 3 cases",
     ] {

@@ -172,7 +172,7 @@ impl Bench<'_> {
     /// The seconds to write a page, its megabytes, and the seconds that Chromium takes over it, less
     /// those that it takes over a blank one.
     fn large_report(&self) -> anyhow::Result<[f64; 3]> {
-        let sweep = "-b cpu -b ndarray -r gemm/k=8 -a m=1..100 -a n=1..50 -n 200";
+        let sweep = "-b cpu -b ndarray -r gemm/k=8 -a m=1..100 -a n=1..50 -n 10";
         let (etalon, folder) =
             (self.etalon, self.scratch.path().join("large").display().to_string());
         let sweep = sweep.split(' ');

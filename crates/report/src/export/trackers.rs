@@ -51,13 +51,15 @@ pub fn write_bencher(matrix: &Matrix, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{:#}", Value::Object(timed(matrix).map(item).collect::<Map<_, _>>()))
 }
 
-/// Google Benchmark's JSON: a repetition for each trial, and then their aggregates. A failure is an
-/// error with no time.
+/// Google Benchmark's JSON: a repetition for each trial, and then their aggregates. Failures are only
+/// named in its context, since `compare.py` stops at a benchmark that has no time.
 pub fn write_gbench(matrix: &Matrix, out: &mut impl Write) -> io::Result<()> {
     let run = &matrix.sources.last().expect("a run").run;
+    let failed = matrix.latest().filter(|(_, entry)| entry.record.status.is_failure());
+    let failed = Vec::from_iter(failed.map(|(row, entry)| name(matrix, row, entry)));
     let context = json!({
         "date": run.started, "executable": "etalon", "num_cpus": run.machine.usable_cpus,
-        "cpu": run.machine.cpu, "etalon": run.etalon,
+        "cpu": run.machine.cpu, "etalon": run.etalon, "failed": failed,
     });
     write!(out, "{{\"context\":{context},\"benchmarks\":[")?;
     let latest = matrix.latest().map(|(row, entry)| (ptr::from_ref(entry), row));
@@ -79,14 +81,6 @@ pub fn write_gbench(matrix: &Matrix, out: &mut impl Write) -> io::Result<()> {
 
 fn benchmarks(name: &str, entry: &Entry, samples: &[f64]) -> Vec<Value> {
     let record = &entry.record;
-    if record.status.is_failure() {
-        let why =
-            format!("{}: {}", record.status.word(), record.reason.as_deref().unwrap_or_default());
-        return vec![json!({
-            "name": name, "run_name": name, "run_type": "iteration",
-            "error_occurred": true, "error_message": printable(&why),
-        })];
-    }
     let Some(time) = entry.checked_time().and(record.time_ns) else { return Vec::new() };
     // Its tools need both times, and a call has only the one.
     let timed = |ns: f64, more: Value| {

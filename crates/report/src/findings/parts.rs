@@ -155,7 +155,7 @@ impl Block {
     /// Draws what a reader will look at, and folds away or counts the rest.
     pub(crate) fn plots<T>(all: &[T], draw: impl Fn(&T) -> Plot) -> Vec<Block> {
         const OPEN: usize = 6;
-        const MOST: usize = 200;
+        const MOST: usize = 100;
         let mut open = Vec::from_iter(all.iter().take(MOST).map(draw));
         let more = open.split_off(open.len().min(OPEN));
         let blocks = [

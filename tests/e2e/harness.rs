@@ -146,6 +146,7 @@ impl Sandbox {
             .env("XDG_DATA_HOME", self.path("data"))
             .env("XDG_CACHE_HOME", self.path("cache"))
             .env_remove("ETALON_PLUGINS")
+            .env_remove("GITHUB_STEP_SUMMARY")
             .env_remove("RUST_BACKTRACE");
         command
     }

@@ -1,10 +1,12 @@
 use etalon_engine::Outcome;
+use etalon_report::Ending;
 use etalon_results::Status;
 
-/// The exit codes. Scripts rely on the numbers; 1 is for a gate that finds a slowdown.
+/// The exit codes. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Good = 0,
+    Slower = 1,
     BadInput = 2,
     Wrong = 3,
     NotMeasured = 4,
@@ -24,6 +26,15 @@ impl Exit {
             Exit::NotMeasured
         } else {
             Exit::Good
+        }
+    }
+
+    pub fn of_gate(ending: Ending) -> Exit {
+        match ending {
+            Ending::Passed => Exit::Good,
+            Ending::Slower => Exit::Slower,
+            Ending::NotMeasured => Exit::NotMeasured,
+            Ending::Wrong => Exit::Wrong,
         }
     }
 

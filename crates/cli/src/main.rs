@@ -11,11 +11,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::{env, io};
 
-use clap::Parser;
 use etalon_host::{Launcher, WORKER_ARGUMENT};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::args::{Cli, Command};
+use crate::args::Command;
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
@@ -25,7 +24,7 @@ fn main() -> ExitCode {
                 .map(|()| Exit::Good)
                 .map_err(Into::into)
         }
-        _ => dispatch(Cli::parse().command),
+        _ => dispatch(),
     };
     let exit = done.unwrap_or_else(|error| {
         terminal::say("error", &format!("{error:#}"));
@@ -34,13 +33,15 @@ fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn dispatch(command: Command) -> anyhow::Result<Exit> {
+fn dispatch() -> anyhow::Result<Exit> {
     let launcher = Launcher { program: env::current_exe()?, interrupt: Arc::default() };
-    let exit = match command {
+    let exit = match args::command()? {
         Command::Backends(args) => commands::backends(&launcher, &args),
         Command::Ops(args) => commands::ops(&launcher, &args),
         Command::List(args) => commands::list(&args),
         Command::Report(args) => return commands::report(&args),
+        Command::Compare(args) => return commands::compare(&args),
+        Command::Ab(args) => return commands::ab(stopping_gently(&launcher)?, &args),
         Command::Run(args) => return commands::run(stopping_gently(&launcher)?, &args),
         Command::Model(args) => return commands::model(stopping_gently(&launcher)?, &args),
         Command::Check(args) => return commands::check(stopping_gently(&launcher)?, &args),

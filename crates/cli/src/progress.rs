@@ -59,6 +59,7 @@ impl<'a> Progress<'a> {
             Event::Skipped { backend, reason } => {
                 self.bar.suspend(|| terminal::say("skipped", &format!("{backend}: {reason}")));
             }
+            Event::Warning(warning) => self.bar.suspend(|| terminal::say("warning", warning)),
             Event::Case { index, done } => {
                 let left = match done {
                     0.0 => String::new(),

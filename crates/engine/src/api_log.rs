@@ -17,12 +17,13 @@ use crate::contender::Contender;
 pub(crate) fn save_api_logs(
     folder: &Path,
     (index, case, title): (usize, &str, &str),
-    contenders: &[Contender],
+    contenders: &[&mut Contender],
     records: &mut [Record],
 ) -> Result<(), Error> {
-    for (number, contender @ Contender { info, devices, .. }) in (1..).zip(contenders) {
+    for contender in contenders {
+        let Contender { info, devices, number, .. } = &**contender;
         let Some(trace) = &contender.trace else { continue };
-        let name = Store::api_log_name((index + 1, title), (number, &info.label));
+        let name = Store::api_log_name((index + 1, title), (*number, &info.label));
         let mut result = "interrupted".to_owned();
         if let Some(record) = records.iter_mut().find(|record| contender.info.owns(record)) {
             let reason = record.reason.as_ref().map(|reason| format!(": {reason}"));

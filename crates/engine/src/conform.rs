@@ -58,8 +58,7 @@ fn shrink(
         failure.case.parse::<Case>().expect("an id reads back").simpler().into_iter();
     while let Some(case) = candidates.find(|case| tried.insert(case.id().to_owned())) {
         let selected = Selected { name: None, id: case.id().to_owned() };
-        let found =
-            run_case(workshop, run, &selected, std::slice::from_mut(contender), false)?.pop();
+        let found = run_case(workshop, run, &selected, &mut [contender], false, None)?.pop();
         // There is none only if the run is interrupted.
         let Some(Record { status, reason, command, .. }) = found else { break };
         if status == failure.status {

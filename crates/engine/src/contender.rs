@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use etalon_core::{Device, DeviceKind, Status as PluginStatus};
@@ -21,6 +22,12 @@ pub(crate) struct Workshop<'a> {
     pub(crate) launcher: &'a Launcher,
     pub(crate) exchange: Exchange,
     pub(crate) timeout: Duration,
+}
+
+impl Workshop<'_> {
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.launcher.interrupt.load(Ordering::Relaxed)
+    }
 }
 
 /// A failure, with the last that the worker printed.
@@ -61,6 +68,8 @@ pub(crate) enum Repeats {
 pub(crate) struct Contender {
     pub(crate) choice: Choice,
     pub(crate) info: BackendInfo,
+    /// Its place among the run's backends, from 1.
+    pub(crate) number: usize,
     /// The folder of the run, and the log within it.
     pub(crate) log: Option<(PathBuf, String)>,
     /// Whether nothing is timed and there is no other worker, so that its own need never be stopped.
@@ -97,6 +106,7 @@ impl Contender {
         Contender {
             choice: choice.clone(),
             info,
+            number: 0,
             log: None,
             checks_alone: false,
             trace: None,

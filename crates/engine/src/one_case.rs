@@ -6,18 +6,19 @@ use crate::attempt::Attempt;
 use crate::check::{Inputs, stage};
 use crate::contender::{Contender, Workshop};
 use crate::layout::{Layout, Twins};
-use crate::measure::Measurement;
+use crate::measure::{Measurement, Passed};
 use crate::random::Stream;
 use crate::{Error, Selected, record};
 
 /// The result of each backend or, if the run is interrupted, those that were already known. After
-/// the run's last case, the backends are closed.
+/// the run's last case, the backends are closed. `again` is for a case that they have passed before.
 pub(crate) fn run_case(
     workshop: &Workshop,
     run: &Run,
     selected: &Selected,
-    contenders: &mut [Contender],
+    contenders: &mut [&mut Contender],
     is_last: bool,
+    again: Option<&mut Passed>,
 ) -> Result<Vec<Record>, Error> {
     let layout = Layout::new(selected.case(), 0);
     let twins = Twins::of(&layout, run.check_only);
@@ -32,7 +33,10 @@ pub(crate) fn run_case(
         .try_for_each(|contender| {
             Attempt::begin(contender, workshop, &layout).map(|a| attempts.push(a))
         })
-        .and_then(|()| measurement.take(&mut attempts, &mut memory, !run.check_only));
+        .and_then(|()| match again {
+            Some(passed) => measurement.take_again(&mut attempts, &mut memory, passed),
+            None => measurement.take(&mut attempts, &mut memory, !run.check_only),
+        });
     match finished {
         // An interrupt here comes too late to take anything from these results.
         Ok(()) if is_last => drop(attempts.iter_mut().try_for_each(Attempt::close)),

@@ -3,11 +3,11 @@
 use etalon_ops::{Case, Rate, Tensor, Timed};
 use etalon_reference::Math;
 use etalon_results::stats::{self, Estimate};
-use etalon_results::{self as results, Record, Run, Statistic, Status};
+use etalon_results::{self as results, Block, Record, Run, Statistic, Status};
 
 use crate::attempt::{Attempt, nanoseconds};
 use crate::contender::Contender;
-use crate::{Selected, Spec};
+use crate::{Selected, Spec, warnings};
 
 /// A median that is less certain than this is marked as noisy.
 const NOISY_BEYOND: f64 = 0.05;
@@ -23,26 +23,28 @@ pub(crate) fn records(
         let mut record = identify(run, selected, case, attempt);
         if attempt.is_live() && !run.check_only {
             let baseline = baseline(run, attempt, attempts.iter());
-            add_times(&mut record, run.timing.statistic, attempt, baseline);
+            add_times(&mut record, run.timing.statistic, &attempt.blocks, baseline);
             add_rates(&mut record, run.timing.statistic, case, attempt);
+            record.warnings.extend(warnings::device_timer(&record));
         }
         record
     };
     attempts.iter().map(record).collect()
 }
 
-/// The baseline on the same number of threads, or else the only one that there is.
+/// The blocks of the baseline on the same number of threads, or else the only one that there is.
 pub(crate) fn baseline<'a, 'b: 'a>(
     run: &Run,
     attempt: &Attempt,
     attempts: impl Iterator<Item = &'a Attempt<'b>>,
-) -> Option<&'a Attempt<'b>> {
+) -> Option<&'a [Block]> {
     let labelled =
         attempts.filter(|other| Some(&other.contender.info.label) == run.baseline.as_ref());
     let threads = attempt.contender.info.threads_requested;
     labelled
         .min_by_key(|other| other.contender.info.threads_requested != threads)
         .filter(|other| other.is_live())
+        .map(|other| &other.blocks[..])
 }
 
 /// What a result says of its backend and its verdict, whatever its case.
@@ -102,23 +104,23 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
     }
 }
 
-pub(crate) fn trials(attempt: &Attempt) -> Vec<f64> {
-    attempt.blocks.iter().flat_map(|block| &block.ns).copied().collect()
+fn trials(blocks: &[Block]) -> Vec<f64> {
+    blocks.iter().flat_map(|block| &block.ns).copied().collect()
 }
 
 /// Adds what follows from the trials alone.
 pub(crate) fn add_times(
     record: &mut Record,
     statistic: Statistic,
-    attempt: &Attempt,
-    baseline: Option<&Attempt>,
+    blocks: &[Block],
+    baseline: Option<&[Block]>,
 ) {
-    let (blocks, host) = (&attempt.blocks, trials(attempt));
+    let host = trials(blocks);
     let device: Vec<f64> = blocks.iter().flat_map(|block| &block.device_ns).copied().collect();
     let (time, median) =
         (stats::summary(&host).expect("at least one trial"), Estimate::time(blocks));
     let speedup = baseline.and_then(|baseline| match statistic {
-        Statistic::Median => Estimate::speedup(&baseline.blocks, blocks),
+        Statistic::Median => Estimate::speedup(baseline, blocks),
         Statistic::Min => stats::summary(&trials(baseline))
             .map(|theirs| Estimate { value: theirs.min / time.min, interval: None }),
     });
@@ -132,7 +134,8 @@ pub(crate) fn add_times(
         spread: Some(stats::spread(&host)),
         noisy: statistic == Statistic::Median
             && median.and_then(Estimate::uncertainty) > Some(NOISY_BEYOND),
-        blocks: blocks.clone(),
+        drift: stats::drift(blocks),
+        blocks: blocks.to_vec(),
         ..std::mem::take(record)
     };
 }

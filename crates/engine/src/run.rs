@@ -1,22 +1,18 @@
 //! A whole run: opens the backends, takes them through the cases, and stores each result.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use etalon_host::{Exchange, Launcher, Trace, allowed_cpus};
-use etalon_ops::{Case, Timed};
-use etalon_results::{FORMAT, Machine, Record, Run, State, Status, Store, Timing};
+use etalon_results::{FORMAT, GateInfo, Machine, Record, Run, Shard, Status, Store, Timing};
 
 use crate::api_log::save_api_logs;
 use crate::conform::Failures;
 use crate::contender::{Contender, Workshop};
+use crate::ledger::Ledger;
 use crate::one_case::run_case;
-use crate::{Error, Lineup, Selected, machine, roof};
-
-/// A run that is longer measures its roofs again, since the machine may have been busy at first.
-const LONG_RUN: Duration = Duration::from_secs(10);
+use crate::{Error, Lineup, Outcome, Selected, gate, machine, roof};
 
 /// Everything that a run is made from.
 #[derive(Clone, Debug)]
@@ -27,6 +23,10 @@ pub struct Plan {
     pub plugins: Vec<PathBuf>,
     /// The cases.
     pub cases: Vec<Selected>,
+    /// Which part of a selection they are, unless they are all of it.
+    pub shard: Option<Shard>,
+    /// What to ask of two backends, if the run is a gate.
+    pub gate: Option<GateInfo>,
     /// The backends.
     pub lineup: Lineup,
     /// Each backend runs on each of these thread counts, unless its spec has one.
@@ -58,6 +58,8 @@ pub enum Event<'a> {
         /// Why.
         reason: &'a str,
     },
+    /// Something may spoil the run's times.
+    Warning(&'a str),
     /// A case begins.
     Case {
         /// Its position in the plan.
@@ -71,99 +73,88 @@ pub enum Event<'a> {
     Results(&'a [Record]),
 }
 
-/// How a run ended.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    /// The run's folder.
-    pub folder: PathBuf,
-    /// Whether the user stopped it.
-    pub interrupted: bool,
-    /// Every status that some result has.
-    pub statuses: BTreeSet<Status>,
-    /// Whether a backend that was asked for could not be used.
-    pub any_missing: bool,
-    /// What else was asked for and not measured.
-    pub shortfalls: Vec<String>,
-}
-
 impl Plan {
+    /// One for each backend on each of its thread counts.
+    pub fn results_of_a_case(&self) -> usize {
+        self.lineup
+            .choices
+            .iter()
+            .map(|choice| choice.spec.threads.map_or(self.threads.len(), |_| 1))
+            .sum()
+    }
+
     /// Refuses what cannot be run on this machine. Call it before making a folder.
     pub fn check(&self) -> Result<(), Error> {
-        let copies = self.contenders(&[]).len() * (1 + usize::from(self.timing.roundtrip));
+        let copies = self.results_of_a_case() * (1 + usize::from(self.timing.roundtrip));
         let (_, available) = machine::describe()?;
         self.cases
             .iter()
             .try_for_each(|selected| machine::check_fits(&selected.case(), copies, available))
     }
 
-    /// Makes the run. Workers die with the thread that calls this.
+    /// Makes the run, or what is left of it. Workers die with the thread that calls this.
     pub fn run(
         &self,
         launcher: &Launcher,
-        mut store: Store,
+        store: Store,
         tell: &mut dyn FnMut(Event),
     ) -> Result<Outcome, Error> {
-        let timeout = Duration::from_secs_f64(self.timing.timeout_s);
-        let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout };
-        let mut run = self.describe(machine::describe()?.0);
-        let mut contenders = match self.open(&workshop, store.folder(), &mut run, tell) {
-            Ok(contenders) => contenders,
-            Err(error) => {
-                store.abandon();
-                return Err(error);
+        let (workshop, run) = (self.workshop(launcher)?, self.describe(machine::describe()?.0));
+        let (mut ledger, mut contenders) = Ledger::open(self, &workshop, store, run, tell)?;
+        let due = Vec::from_iter(
+            self.cases.iter().enumerate().filter(|(_, selected)| ledger.lacks(&selected.id)),
+        );
+        match &self.gate {
+            Some(info) => {
+                gate::run_cases(info, &due, &workshop, &mut ledger, &mut contenders, tell)?
             }
-        };
-        store.write_run(&run)?;
-        let began = Instant::now();
+            None => self.run_cases(&due, &workshop, &mut ledger, &mut contenders, tell)?,
+        }
+        ledger.finish(&workshop, contenders, tell)
+    }
 
-        let mut outcome = Outcome::default();
-        // Any backend can allocate and write, so those cases count only where there are no others.
-        let computes =
-            self.cases.iter().any(|selected| selected.case().signature().timed == Timed::Compute);
-        let counts = |record: &&Record| {
-            record.status != Status::Unsupported && (record.computes() || !computes)
-        };
-        let (mut tested, mut failures) = (BTreeSet::new(), Failures::default());
-        let (total, mut done) =
-            (self.cases.iter().map(|s| self.effort(&s.case())).sum::<f64>(), 0.0);
-        for (index, selected) in
-            self.cases.iter().enumerate().take_while(|_| !run.backends.is_empty())
+    /// `due` are the cases that lack a result, each with its position in the plan.
+    fn run_cases(
+        &self,
+        due: &[(usize, &Selected)],
+        workshop: &Workshop,
+        ledger: &mut Ledger,
+        contenders: &mut [Contender],
+        tell: &mut dyn FnMut(Event),
+    ) -> Result<(), Error> {
+        let (total, mut done) = (due.iter().map(|(_, case)| self.seconds(case)).sum::<f64>(), 0.0);
+        let mut failures = Failures::default();
+        for (at, &(index, selected)) in
+            due.iter().enumerate().take_while(|_| !workshop.is_interrupted())
         {
             tell(Event::Case { index, done: done / total });
-            let is_last = index + 1 == self.cases.len();
-            let mut records = run_case(&workshop, &run, selected, &mut contenders, is_last)?;
-            save_api_logs(
-                store.folder(),
-                (index, &selected.id, selected.title()),
-                &contenders,
-                &mut records,
-            )?;
+            // Where a cut has parted a case's results, the baseline takes its turns again, only to be paired with.
+            let is_needed = |(backend, contender): &(usize, &mut Contender)| {
+                let is_baseline =
+                    !self.check_only && ledger.run.baseline.as_ref() == Some(&contender.info.label);
+                ledger
+                    .stored(&selected.id, *backend)
+                    .is_none_or(|status| is_baseline && status == Status::Ok)
+            };
+            let mut needed = Vec::from_iter(
+                contenders.iter_mut().enumerate().filter(is_needed).map(|(_, own)| own),
+            );
+            let mut records =
+                run_case(workshop, &ledger.run, selected, &mut needed, at + 1 == due.len(), None)?;
+            let case = (index, &*selected.id, selected.title());
+            save_api_logs(ledger.folder(), case, &needed, &mut records)?;
             if self.check_only {
-                failures.note(&workshop, &run, &mut contenders, &mut records)?;
+                failures.note(workshop, &ledger.run, contenders, &mut records)?;
             }
-            store.append(&records)?;
-            // A case that is only checked takes less time than the disk would.
-            if !self.check_only {
-                store.sync()?;
-            }
-            tell(Event::Results(&records));
-            outcome.statuses.extend(records.iter().map(|record| record.status));
-            tested.extend(records.iter().filter(counts).map(|record| record.backend.clone()));
-            done += self.effort(&selected.case());
-            if launcher.interrupt.load(Ordering::Relaxed) {
-                break;
-            }
+            ledger.append(records, tell)?;
+            done += self.seconds(selected);
         }
+        Ok(())
+    }
 
-        if self.roofline && began.elapsed() > LONG_RUN {
-            roof::measure(&workshop, &contenders, &mut run);
-        }
-        outcome.shortfalls = shortfalls(
-            &contenders,
-            &tested,
-            ["supports none of the cases", "supports any of the cases"],
-        );
-        finish(launcher, &store, run, &contenders, outcome)
+    pub(crate) fn workshop<'a>(&self, launcher: &'a Launcher) -> Result<Workshop<'a>, Error> {
+        let timeout = Duration::from_secs_f64(self.timing.timeout_s);
+        Ok(Workshop { launcher, exchange: Exchange::new()?, timeout })
     }
 
     pub(crate) fn describe(&self, machine: Machine) -> Run {
@@ -171,13 +162,16 @@ impl Plan {
             format: FORMAT,
             etalon: env!("CARGO_PKG_VERSION").to_owned(),
             command: self.command.clone(),
+            directory: std::env::current_dir().unwrap_or_default().display().to_string(),
             plugins: self.plugins.iter().map(|folder| folder.display().to_string()).collect(),
             started: now(),
             cases: self.cases.len(),
             seed: self.seed,
             threads: self.threads.clone(),
             baseline: self.lineup.baseline.clone(),
-            recorder: self.lineup.baseline.is_some(),
+            recorder: self.lineup.baseline.is_some() && self.gate.is_none(),
+            shard: self.shard.clone(),
+            gate: self.gate.clone(),
             check_only: self.check_only,
             timing: self.timing,
             machine,
@@ -186,7 +180,7 @@ impl Plan {
         }
     }
 
-    pub(crate) fn contenders(&self, cpus: &[usize]) -> Vec<Contender> {
+    fn contenders(&self, cpus: &[usize]) -> Vec<Contender> {
         let mut contenders = Vec::new();
         for choice in &self.lineup.choices {
             let counts =
@@ -212,6 +206,7 @@ impl Plan {
         for (index, mut contender) in contenders.into_iter().enumerate() {
             contender.log =
                 Some((folder.to_owned(), Store::log_name(index + 1, &contender.info.label)));
+            contender.number = opened.len() + 1;
             contender.checks_alone = self.check_only && is_alone;
             contender.trace = self.timing.api_log.then(Trace::new).transpose()?;
             if let Some(reason) = contender.start(workshop)? {
@@ -248,64 +243,9 @@ impl Plan {
         }
         Ok(opened)
     }
-
-    /// Roughly the seconds that a case takes on one backend. Only its share of the whole is used.
-    fn effort(&self, case: &Case) -> f64 {
-        let cost = case.signature().cost;
-        let call = cost.flops / 5e10 + cost.bytes / 1e10 + 1e-4;
-        let timing = match self.timing.trials {
-            _ if self.check_only => 0.0,
-            Some(trials) => 2.0 * trials as f64 * call,
-            None => f64::max(10.0 * call, self.timing.max_time_s.min(2000.0 * call)),
-        };
-        timing + 7.0 * call + cost.bytes / 2e8
-    }
 }
 
-/// Stores how the run has ended.
-pub(crate) fn finish(
-    launcher: &Launcher,
-    store: &Store,
-    mut run: Run,
-    contenders: &[Contender],
-    outcome: Outcome,
-) -> Result<Outcome, Error> {
-    store.sync()?;
-    let interrupted = launcher.interrupt.load(Ordering::Relaxed);
-    // A backend that failed to open at first may have told its facts since.
-    run.backends
-        .iter_mut()
-        .zip(contenders)
-        .for_each(|(info, contender)| info.facts.clone_from(&contender.info.facts));
-    run.state = if interrupted { State::Interrupted } else { State::Complete };
-    run.finished = Some(now());
-    run.shortfalls = if interrupted { Vec::new() } else { outcome.shortfalls.clone() };
-    store.write_run(&run)?;
-    Ok(Outcome {
-        folder: store.folder().to_owned(),
-        interrupted,
-        any_missing: !run.missing.is_empty(),
-        ..outcome
-    })
-}
-
-/// `tested` are the backends that supported a case that counts. The texts are for one backend that
-/// did not, and for all.
-pub(crate) fn shortfalls(
-    contenders: &[Contender],
-    tested: &BTreeSet<String>,
-    [one, none]: [&str; 2],
-) -> Vec<String> {
-    let idle = contenders.iter().filter(|c| c.choice.named && !tested.contains(&c.info.label));
-    let mut all: Vec<_> = idle.map(|c| format!("{} {one}", c.info.label)).collect();
-    all.dedup();
-    if all.is_empty() && tested.is_empty() {
-        all.push(format!("nothing ran: no usable backend {none}"));
-    }
-    all
-}
-
-fn now() -> String {
+pub(crate) fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 

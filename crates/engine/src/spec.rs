@@ -35,6 +35,21 @@ impl Spec {
         }
     }
 
+    /// The same with a label, unless it has one.
+    pub fn labelled(&self, label: &str) -> Spec {
+        Spec { label: self.label.clone().or(Some(label.to_owned())), ..self.clone() }
+    }
+
+    /// Its label, if it has one.
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
+    }
+
+    /// The thread count that it sets for itself.
+    pub fn threads(&self) -> Option<usize> {
+        self.threads
+    }
+
     pub(crate) fn is_path(&self) -> bool {
         self.target.contains('/') || self.target.ends_with(".so")
     }

@@ -97,6 +97,8 @@ pub struct Block {
     pub by_repeat_count: bool,
     /// Whether each call allocates, transfers and frees its operands.
     pub roundtrip: bool,
+    /// Whether each trial ends with a read, for a backend whose `sync` does not wait.
+    pub reads_back: bool,
     /// The caches that the operands are pushed out of before each trial.
     pub cold: Option<Caches>,
     /// Whether the calls are traced, which is only for a block whose times are not used.
@@ -157,6 +159,7 @@ pub(crate) enum Request {
     /// `Write`, one call and `Read`. Each has its own response, up to the first that fails.
     CallOnce,
     Time(Block),
+    Lag(Block),
     Read,
     Free,
     Model(ModelRequest),
@@ -205,6 +208,7 @@ pub(crate) enum Answer {
     Tensor(Described),
     Calls(Vec<NodeCall>),
     Peaks(Peaks),
+    Lag([Duration; 3]),
 }
 
 pub(crate) type Response = etalon_core::Result<Answer>;

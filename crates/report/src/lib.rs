@@ -9,6 +9,7 @@ mod cell;
 mod counts;
 mod export;
 mod findings;
+mod gate;
 mod html;
 mod markdown;
 mod matrix;
@@ -22,6 +23,7 @@ mod text;
 
 pub use export::{write_bencher, write_csv, write_gbench, write_github, write_json, write_junit};
 pub use findings::Findings;
+pub use gate::{Ending, Gate, Terms};
 pub use markdown::Plots;
 pub use matrix::Matrix;
 pub use model::write_trace;

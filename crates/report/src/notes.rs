@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use etalon_results::{BackendInfo, Record, Run, Shrunk, State, Status};
 
+use crate::table::title;
 use crate::text::{counted, printable};
 
 /// More are only counted: the stored results have them all.
-const FAILURES_SHOWN: usize = 20;
+pub(crate) const FAILURES_SHOWN: usize = 20;
 const REASON_LINES: usize = 20;
 const OUTPUT_LINES: usize = 5;
 const INDENT: &str = "       ";
@@ -51,6 +52,19 @@ pub(crate) fn explained(record: &Record, backends: &str, width: usize) -> String
     lines.join("\n")
 }
 
+pub(crate) fn write_notes(notes: &[String], width: usize, out: &mut impl Write) -> io::Result<()> {
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    let options = textwrap::Options::new(width)
+        .initial_indent("note: ")
+        .subsequent_indent("      ")
+        .break_words(false);
+    notes
+        .iter()
+        .try_for_each(|note| writeln!(out, "{}", textwrap::fill(&printable(note), &options)))
+}
+
 /// Gathers the notes while the results go by.
 #[derive(Default)]
 pub(crate) struct Notes {
@@ -58,6 +72,8 @@ pub(crate) struct Notes {
     warnings: BTreeSet<String>,
     statuses: BTreeMap<Status, usize>,
     noisy: usize,
+    /// How many times drifted, and the first of them.
+    drifted: Option<(usize, String)>,
     /// By backend, the op of each case whose repeat gave other bits.
     unsteady: BTreeMap<String, Vec<String>>,
 }
@@ -66,6 +82,20 @@ impl Notes {
     pub(crate) fn add(&mut self, run: &Run, record: &Record) {
         *self.statuses.entry(record.status).or_default() += 1;
         self.noisy += usize::from(record.noisy);
+        if let Some(drift) = record.drift {
+            let first = || {
+                (
+                    0,
+                    format!(
+                        "{} on {}, by {:+.0}%",
+                        title(record),
+                        record.backend,
+                        100.0 * (drift - 1.0)
+                    ),
+                )
+            };
+            self.drifted.get_or_insert_with(first).0 += 1;
+        }
         if record.same_bits == Some(false) {
             self.unsteady.entry(record.backend.clone()).or_default().push(record.op.clone());
         }
@@ -106,6 +136,13 @@ impl Notes {
                 "{backend} gave other bits on a repeat of {cases}, which is allowed: {names}"
             ));
         }
+        notes.extend(self.drifted.iter().map(|(count, first)| {
+            format!(
+                "{} drifted while being taken, such as that of {first}; the machine may be throttling or shared, so \
+                 trust the speed-ups, which are paired",
+                counted(*count, "time")
+            )
+        }));
         if self.noisy > 0 {
             notes.push("a noisy median is uncertain by over 5%; quieten the machine, or raise --max-time or -n".into());
         }
@@ -133,15 +170,7 @@ impl Notes {
         if run.timing.api_log {
             notes.push("each result has an API log under logs/ in the run's folder".into());
         }
-        if !notes.is_empty() {
-            writeln!(out)?;
-        }
-        for note in notes {
-            let options =
-                textwrap::Options::new(width).initial_indent("note: ").subsequent_indent("      ");
-            writeln!(out, "{}", textwrap::fill(&printable(&note), options.break_words(false)))?;
-        }
-        Ok(())
+        write_notes(&notes, width, out)
     }
 
     pub(crate) fn write_totals(&self, run: &Run, out: &mut impl Write) -> io::Result<()> {

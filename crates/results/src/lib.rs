@@ -3,6 +3,7 @@
 //! Scripts are written against these names: add fields freely, but never change or remove one.
 #![forbid(unsafe_code)]
 
+mod gate;
 mod model;
 mod read;
 mod record;
@@ -10,13 +11,14 @@ mod run;
 pub mod stats;
 mod store;
 
+pub use gate::{Comparison, GateInfo, Verdict};
 pub use model::{
     Latency, ModelInfo, ModelInput, ModelResult, Node, OutputCheck, Pacing, Profile, Show,
     Unsupported,
 };
-pub use read::{find_runs, read_records, read_records_as, read_run, read_run_as};
+pub use read::{find_runs, read_cases, read_records, read_records_as, read_run, read_run_as};
 pub use record::{
     Block, Check, ErrorStats, Method, Rate, Record, Setup, Shrunk, Status, Subject, Summary, Timed,
 };
-pub use run::{BackendInfo, FORMAT, Machine, Roof, Run, State, Statistic, Timing};
-pub use store::{Error, Store};
+pub use run::{BackendInfo, FORMAT, Machine, Roof, Run, Shard, State, Statistic, Timing};
+pub use store::{Error, Listed, Store};

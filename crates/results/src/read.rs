@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::store::{RESULTS, RUN, at};
-use crate::{Error, FORMAT, Record, Run};
+use crate::store::{CASES, RESULTS, RUN, at};
+use crate::{Error, FORMAT, Listed, Record, Run};
 
 /// Downloaded artifacts are a folder or two below the one that is named.
 const DEEPEST: usize = 3;
@@ -63,6 +63,12 @@ pub fn read_run_as<T: DeserializeOwned>(folder: &Path) -> Result<T, Error> {
         return Err(Error::Newer(folder.to_owned(), format));
     }
     serde_json::from_slice(unmarked(&bytes)).map_err(at(&path))
+}
+
+/// Reads the cases that a folder's run set out to have.
+pub fn read_cases(folder: &Path) -> Result<Vec<Listed>, Error> {
+    let path = folder.join(CASES);
+    serde_json::from_slice(unmarked(&fs::read(&path).map_err(at(&path))?)).map_err(at(&path))
 }
 
 /// Reads a folder's results one at a time. A last line that was cut off is left out.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelResult, Profile};
+use crate::{Comparison, ModelResult, Profile};
 
 /// The result of one case on one backend. Times are in nanoseconds for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +68,12 @@ pub struct Record {
     pub spread: Option<f64>,
     /// Whether the median is too uncertain to rank by.
     pub noisy: bool,
+    /// The time in the last third of its blocks over that in the first, if they are clearly apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<f64>,
+    /// How it did against OLD, if it is NEW's in a gate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Comparison>,
     /// What the clock ran around.
     pub timed: Timed,
     /// Whether the operands were in no cache.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelInfo, Record, Summary};
+use crate::{GateInfo, ModelInfo, Record, Summary};
 
 /// The version of the stored format.
 pub const FORMAT: u32 = 1;
@@ -19,10 +19,16 @@ pub struct Run {
     pub etalon: String,
     /// The command line.
     pub command: Vec<String>,
+    /// The folder that it was given in.
+    #[serde(default)]
+    pub directory: String,
     /// The plugin folders that it named.
     pub plugins: Vec<String>,
     /// When it started, in RFC 3339.
     pub started: String,
+    /// Each time that it was resumed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed: Vec<String>,
     /// When it ended, unless it was killed.
     pub finished: Option<String>,
     /// How far it got.
@@ -50,9 +56,32 @@ pub struct Run {
     /// What else was asked for and not measured.
     #[serde(default)]
     pub shortfalls: Vec<String>,
+    /// What may have spoilt its times, and what to do about it.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// Which part of a selection it has, unless it has all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// What was asked of it, if it is a gate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<GateInfo>,
     /// The model, if that is the run's one case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelInfo>,
+}
+
+/// One part of a selection of cases.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Shard {
+    /// Which, from 1.
+    pub index: usize,
+    /// Of how many.
+    pub count: usize,
+    /// The cases in all of them.
+    pub cases: usize,
+    /// A hash of those cases' ids, which the other parts share.
+    pub selection: String,
 }
 
 /// How far a run got.

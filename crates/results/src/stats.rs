@@ -40,6 +40,20 @@ pub fn spread(values: &[f64]) -> f64 {
     Data::new(values.to_vec()).interquartile_range() / 2.0 / median(values)
 }
 
+/// The median of each block.
+pub fn block_medians(blocks: &[Block]) -> Vec<f64> {
+    blocks.iter().map(|block| median(&block.ns)).collect()
+}
+
+/// The time in the last third of some blocks over that in the first, if their intervals are over 10% apart.
+pub fn drift(blocks: &[Block]) -> Option<f64> {
+    let third = blocks.len() / 3;
+    let (early, late) =
+        (Estimate::time(&blocks[..third])?, Estimate::time(&blocks[blocks.len() - third..])?);
+    let ([early_low, early_high], [late_low, late_high]) = (early.interval?, late.interval?);
+    (late_low > 1.1 * early_high || early_low > 1.1 * late_high).then_some(late.value / early.value)
+}
+
 /// The geometric mean, from the sum of the values' natural logarithms.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GeometricMean {
@@ -85,7 +99,7 @@ impl Estimate {
 
     /// The median time of some blocks.
     pub fn time(blocks: &[Block]) -> Option<Estimate> {
-        Estimate::of(blocks.iter().map(|block| median(&block.ns)).collect())
+        Estimate::of(block_medians(blocks))
     }
 
     /// The baseline's time over the other's, from the rounds that both took part in.
@@ -140,6 +154,19 @@ mod tests {
         };
         // The exact coverage at 40 values is 96.2%.
         assert!((1890..=1955).contains(&(0..2000).filter(covers).count()));
+    }
+
+    #[test]
+    fn a_time_that_moves_has_drifted_and_one_that_only_scatters_has_not() {
+        let blocks = |time: fn(usize) -> f64| {
+            Vec::from_iter((0..30).map(|round| Block {
+                round,
+                ns: vec![time(round)],
+                ..Block::default()
+            }))
+        };
+        assert_eq!(drift(&blocks(|round| if round < 15 { 100.0 } else { 125.0 })), Some(1.25));
+        assert_eq!(drift(&blocks(|round| 100.0 + 50.0 * (round % 3) as f64)), None);
     }
 
     #[test]

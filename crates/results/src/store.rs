@@ -1,21 +1,27 @@
 //! A run's folder.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{FORMAT, Record, Run};
+use serde::{Deserialize, Serialize};
+
+use crate::{FORMAT, Record, Run, read_run};
 
 pub(crate) const RUN: &str = "run.json";
 pub(crate) const RESULTS: &str = "results.jsonl";
+pub(crate) const CASES: &str = "cases.json";
 const LOGS: &str = "logs";
 
 /// Why a run could not be stored or read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The folder holds another run.
-    #[error("{} already holds a run, or files of a run's names; give --out a new folder", .0.display())]
+    #[error("{} already holds a run, or files of a run's names; give --out a new folder, or continue that run with --resume", .0.display())]
     Taken(PathBuf),
+    /// Another process is writing the folder's run.
+    #[error("{} already holds a run that is still going", .0.display())]
+    Busy(PathBuf),
     /// A path leads to no run.
     #[error("{} holds no run: there is no {RUN} in it, or in a folder within it", .0.display())]
     NoRun(PathBuf),
@@ -41,11 +47,21 @@ fn file_name(name: &str) -> String {
     name.chars().take(80).map(safe).collect()
 }
 
-/// The folder of a run that is being made.
+/// One of the cases that a run sets out to have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    /// Its id.
+    pub case: String,
+    /// Its short name in its suite.
+    pub name: Option<String>,
+}
+
+/// The folder of a run that is being made. Its results are locked for as long as this process has it.
 #[derive(Debug)]
 pub struct Store {
     folder: PathBuf,
     results: File,
+    earlier: Option<Run>,
 }
 
 impl Store {
@@ -58,29 +74,57 @@ impl Store {
     /// Their short form.
     pub const COMMENT_REPORT: &str = "report-comment.md";
 
-    /// Whether a file is one of the two that a run is stored in.
+    /// Whether a file is one of those that a run is stored in.
     pub fn holds(folder: &Path, file: &Path) -> bool {
         let Ok(file) = file.canonicalize() else { return false };
-        [RUN, RESULTS]
+        [RUN, CASES, RESULTS]
             .iter()
             .any(|name| folder.join(name).canonicalize().is_ok_and(|own| own == file))
     }
 
     /// Claims a folder, which need not exist. Two runs never get the same one.
     pub fn create(folder: &Path) -> Result<Store, Error> {
+        let taken = || Error::Taken(folder.to_owned());
         let reports =
             [Store::TEXT_REPORT, Store::HTML_REPORT, Store::MARKDOWN_REPORT, Store::COMMENT_REPORT];
-        if reports.iter().chain([&RUN]).any(|name| folder.join(name).exists()) {
-            return Err(Error::Taken(folder.to_owned()));
+        if reports.iter().chain(&[RUN, CASES]).any(|name| folder.join(name).exists()) {
+            return Err(taken());
         }
         fs::create_dir_all(folder.join(LOGS)).map_err(at(folder))?;
-        match File::options().append(true).create_new(true).open(folder.join(RESULTS)) {
-            Ok(results) => Ok(Store { folder: folder.to_owned(), results }),
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                Err(Error::Taken(folder.to_owned()))
-            }
-            Err(error) => Err(at(folder)(error)),
+        let results = match File::options().append(true).create_new(true).open(folder.join(RESULTS))
+        {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(taken()),
+            opened => opened.map_err(at(folder))?,
+        };
+        // Creating the file was the claim, so a file system with no locks will do.
+        if let Err(TryLockError::WouldBlock) = results.try_lock() {
+            return Err(taken());
         }
+        Ok(Store { folder: folder.to_owned(), results, earlier: None })
+    }
+
+    /// Claims a folder whose run is to go on, or to begin if it never did.
+    pub fn resume(folder: &Path) -> Result<Store, Error> {
+        let path = folder.join(RESULTS);
+        if !path.exists() {
+            return Store::create(folder);
+        }
+        let results = File::options().read(true).append(true).open(&path).map_err(at(&path))?;
+        match results.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(Error::Busy(folder.to_owned())),
+            locked => locked.map_err(at(&path))?,
+        }
+        let has_begun =
+            folder.join(RUN).exists() || results.metadata().map_err(at(&path))?.len() > 0;
+        let earlier = has_begun.then(|| read_run(folder)).transpose()?;
+        fs::create_dir_all(folder.join(LOGS)).map_err(at(folder))?;
+        mend(&results).map_err(at(&path))?;
+        Ok(Store { folder: folder.to_owned(), results, earlier })
+    }
+
+    /// What `run.json` said when the run was resumed.
+    pub fn earlier(&self) -> Option<&Run> {
+        self.earlier.as_ref()
     }
 
     /// Claims `folder` or, if that is taken, `folder-2`, `folder-3` and so on.
@@ -111,21 +155,32 @@ impl Store {
 
     /// Writes `run.json`, or replaces it in one step.
     pub fn write_run(&self, run: &Run) -> Result<(), Error> {
-        let (partial, whole) = (self.folder.join(".run.json"), self.folder.join(RUN));
-        let text = serde_json::to_string_pretty(run).map_err(at(&whole))?;
-        fs::write(&partial, text + "\n")
-            .and_then(|()| fs::rename(&partial, &whole))
-            .map_err(at(&whole))
+        self.replace(RUN, run)
     }
 
-    /// Adds results, which then outlive this process.
+    /// Likewise for the list of cases.
+    pub fn write_cases(&self, cases: impl Iterator<Item = Listed>) -> Result<(), Error> {
+        self.replace(CASES, &Vec::from_iter(cases))
+    }
+
+    fn replace(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
+        let (partial, whole) = (self.folder.join(format!(".{name}")), self.folder.join(name));
+        let write = || {
+            let mut file = BufWriter::new(File::create(&partial)?);
+            serde_json::to_writer_pretty(&mut file, value)?;
+            writeln!(file).and_then(|()| file.flush())?;
+            fs::rename(&partial, &whole)
+        };
+        write().map_err(at(&whole))
+    }
+
+    /// Adds results, which then outlive this process. They go in one write, so that a kill rarely parts them.
     pub fn append(&mut self, records: &[Record]) -> Result<(), Error> {
-        let path = self.folder.join(RESULTS);
+        let (path, mut lines) = (self.folder.join(RESULTS), String::new());
         for record in records {
-            let line = serde_json::to_string(record).map_err(at(&path))? + "\n";
-            self.results.write_all(line.as_bytes()).map_err(at(&path))?;
+            lines += &(serde_json::to_string(record).map_err(at(&path))? + "\n");
         }
-        Ok(())
+        self.results.write_all(lines.as_bytes()).map_err(at(&path))
     }
 
     /// Returns once the results are on disk.
@@ -133,12 +188,27 @@ impl Store {
         self.results.sync_data().map_err(at(&self.folder.join(RESULTS)))
     }
 
-    /// Gives the folder up before any result is in it, so that the corrected command can use it.
+    /// Gives a new run's folder up before any result is in it, so that the corrected command can use it.
     pub fn abandon(self) {
-        // Each of these leaves alone what holds anything else.
-        let _ = fs::remove_file(self.folder.join(RESULTS))
-            .and_then(|()| fs::remove_dir(self.folder.join(LOGS)))
-            .and_then(|()| fs::remove_dir(&self.folder));
+        if self.earlier.is_none() {
+            // Each of these leaves alone what holds anything else.
+            let _ = [RUN, CASES, RESULTS].map(|name| fs::remove_file(self.folder.join(name)));
+            let _ =
+                fs::remove_dir(self.folder.join(LOGS)).and_then(|()| fs::remove_dir(&self.folder));
+        }
+    }
+}
+
+/// Ends the results with a whole line, keeping the last if a reader would.
+fn mend(mut results: &File) -> io::Result<()> {
+    let (mut lines, mut line, mut whole) = (BufReader::new(results), Vec::new(), 0);
+    while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        whole += line.len() as u64;
+        line.clear();
+    }
+    match serde_json::from_slice::<serde_json::Value>(&line) {
+        Ok(_) => writeln!(results),
+        Err(_) => results.set_len(whole),
     }
 }
 
@@ -153,6 +223,23 @@ mod tests {
         let _first = Store::create(&folder).unwrap();
         assert!(matches!(Store::create(&folder), Err(Error::Taken(_))));
         assert_eq!(Store::create_numbered(&folder).unwrap().folder(), parent.path().join("run-2"));
+    }
+
+    #[test]
+    fn a_run_is_resumed_by_one_process_at_a_time_and_from_its_last_whole_result() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Store::create(folder.path()).unwrap();
+        first.write_run(&Run::default()).unwrap();
+        assert!(matches!(Store::resume(folder.path()), Err(Error::Busy(_))));
+        drop(first);
+        for (stored, kept) in [("{}\n{\"ca", 1), ("{}\n{}", 2), ("{}\n", 1), ("", 0)] {
+            fs::write(folder.path().join(RESULTS), stored).unwrap();
+            Store::resume(folder.path()).unwrap().append(&[Record::default()]).unwrap();
+            assert_eq!(
+                crate::read_records(folder.path()).unwrap().map(Result::unwrap).count(),
+                kept + 1
+            );
+        }
     }
 
     #[test]

@@ -1,17 +1,21 @@
 //! The command line. Scripts are written against it: add freely, but never change or remove.
 
+mod gate;
 mod model;
 mod report;
+mod resume;
 
 use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use etalon_engine::{Axis, Selection, Spec, usable_cpus};
+use etalon_engine::{Axis, Part, Selection, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
 
+pub use self::gate::{AbArgs, CompareArgs, Limits};
 pub use self::model::ModelArgs;
 pub use self::report::{Export, ReportArgs};
+pub use self::resume::command;
 
 const MAX_TRIALS: u64 = 1_000_000;
 
@@ -19,7 +23,7 @@ const MAX_TRIALS: u64 = 1_000_000;
 #[derive(Debug, Parser)]
 #[command(name = "etalon", version, max_term_width = 100)]
 #[command(
-    after_help = "Exit codes: 0 good, 2 bad input, 3 a wrong result, 4 could not measure, 130 interrupted."
+    after_help = "Exit codes: 0 good, 1 slower, 2 bad input, 3 a wrong result, 4 could not measure, 130 interrupted."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -61,6 +65,16 @@ pub enum Command {
         etalon model net.onnx --input x=x.npy --expect y=y.npy --trace trace.json"
     )]
     Model(Box<ModelArgs>),
+    /// Check two backends, time them in pairs, and fail if NEW is wrong or slower
+    #[command(after_help = "Examples:\n  etalon ab main/my.so pr/my.so\n  \
+        etalon ab openblas mkl -r sgemm/size=256 --threads 1 --threshold 2%\n  \
+        etalon ab cpu:simd=avx2 cpu --model net.onnx --dim batch=1 --strict")]
+    Ab(Box<AbArgs>),
+    /// Give the verdicts of `ab` from two stored runs, less surely
+    #[command(
+        after_help = "Examples:\n  etalon compare runs/monday runs/tuesday\n  etalon compare old new -b cpu --threshold 20%"
+    )]
+    Compare(CompareArgs),
     /// Make a page, Markdown or an export from one stored run or many
     #[command(after_help = "Examples:\n  etalon report etalon-runs/20260101-120000\n  \
         etalon report legs/ --require cpu,opencl --out site\n  \
@@ -98,7 +112,7 @@ pub struct ListArgs {
 #[derive(Debug, Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    pub cases: Cases,
+    pub work: Work,
     #[command(flatten)]
     pub common: Common,
     /// The backend that speed-ups are against; naming one adds a table by routine [default: the first]
@@ -135,7 +149,7 @@ pub enum Statistic {
 #[command(mut_arg("suite", |suite| suite.help("A built-in suite, in place of the conformance cases")))]
 pub struct CheckArgs {
     #[command(flatten)]
-    pub cases: Cases,
+    pub work: Work,
     #[command(flatten)]
     pub common: Common,
     /// Also write the results to this file, as JUnit XML
@@ -163,8 +177,28 @@ pub struct Common {
     /// The run's folder [default: a new one under etalon-runs/]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Continue the run in this folder. Alone, it repeats that run's command; with a command, it also
+    /// begins the run if need be
+    #[arg(long, value_name = "RUN")]
+    pub resume: Option<PathBuf>,
+    /// That of a stored run, where it stands for this process's own.
+    #[arg(skip)]
+    pub command: Option<Vec<String>>,
     #[command(flatten)]
     pub output: Output,
+}
+
+/// The cases of a run.
+#[derive(Debug, Args)]
+pub struct Work {
+    #[command(flatten)]
+    pub cases: Cases,
+    /// List the cases and estimate the time, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// A run whose list of cases stands for the selection.
+    #[arg(skip)]
+    pub stored: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -184,6 +218,9 @@ pub struct Cases {
     /// The items in each batch, for every case that has one
     #[arg(long, value_name = "N", value_parser = up_to(u32::MAX.into()))]
     batch: Option<usize>,
+    /// Only this one of N parts of like cost, which are the same on every machine
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Part>,
 }
 
 impl Cases {

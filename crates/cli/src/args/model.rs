@@ -51,7 +51,7 @@ pub struct ModelArgs {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Inputs and outputs")]
-struct Tensors {
+pub struct Tensors {
     /// The size of a named dimension, such as batch=1
     #[arg(long, value_name = "NAME=SIZE", value_delimiter = ',')]
     dim: Vec<Named<usize>>,
@@ -144,6 +144,35 @@ fn seconds_or_none(text: &str) -> Result<f64, String> {
     if text.parse().is_ok_and(|value: f64| value <= 0.0) { Ok(0.0) } else { seconds(text) }
 }
 
+impl Tensors {
+    /// With all else as it is by default, and nothing for the table.
+    pub fn request(&self, file: PathBuf) -> Request {
+        Request {
+            file,
+            name: None,
+            feeds: Feeds {
+                dimensions: self.dim.clone(),
+                files: self.input.clone(),
+                layers: self
+                    .input_layer
+                    .iter()
+                    .filter(|name| !name.trim().is_empty())
+                    .cloned()
+                    .collect(),
+                shapes: self.input_shape.clone(),
+                types: self.input_type.clone(),
+                values: self.input_values.clone(),
+            },
+            outputs: self.outputs.clone(),
+            targets: self.target.clone(),
+            expected: self.expect.clone(),
+            fuse: true,
+            pacing: Pacing { max_runs: 1000, warmup_runs: 1, ..Pacing::default() },
+            show: Show::default(),
+        }
+    }
+}
+
 impl ModelArgs {
     pub fn request(&self) -> Result<Request, Error> {
         let ModelArgs { tensors, runs, sections, .. } = self;
@@ -153,24 +182,7 @@ impl ModelArgs {
             ));
         }
         Ok(Request {
-            file: self.file.clone().or(self.graph.clone()).expect("one is required"),
             name: self.name.clone(),
-            feeds: Feeds {
-                dimensions: tensors.dim.clone(),
-                files: tensors.input.clone(),
-                layers: tensors
-                    .input_layer
-                    .iter()
-                    .filter(|name| !name.trim().is_empty())
-                    .cloned()
-                    .collect(),
-                shapes: tensors.input_shape.clone(),
-                types: tensors.input_type.clone(),
-                values: tensors.input_values.clone(),
-            },
-            outputs: tensors.outputs.clone(),
-            targets: tensors.target.clone(),
-            expected: tensors.expect.clone(),
             fuse: !self.no_fuse,
             pacing: Pacing {
                 max_runs: if runs.max_runs > 0 {
@@ -191,6 +203,7 @@ impl ModelArgs {
                 flops: sections.show_flops,
                 sizes: sections.show_sizes,
             },
+            ..tensors.request(self.file.clone().or(self.graph.clone()).expect("one is required"))
         })
     }
 

@@ -20,6 +20,9 @@ pub struct ReportArgs {
     /// Backends that some whole run must have tested
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub require: Vec<String>,
+    /// Do not ask for the other shards of those that are given
+    #[arg(long)]
+    pub partial: bool,
     /// The label that speed-ups are against [default: the earliest run's baseline]
     #[arg(long, value_name = "NAME")]
     pub baseline: Option<String>,

@@ -9,8 +9,11 @@ use crate::terminal;
 
 pub fn list(args: &ListArgs) -> anyhow::Result<()> {
     let selection = args.cases.selection();
-    if selection != Selection::default() {
-        let cases = selection.cases(&mut terminal::warn)?;
+    if selection != Selection::default() || args.cases.shard.is_some() {
+        let mut cases = selection.cases(&mut terminal::warn)?;
+        if let Some(part) = args.cases.shard {
+            (cases, _) = part.of(cases)?;
+        }
         return Ok(match args.output.format {
             Format::Json => terminal::print_json(&json!({"cases": as_json(&cases)})),
             Format::Table => terminal::print(|out| write_cases(&cases, "", out)),

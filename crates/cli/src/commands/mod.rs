@@ -1,6 +1,8 @@
-//! One file a command; `check` is a `run` that times nothing.
+//! One file a command; `check` is a `run` that times nothing, and `gate` has `ab` and `compare`.
 
 mod backends;
+mod dry_run;
+mod gate;
 mod list;
 mod model;
 mod ops;
@@ -9,6 +11,7 @@ mod run;
 mod stages;
 
 pub use backends::backends;
+pub use gate::{ab, compare};
 pub use list::list;
 pub use model::model;
 pub use ops::ops;

@@ -4,8 +4,9 @@ use etalon_engine::{Error, Job, Plan, Source, write_cases};
 use etalon_host::Launcher;
 use etalon_report::{write_json, write_trace};
 
+use super::run::Made;
 use super::stages::{conduct, plan, save};
-use crate::args::ModelArgs;
+use crate::args::{Common, ModelArgs};
 use crate::exit::Exit;
 use crate::progress::Progress;
 
@@ -27,21 +28,36 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
         let (cases, about) = (job.cases()?, format!("The steps of {}", job.name()));
         save(file, |out| write_cases(file, &about, &cases, out))?;
     }
-    let plan = plan(launcher, common, args.baseline.clone());
-    if launcher.interrupt.load(Ordering::Relaxed) {
-        return Ok(Exit::Interrupted);
-    }
+    let plan = plan(launcher, common, &common.backends.backend, args.baseline.clone());
     let plan = plan.map(|plan| Plan {
         timing: args.timing(plan.timing),
         roofline: !args.no_roofline,
         ..plan
-    })?;
-    plan.check_model(&job)?;
-    let (outcome, sources) = conduct(launcher, &plan, common, |store| {
+    });
+    let made = run_model(launcher, &job, common, plan)?;
+    if let Made::Run(outcome, sources) = &made {
+        args.trace
+            .iter()
+            .try_for_each(|file| save(file, |out| write_trace(&outcome.folder, out)))?;
+        document.iter().try_for_each(|file| save(file, |out| write_json(&sources[..], out)))?;
+    }
+    Ok(made.exit())
+}
+
+/// Makes the run and reports it.
+pub fn run_model(
+    launcher: &Launcher,
+    job: &Job,
+    args: &Common,
+    plan: Result<Plan, Error>,
+) -> anyhow::Result<Made> {
+    if launcher.interrupt.load(Ordering::Relaxed) {
+        return Ok(Made::Nothing(Exit::Interrupted));
+    }
+    let plan = plan?;
+    plan.check_model(job)?;
+    conduct(launcher, &plan, args, |store| {
         let mut progress = Progress::of_stages();
-        plan.run_model(&job, launcher, store, &mut |event| progress.show(event))
-    })?;
-    args.trace.iter().try_for_each(|file| save(file, |out| write_trace(&outcome.folder, out)))?;
-    document.iter().try_for_each(|file| save(file, |out| write_json(&sources, out)))?;
-    Ok(Exit::of_run(&outcome))
+        plan.run_model(job, launcher, store, &mut |event| progress.show(event))
+    })
 }

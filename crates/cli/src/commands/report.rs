@@ -32,15 +32,19 @@ pub fn report(args: &ReportArgs) -> anyhow::Result<Exit> {
         ))
         .into());
     }
-    let unmet = matrix.require(&required).to_vec();
+    matrix.require(&required);
+    if !args.partial {
+        matrix.require_shards();
+    }
+    let unmet = matrix.unmet();
 
     match (args.format, &args.out) {
         (None, out) => write_reports(&matrix, out.as_deref())?,
-        (Some(format), None) => terminal::print(|out| export(&matrix, &unmet, format, None, out))?,
+        (Some(format), None) => terminal::print(|out| export(&matrix, format, None, out))?,
         (Some(format), Some(file)) => {
             check_file(&matrix, file)?;
             create(folder_of(file))?;
-            save(file, |out| export(&matrix, &unmet, format, Some(file), out))?;
+            save(file, |out| export(&matrix, format, Some(file), out))?;
         }
     }
     unmet.iter().for_each(|why| terminal::say("error", why));
@@ -97,7 +101,6 @@ fn write_reports(matrix: &Matrix, out: Option<&Path>) -> anyhow::Result<()> {
 /// `file` is where `out` leads, unless that is stdout.
 fn export(
     matrix: &Matrix,
-    unmet: &[String],
     format: Export,
     file: Option<&Path>,
     out: &mut impl Write,
@@ -116,7 +119,7 @@ fn export(
             out,
         ),
         Export::Comment => findings().write_comment(out),
-        Export::Junit => write_junit(matrix.sources(), unmet, out),
+        Export::Junit => write_junit(matrix.sources(), matrix.unmet(), out),
         Export::Gbench => write_gbench(matrix, out),
         Export::Github => write_github(matrix, out),
         Export::Bencher => write_bencher(matrix, out),

@@ -1,79 +1,113 @@
 use std::sync::atomic::Ordering;
 
-use etalon_engine::{Error, Outcome, Plan, Selection};
+use etalon_engine::{Error, Outcome, Plan, Selected, Selection};
 use etalon_host::Launcher;
 use etalon_report::{Source, write_junit};
-use etalon_results::{self as results, Timing};
+use etalon_results::{self as results, Listed, Shard, Timing, read_cases, read_run};
 
+use super::dry_run::dry_run;
 use super::stages::{conduct, plan, save};
-use crate::args::{CheckArgs, Common, RunArgs, Statistic};
+use crate::args::{CheckArgs, Common, RunArgs, Statistic, Work};
 use crate::exit::Exit;
 use crate::progress::Progress;
 use crate::terminal;
 
+/// What came of a plan.
+pub enum Made {
+    Run(Outcome, Box<[Source; 1]>),
+    /// It was only listed, or was interrupted before it began.
+    Nothing(Exit),
+}
+
+impl Made {
+    pub fn exit(&self) -> Exit {
+        match self {
+            Made::Run(outcome, _) => Exit::of_run(outcome),
+            Made::Nothing(exit) => *exit,
+        }
+    }
+}
+
 pub fn run(launcher: &Launcher, args: &RunArgs) -> anyhow::Result<Exit> {
-    let selection = args.cases.selection();
-    let plan = plan_of(launcher, &args.common, &selection, args.baseline.clone()).map(|plan| {
-        // A small run can afford to be precise, and a large one should not take all day.
-        let results = plan.cases.len() * plan.lineup.choices.len() * plan.threads.len();
-        let timing = Timing {
-            trials: args.n_trials,
-            max_time_s: args.max_time.unwrap_or((10.0 / results as f64).clamp(0.1, 1.0)),
-            roundtrip: args.roundtrip,
-            cold: args.cold,
-            statistic: match args.statistic {
-                Statistic::Median => results::Statistic::Median,
-                Statistic::Min => results::Statistic::Min,
-            },
-            ..plan.timing
-        };
-        Plan { timing, roofline: !args.no_roofline, ..plan }
-    });
-    Ok(carry_out(launcher, &args.common, plan)?
-        .map_or(Exit::Interrupted, |(outcome, _)| Exit::of_run(&outcome)))
+    let (cases, shard) = select(&args.work, None)?;
+    let plan = plan(launcher, &args.common, &args.common.backends.backend, args.baseline.clone())
+        .map(|plan| {
+            // A small run can afford to be precise, and a large one should not take all day.
+            let results =
+                shard.as_ref().map_or(cases.len(), |shard| shard.cases) * plan.results_of_a_case();
+            let timing = Timing {
+                trials: args.n_trials,
+                max_time_s: args.max_time.unwrap_or((10.0 / results as f64).clamp(0.1, 1.0)),
+                roundtrip: args.roundtrip,
+                cold: args.cold,
+                statistic: match args.statistic {
+                    Statistic::Median => results::Statistic::Median,
+                    Statistic::Min => results::Statistic::Min,
+                },
+                ..plan.timing
+            };
+            Plan { cases, shard, timing, roofline: !args.no_roofline, ..plan }
+        });
+    Ok(carry_out(launcher, &args.work, &args.common, plan)?.exit())
 }
 
 pub fn check(
     launcher: &Launcher,
-    CheckArgs { cases, common, junit }: &CheckArgs,
+    CheckArgs { work, common, junit }: &CheckArgs,
 ) -> anyhow::Result<Exit> {
-    let selection = Selection { conformance: Some(common.seed), ..cases.selection() };
-    let plan =
-        plan_of(launcher, common, &selection, None).map(|plan| Plan { check_only: true, ..plan });
-    let Some((outcome, sources)) = carry_out(launcher, common, plan)? else {
-        return Ok(Exit::Interrupted);
-    };
-    if let Some(file) = junit {
-        save(file, |out| write_junit(&sources, &[], out))?;
+    let (cases, shard) = select(work, Some(common.seed))?;
+    let plan = plan(launcher, common, &common.backends.backend, None);
+    let made = carry_out(
+        launcher,
+        work,
+        common,
+        plan.map(|plan| Plan { cases, shard, check_only: true, ..plan }),
+    )?;
+    if let (Some(file), Made::Run(_, sources)) = (junit, &made) {
+        save(file, |out| write_junit(&sources[..], &[], out))?;
     }
-    Ok(Exit::of_run(&outcome))
+    Ok(made.exit())
 }
 
-fn plan_of(
-    launcher: &Launcher,
-    args: &Common,
-    selection: &Selection,
-    baseline: Option<String>,
-) -> Result<Plan, Error> {
-    let cases = selection.cases(&mut terminal::warn)?;
-    Ok(Plan { cases, ..plan(launcher, args, baseline)? })
+/// With a seed, an op's name stands for its conformance cases.
+pub fn select(
+    work: &Work,
+    conformance: Option<u64>,
+) -> Result<(Vec<Selected>, Option<Shard>), Error> {
+    if let Some(folder) = &work.stored {
+        let stored = read_cases(folder).and_then(|cases| Ok((cases, read_run(folder)?.shard)));
+        let (cases, shard) = stored.map_err(|why| Error::Input(format!("--resume: {why}")))?;
+        let selected = |Listed { case, name }| match case.parse::<etalon_ops::Case>() {
+            Ok(_) => Ok(Selected { id: case, name }),
+            Err(why) => Err(Error::Input(format!("--resume: {case}: {why}"))),
+        };
+        return Ok((cases.into_iter().map(selected).collect::<Result<_, _>>()?, shard));
+    }
+    let cases = Selection { conformance, ..work.cases.selection() }.cases(&mut terminal::warn)?;
+    match work.cases.shard {
+        Some(part) => part.of(cases).map(|(cases, shard)| (cases, Some(shard))),
+        None => Ok((cases, None)),
+    }
 }
 
-/// Makes the run and reports it. None if it was interrupted before it began.
-fn carry_out(
+/// Makes the run and reports it.
+pub fn carry_out(
     launcher: &Launcher,
+    work: &Work,
     args: &Common,
     plan: Result<Plan, Error>,
-) -> anyhow::Result<Option<(Outcome, [Source; 1])>> {
+) -> anyhow::Result<Made> {
     // An interrupted search for backends finds none, which would read as an error of its own.
     if launcher.interrupt.load(Ordering::Relaxed) {
-        return Ok(None);
+        return Ok(Made::Nothing(Exit::Interrupted));
     }
     let plan = plan?;
+    if work.dry_run {
+        return dry_run(&plan, args).map(|()| Made::Nothing(Exit::Good));
+    }
     plan.check()?;
-    let run = |store| {
+    conduct(launcher, &plan, args, |store| {
         let mut progress = Progress::new(&plan.cases);
         plan.run(launcher, store, &mut |event| progress.show(event))
-    };
-    conduct(launcher, &plan, args, run).map(Some)
+    })
 }

@@ -7,18 +7,24 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
-use etalon_engine::{Error, Lineup, Outcome, Plan, Wanted, usable_cpus};
+use etalon_engine::{Error, Lineup, Outcome, Plan, Spec, Wanted, usable_cpus};
 use etalon_host::Launcher;
 use etalon_report::{Source, write_json, write_table};
 use etalon_results::{Store, Timing};
 
+use super::run::Made;
 use crate::args::{Common, Format};
 use crate::terminal;
 
 /// Finds the backends. It has no cases yet.
-pub fn plan(launcher: &Launcher, args: &Common, baseline: Option<String>) -> Result<Plan, Error> {
+pub fn plan(
+    launcher: &Launcher,
+    args: &Common,
+    specs: &[Spec],
+    baseline: Option<String>,
+) -> Result<Plan, Error> {
     let wanted = Wanted {
-        specs: args.backends.backend.clone(),
+        specs: specs.to_vec(),
         required: args.require.iter().map(|name| name.trim().to_owned()).collect(),
         baseline,
         folders: args.backends.plugins.folders(launcher),
@@ -28,9 +34,13 @@ pub fn plan(launcher: &Launcher, args: &Common, baseline: Option<String>) -> Res
     threads.sort_unstable();
     threads.dedup();
     Ok(Plan {
-        command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        command: args.command.clone().unwrap_or_else(|| {
+            std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
+        }),
         plugins: args.backends.plugins.plugins.clone(),
         cases: Vec::new(),
+        shard: None,
+        gate: None,
         lineup: Lineup::find(launcher, &wanted)?,
         threads,
         seed: args.seed,
@@ -49,9 +59,17 @@ fn begin(plan: &Plan, args: &Common) -> Result<Store, Error> {
     for (what, reason) in &plan.lineup.skipped {
         terminal::say("skipped", &format!("{what}: {reason}"));
     }
-    let store = match &args.out {
-        Some(folder) => Store::create(folder),
-        None => Store::create_numbered(
+    let store = match (&args.resume, &args.out) {
+        (Some(resumed), Some(out))
+            if std::path::absolute(resumed)? != std::path::absolute(out)? =>
+        {
+            return Err(Error::Input(
+                "--resume goes on in the run's own folder, so --out cannot name another".to_owned(),
+            ));
+        }
+        (Some(folder), _) => Store::resume(folder),
+        (None, Some(folder)) => Store::create(folder),
+        (None, None) => Store::create_numbered(
             &Path::new("etalon-runs")
                 .join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()),
         ),
@@ -65,10 +83,19 @@ pub fn conduct(
     plan: &Plan,
     args: &Common,
     run: impl FnOnce(Store) -> Result<Outcome, Error>,
-) -> anyhow::Result<(Outcome, [Source; 1])> {
+) -> anyhow::Result<Made> {
     let store = begin(plan, args)?;
     let folder = store.folder().to_owned();
     let outcome = run(store);
+    if let Err(refusal @ Error::Input(_)) = outcome {
+        return Err(refusal.into());
+    }
+    if outcome.as_ref().map_or(folder.exists(), |outcome| outcome.interrupted) {
+        terminal::say(
+            "note",
+            &format!("to go on with this run, give --resume {}", folder.display()),
+        );
+    }
     // First, since printing may wait for a pager, or be ended by one.
     let source = Source::open(&folder);
     let page = source.is_ok().then(|| write_reports(launcher, &folder)).flatten();
@@ -83,14 +110,14 @@ pub fn conduct(
     }
     page.inspect(|page| terminal::say("report", &page.display().to_string()));
     terminal::say("results", &folder.display().to_string());
-    Ok((outcome, sources))
+    Ok(Made::Run(outcome, Box::new(sources)))
 }
 
 /// Gives the page. A process of its own holds all results, so that this one's memory stays flat, and
 /// a group of its own keeps Ctrl-C from it.
 fn write_reports(launcher: &Launcher, folder: &Path) -> Option<PathBuf> {
     let mut command = Command::new(&launcher.program);
-    command.args(["report", "--"]).arg(folder).process_group(0);
+    command.args(["report", "--partial", "--"]).arg(folder).process_group(0);
     let why = match command.output() {
         Ok(output) if output.status.success() => return Some(folder.join(Store::HTML_REPORT)),
         Ok(output) => format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr)),

@@ -69,6 +69,7 @@ impl<B: Backend> Session for Open<B> {
         let mut facts = self.backend.facts();
         facts.push(("threads".to_owned(), self.backend.threads().to_string()));
         facts.extend(B::MODEL_FORMAT.map(|format| ("model_format".to_owned(), format.to_owned())));
+        facts.extend(cfg!(debug_assertions).then(|| ("debug_build".to_owned(), "true".to_owned())));
         facts
     }
 

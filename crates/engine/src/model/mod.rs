@@ -14,13 +14,10 @@ mod steps;
 mod timing;
 mod yardstick;
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
 use etalon_core::ModelFile;
-use etalon_host::{Exchange, Launcher, Worker};
+use etalon_host::{Launcher, Worker};
 use etalon_onnx::Program;
-use etalon_results::{ModelResult, Rate, Record, Run, Statistic, Status, Store, stats};
+use etalon_results::{ModelResult, Rate, Record, Run, Statistic, Status, Store, Timing, stats};
 
 use self::entrant::{Checker, Entrant};
 pub use self::feeds::Feeds;
@@ -31,14 +28,18 @@ use self::yardstick::Yardstick;
 use crate::api_log::save_api_logs;
 use crate::contender::{Contender, Workshop};
 use crate::error::Interrupted;
+use crate::gate::{self, Sitting};
+use crate::ledger::Ledger;
 use crate::random::Stream;
-use crate::run::{finish, shortfalls};
 use crate::{Error, Event, Outcome, Plan, machine, record};
+
+/// The seconds of inference that one worker gets in a gate.
+const SITTING_S: f64 = 0.1;
 
 impl Plan {
     /// Refuses a model that cannot be run on this machine. Call it before making a folder.
     pub fn check_model(&self, job: &Job) -> Result<(), Error> {
-        job.check_fits(self.contenders(&[]).len())
+        job.check_fits(self.results_of_a_case())
     }
 
     /// Makes a run of a model, in place of the plan's cases. Workers die with the thread that calls this.
@@ -46,66 +47,73 @@ impl Plan {
         &self,
         job: &Job,
         launcher: &Launcher,
-        mut store: Store,
+        store: Store,
         tell: &mut dyn FnMut(Event),
     ) -> Result<Outcome, Error> {
-        let timeout = Duration::from_secs_f64(self.timing.timeout_s);
-        let workshop = Workshop { launcher, exchange: Exchange::new()?, timeout };
-        let mut run = Run {
-            cases: 1,
-            recorder: false,
-            model: Some(job.info.clone()),
-            ..self.describe(machine::describe()?.0)
-        };
-        let mut begin = || {
-            let contenders = self.open(&workshop, store.folder(), &mut run, tell)?;
+        let (workshop, model) = (self.workshop(launcher)?, Some(job.info.clone()));
+        let run = Run { cases: 1, recorder: false, model, ..self.describe(machine::describe()?.0) };
+        let (mut ledger, mut contenders) = Ledger::open(self, &workshop, store, run, tell)?;
+        let mut prepare = || {
             let wants_file = contenders.iter().any(Contender::takes_whole_models);
             refuse_invalid(job, wants_file)?;
             let file = wants_file.then(|| job.file_of(&job.graph)).transpose()?;
             let announce = || tell(Event::Stage("computing the reference's outputs"));
-            match (!contenders.is_empty())
+            match ledger
+                .lacks(&job.id())
                 .then(|| Yardstick::new(job, launcher, announce))
                 .transpose()
             {
-                Err(etalon_onnx::Error::Interrupted) => Ok((contenders, file, None)),
-                yardstick => Ok::<_, Error>((contenders, file, yardstick?)),
+                Err(etalon_onnx::Error::Interrupted) => Ok((file, None)),
+                yardstick => Ok::<_, Error>((file, yardstick?)),
             }
         };
-        let (mut contenders, file, yardstick) = match begin() {
-            Ok(begun) => begun,
-            Err(error) => {
-                store.abandon();
-                return Err(error);
+        let (file, yardstick) = match prepare() {
+            Ok((file, Some(yardstick))) => (file, yardstick),
+            Ok((_, None)) => return ledger.finish(&workshop, contenders, tell),
+            Err(error) => return Err(ledger.abandon(error)),
+        };
+
+        let by = Checker {
+            job,
+            yardstick: &yardstick,
+            exchange: &workshop.exchange,
+            stream: Stream(self.seed),
+        };
+        let timing = self
+            .gate
+            .as_ref()
+            .map_or(self.timing, |_| Timing { max_time_s: SITTING_S, ..self.timing });
+        let clock = Clock { timing, pacing: job.request.pacing, stop: &launcher.interrupt };
+        let (run, folder) = (ledger.run.clone(), ledger.folder().to_owned());
+        let sit = |seated: &mut [&mut Contender], is_first: bool, tell: &mut dyn FnMut(Event)| {
+            let mut entrants =
+                Vec::from_iter(seated.iter_mut().map(|contender| Entrant::new(contender)));
+            let finished = measure(
+                &mut entrants,
+                &workshop,
+                by,
+                clock,
+                file.as_ref().map(|file| &file.0),
+                is_first,
+                tell,
+            );
+            entrants.retain(|entrant| finished.is_ok() || !entrant.attempt.is_live());
+            let mut records = Vec::from_iter(
+                entrants.iter().map(|entrant| result(&run, job, entrant, &entrants)),
+            );
+            if is_first {
+                save_api_logs(&folder, (0, &job.id(), job.name()), seated, &mut records)?;
             }
+            Ok(records)
         };
-        store.write_run(&run)?;
-
-        let mut entrants: Vec<_> = contenders.iter_mut().map(Entrant::new).collect();
-        let clock =
-            Clock { timing: self.timing, pacing: job.request.pacing, stop: &launcher.interrupt };
-        let finished = yardstick.as_ref().ok_or(Interrupted).and_then(|yardstick| {
-            let by =
-                Checker { job, yardstick, exchange: &workshop.exchange, stream: Stream(self.seed) };
-            measure(&mut entrants, &workshop, by, clock, file.as_ref().map(|file| &file.0), tell)
-        });
-        entrants.retain(|entrant| finished.is_ok() || !entrant.attempt.is_live());
-        let mut records =
-            Vec::from_iter(entrants.iter().map(|entrant| result(&run, job, entrant, &entrants)));
-        save_api_logs(store.folder(), (0, &job.id(), job.name()), &contenders, &mut records)?;
-        store.append(&records)?;
-
-        let supported = records.iter().filter(|record| record.status != Status::Unsupported);
-        let tested: BTreeSet<String> = supported.map(|record| record.backend.clone()).collect();
-        let outcome = Outcome {
-            statuses: records.iter().map(|record| record.status).collect(),
-            shortfalls: shortfalls(
-                &contenders,
-                &tested,
-                ["cannot run the model", "can run the model"],
-            ),
-            ..Outcome::default()
-        };
-        finish(launcher, &store, run, &contenders, outcome)
+        if let Some(info) = &self.gate {
+            tell(Event::Stage("checking and timing, in pairs of fresh workers"));
+            let sit = |sitting: Sitting| sit(sitting.contenders, sitting.is_first, &mut |_| {});
+            gate::settle(info, 1, &workshop, &mut ledger, &mut contenders, sit, tell)?;
+        } else {
+            ledger.append(sit(&mut Vec::from_iter(&mut contenders), true, tell)?, tell)?;
+        }
+        ledger.finish(&workshop, contenders, tell)
     }
 }
 
@@ -120,12 +128,14 @@ fn refuse_invalid(job: &Job, has_runtime: bool) -> Result<(), Error> {
     Err(Error::at(&job.info.file, format!("it is not valid on these inputs:\n{nodes}")))
 }
 
+/// Only with `is_first` are steps checked and traced.
 fn measure(
     entrants: &mut [Entrant],
     workshop: &Workshop,
     by: Checker,
     clock: Clock,
     file: Option<&ModelFile>,
+    is_first: bool,
     tell: &mut dyn FnMut(Event),
 ) -> Result<(), Interrupted> {
     let each = |entrants: &mut [Entrant],
@@ -139,7 +149,11 @@ fn measure(
     };
     each(entrants, tell, "loading", &|entrant| entrant.load(workshop, by.job, file))?;
     each(entrants, tell, "checking", &|entrant| entrant.check_before_timing(by))?;
-    each(entrants, tell, "checking the steps of", &|entrant| entrant.begin_tracing(workshop, by))?;
+    if is_first {
+        each(entrants, tell, "checking the steps of", &|entrant| {
+            entrant.begin_tracing(workshop, by)
+        })?;
+    }
     tell(Event::Stage("timing"));
     clock.time(entrants, by.stream)?;
     each(entrants, tell, "checking again", &|entrant| {
@@ -177,8 +191,8 @@ fn result(run: &Run, job: &Job, entrant: &Entrant, all: &[Entrant]) -> Record {
     }
     let checked = all.iter().filter(|other| status == Status::Ok && other.status() == Status::Ok);
     let baseline = record::baseline(run, attempt, checked.map(|other| &other.attempt));
-    record::add_times(&mut record, Statistic::Median, attempt, baseline);
-    model.latency_ns = stats::latency(&record::trials(attempt));
+    record::add_times(&mut record, Statistic::Median, &attempt.blocks, baseline);
+    model.latency_ns = stats::latency(&record.samples());
     model.runs_per_s = model.latency_ns.map(|latency| 1e9 / latency.mean);
     let gflops = flops
         .filter(|&flops| flops > 0.0)

@@ -1,7 +1,9 @@
 //! How long a trial is, who is timed when, and when timing ends.
 
+mod lag;
 mod pace;
 mod turns;
 
+pub(crate) use lag::true_call;
 pub(crate) use pace::{Pace, calibrate};
 pub(crate) use turns::{Turn, take_turns};

@@ -77,6 +77,7 @@ mod tests {
             batch: 0,
             by_repeat_count: true,
             roundtrip: false,
+            reads_back: false,
             cold: None,
             traced: false,
             calls_between_restores,

@@ -150,7 +150,19 @@ impl Case {
             return Ok(total);
         }
         self.restore_for(session, block)?;
-        self.calls(session, block.batch, block.by_repeat_count)
+        let sample = self.calls(session, block.batch, block.by_repeat_count)?;
+        let waited = if block.reads_back { self.peek(session)? } else { Duration::ZERO };
+        Ok(Sample { host: sample.host + waited, ..sample })
+    }
+
+    pub(super) fn lag(&mut self, session: &Session, block: Block) -> Result<[Duration; 3]> {
+        Ok([self.trial(session, block)?.host, self.peek(session)?, self.peek(session)?])
+    }
+
+    /// The time to read one byte of an output's buffer.
+    fn peek(&self, session: &Session) -> Result<Duration> {
+        let output = self.regions.iter().position(|region| region.download).unwrap_or_default();
+        timed(|| session.read(&self.buffers[output], 0, &mut [0])).map(|((), time)| time)
     }
 
     /// Restores the in-place operands, if they could not take another trial.

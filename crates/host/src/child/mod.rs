@@ -137,6 +137,12 @@ impl State {
                 tracer::switch(table, true);
                 Answer::Samples(samples?)
             }
+            Request::Lag(block) => {
+                tracer::switch(had(plugin).trace, false);
+                let times = top(cases).lag(had(session), block);
+                tracer::switch(had(plugin).trace, true);
+                Answer::Lag(times?)
+            }
             Request::Read => Answer::Took(top(cases).read(had(session))?),
             Request::Free => {
                 cold.take().map_or(Ok(()), |cold| cold.free(had(session)))?;

@@ -227,6 +227,11 @@ impl Worker {
         ask!(self, Run, Request::Time(block), Answer::Samples(samples) => samples)
     }
 
+    /// Times one trial, and then two reads of a byte. The first takes longer if work was still going on.
+    pub fn lag(&mut self, block: Block) -> Result<[Duration; 3], Failure> {
+        ask!(self, Run, Request::Lag(block), Answer::Lag(times) => times)
+    }
+
     /// Returns the contents of all buffers. The time is that of those marked for download.
     pub fn read(&mut self) -> Result<Duration, Failure> {
         ask!(self, Read, Request::Read, Answer::Took(time) => time)

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use etalon_results::{FORMAT, read_records_as, read_run_as};
 use serde_json::{Map, Value};
 
-use crate::Source;
 use crate::recorder::Recorder;
+use crate::{Gate, Matrix, Source};
 
 /// Writes `{"format": ..., "run": ..., "results": [...]}`, with a line for each result. One run adds
 /// `"recorder"` if the user named a baseline. Several add `"runs"`, and its position to each result.
+/// A gate adds `"gate"`.
 pub fn write_json(sources: &[Source], out: &mut impl Write) -> io::Result<()> {
     let runs = sources.iter().map(|source| read_run_as::<Value>(&source.folder));
     let runs = runs.collect::<Result<Value, _>>().map_err(io::Error::other)?;
@@ -32,6 +33,13 @@ pub fn write_json(sources: &[Source], out: &mut impl Write) -> io::Result<()> {
         && let Some(recorder) = Recorder::of(folder, run)?
     {
         write!(out, ",\"recorder\":{}", recorder.json())?;
+    }
+    if sources.last().is_some_and(|source| source.run.gate.is_some()) {
+        let mut matrix = Matrix::read(sources.to_vec(), None).map_err(io::Error::other)?;
+        if sources.len() > 1 {
+            matrix.require_shards();
+        }
+        write!(out, ",\"gate\":{}", serde_json::to_string(&Gate::of(&matrix))?)?;
     }
     writeln!(out, "}}")
 }

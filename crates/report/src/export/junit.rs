@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use etalon_results::{Record, Run, Status, read_records};
+use etalon_results::{Record, Run, Status, Verdict, read_records};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
@@ -11,9 +11,19 @@ use crate::notes::failure;
 use crate::table::labels;
 use crate::text::printable_lines as text;
 
+/// A gate's verdict, where that fails a result whose status does not.
+fn verdict(record: &Record) -> Option<Verdict> {
+    record
+        .gate
+        .as_ref()
+        .map(|gate| gate.verdict)
+        .filter(|verdict| matches!(verdict, Verdict::Lost | Verdict::Slower))
+}
+
 /// The element that says why a result did not pass.
-fn element(status: Status) -> Option<&'static str> {
-    match status {
+fn element(record: &Record) -> Option<&'static str> {
+    match record.status {
+        _ if verdict(record).is_some() => Some("failure"),
         Status::Ok => None,
         Status::Unchecked | Status::Unsupported => Some("skipped"),
         Status::Wrong => Some("failure"),
@@ -71,7 +81,7 @@ fn suite<W: Write, I: Iterator<Item = io::Result<Record>>>(
     records: impl Fn() -> io::Result<I>,
 ) -> io::Result<()> {
     let elements =
-        records()?.map(|record| Ok(element(record?.status))).collect::<io::Result<Vec<_>>>()?;
+        records()?.map(|record| Ok(element(&record?))).collect::<io::Result<Vec<_>>>()?;
     let count =
         |name| elements.iter().filter(|element| **element == Some(name)).count().to_string();
     let attributes = [
@@ -97,9 +107,9 @@ fn case<W: Write>(xml: &mut Writer<W>, run: &Run, suite: &str, record: &Record) 
     let (class, name) = (text(&format!("{suite}.{}", record.op)), text(&record.case) + &threads);
     let case =
         xml.create_element("testcase").with_attributes([("classname", &*class), ("name", &*name)]);
-    let Some(element) = element(record.status) else { return case.write_empty().map(drop) };
-    let message =
-        text(record.reason.as_deref().unwrap_or_default().lines().next().unwrap_or_default());
+    let Some(element) = element(record) else { return case.write_empty().map(drop) };
+    let reason = verdict(record).map(Verdict::word).or(record.reason.clone()).unwrap_or_default();
+    let message = text(reason.lines().next().unwrap_or_default());
     case.write_inner_content(|xml| {
         let why = xml.create_element(element).with_attribute(("message", &*message));
         if record.status.is_failure() {

@@ -60,7 +60,7 @@ pub(crate) struct Row {
     pub(crate) cells: Vec<Option<Cell>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub(crate) struct Cases {
     pub(crate) columns: Vec<String>,
     facts: [&'static str; FACTS.len()],

@@ -3,6 +3,7 @@
 pub(crate) mod cases;
 mod coverage;
 mod fastest;
+mod gate;
 mod models;
 pub(crate) mod parts;
 mod recorder;
@@ -17,9 +18,9 @@ use std::path::Path;
 
 use self::cases::Cases;
 use self::parts::{Block, Item, Section};
-use crate::Matrix;
 use crate::matrix::{Entry, Row};
 use crate::plot::{Point, Series};
+use crate::{Gate, Matrix};
 
 /// All that a report says of some runs.
 #[derive(Debug)]
@@ -40,10 +41,12 @@ impl Findings {
             let all = all.into_iter().filter(|(.., blocks)| !blocks.is_empty());
             all.map(|(id, title, blocks)| Section { id, title, blocks }).collect()
         };
+        let gate = Gate::of(matrix);
         Findings {
-            verdict: verdict::headline(matrix),
+            verdict: gate.as_ref().map_or_else(|| verdict::headline(matrix), gate::headline),
             origin: setup::origin(matrix),
             summary: sections(vec![
+                ("gate", "Verdicts", gate.as_ref().map(gate::blocks).unwrap_or_default()),
                 ("wrong", "What is wrong", verdict::problems(matrix)),
                 ("backends", "What ran", setup::backends(matrix)),
                 ("fastest", "Who is fastest", fastest::blocks(matrix)),
@@ -61,6 +64,22 @@ impl Findings {
                 ("setup", "Machines and versions", setup::blocks(matrix)),
             ]),
             cases: Cases::of(matrix, folder),
+        }
+    }
+
+    /// Only a gate's verdicts, and the failures among NEW's results.
+    pub fn of_gate(gate: &Gate, new: &Matrix) -> Findings {
+        let failures = Section {
+            id: "failures",
+            title: "Failures",
+            blocks: verdict::failures(new, Path::new(".")),
+        };
+        Findings {
+            verdict: gate::headline(gate),
+            origin: setup::origin(new),
+            summary: vec![Section { id: "gate", title: "Verdicts", blocks: gate::blocks(gate) }],
+            sections: Vec::from_iter(Some(failures).filter(|section| !section.blocks.is_empty())),
+            cases: Cases::default(),
         }
     }
 }

@@ -7,7 +7,6 @@ use etalon_results::{BackendInfo, Machine, Run};
 use super::parts::{Block, Grid, Item, Tone};
 use super::verdict::{in_words, tally};
 use crate::matrix::{Entry, machine};
-use crate::notes::Notes;
 use crate::text::{bytes, counted, printable, shortened};
 use crate::{Matrix, Source};
 
@@ -77,11 +76,7 @@ pub(super) fn backends(matrix: &Matrix) -> Vec<Block> {
 }
 
 pub(super) fn blocks(matrix: &Matrix) -> Vec<Block> {
-    let mut notes = Notes::default();
-    matrix
-        .latest()
-        .for_each(|(_, entry)| notes.add(&matrix.sources[entry.source].run, &entry.record));
-    let remarks = notes.remarks();
+    let remarks = matrix.warnings();
     let mut warnings = Vec::from_iter(
         remarks.iter().take(WARNINGS_SHOWN).map(|remark| Item::new(shortened(remark, 1000))),
     );

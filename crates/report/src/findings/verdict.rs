@@ -28,15 +28,6 @@ pub(super) fn in_words(counts: &BTreeMap<Status, usize>) -> String {
         .join(", ")
 }
 
-fn gaps(matrix: &Matrix) -> Vec<String> {
-    let mut all = matrix.unmet.clone();
-    for source in &matrix.sources {
-        let name = (matrix.sources.len() > 1).then(|| format!("{}: ", source.name()));
-        all.extend(source.gaps().iter().map(|gap| name.clone().unwrap_or_default() + gap));
-    }
-    all
-}
-
 pub(super) fn headline(matrix: &Matrix) -> Item {
     let counts = tally(matrix.latest().map(|(_, entry)| entry));
     let count = |wanted: fn(Status) -> bool| -> usize {
@@ -52,7 +43,7 @@ pub(super) fn headline(matrix: &Matrix) -> Item {
         )
     } else if passed == 0 {
         ("Nothing was checked".to_owned(), if unchecked > 0 { Tone::Doubt } else { Tone::Bad })
-    } else if !gaps(matrix).is_empty() {
+    } else if !matrix.gaps().is_empty() {
         (format!("Incomplete: {} passed, and more were due", counted(passed, "result")), Tone::Bad)
     } else if unchecked + suspect > 0 {
         let doubts = [(unchecked, "unchecked"), (suspect, "suspect")]
@@ -98,7 +89,7 @@ pub(super) fn problems(matrix: &Matrix) -> Vec<Block> {
         |wanted: fn(&Entry) -> bool| matrix.latest().filter(move |(_, entry)| wanted(entry));
     let statuses = |entries: &[&Entry]| in_words(&tally(entries.iter().copied()));
     let failed = by_backend(matrix, latest(|entry| entry.record.status.is_failure()), statuses);
-    let gaps = gaps(matrix).into_iter().map(|gap| Item::new(shortened(&gap, 400)));
+    let gaps = matrix.gaps().into_iter().map(|gap| Item::new(shortened(&gap, 400)));
 
     let unchecked =
         by_backend(matrix, latest(|entry| entry.record.status == Status::Unchecked), statuses);

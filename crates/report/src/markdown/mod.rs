@@ -83,6 +83,7 @@ impl Findings {
 
     fn headline(&self) -> String {
         let Item { text: verdict, note, .. } = &self.verdict;
+        let note = note.trim_end().trim_end_matches('.');
         format!("Etalon: {}\n\n{}. {}.", text(verdict), text(note), text(&self.origin.join("; ")))
     }
 }

@@ -1,6 +1,6 @@
 //! A result, with what a report derives from it.
 
-use etalon_results::{BackendInfo, Rate, Record, Run, Status};
+use etalon_results::{BackendInfo, Rate, Record, Run, Status, stats};
 
 use super::share::Share;
 
@@ -43,6 +43,8 @@ pub(crate) struct Entry {
     pub(crate) is_paired: bool,
     /// By its run's statistic.
     pub(crate) time: Option<f64>,
+    /// Of its blocks' medians, without the outer twentieths.
+    pub(crate) block_range: Option<[f64; 2]>,
     pub(crate) histogram: Option<Histogram>,
     pub(crate) share: Option<Share>,
 }
@@ -63,7 +65,11 @@ impl Entry {
             (record.speedup, record.speedup_interval) = (None, None);
         }
         let BackendInfo { roof, .. } = &run.backends[backend];
+        let mut medians = stats::block_medians(&record.blocks);
+        medians.sort_by(f64::total_cmp);
+        let inner = &medians[medians.len() / 20..medians.len() - medians.len() / 20];
         Entry {
+            block_range: inner.first().zip(inner.last()).map(|(&least, &most)| [least, most]),
             source,
             backend,
             column,

@@ -3,15 +3,17 @@
 
 mod axes;
 mod entry;
+mod gaps;
 mod share;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use etalon_results::{BackendInfo, Error, Record, State, Status, read_records};
+use etalon_results::{BackendInfo, Error, Record, State, read_records};
 
 pub(crate) use self::axes::{Column, Setting, machine};
 pub(crate) use self::entry::{Entry, Histogram};
 use crate::Source;
+use crate::notes::Notes;
 use crate::text::counted;
 
 /// One case in one setting.
@@ -35,7 +37,7 @@ pub struct Matrix {
     pub(crate) settings: BTreeSet<Setting>,
     /// The label that speed-ups are against.
     pub(crate) baseline: Option<String>,
-    /// Why each required backend does not count as there.
+    /// The required backends and the shards that are not there.
     pub(crate) unmet: Vec<String>,
 }
 
@@ -108,29 +110,14 @@ impl Matrix {
         self.columns.iter().map(|column| column.label.as_str()).collect()
     }
 
-    /// Notes each of these backends, by label or name, that no whole run has tested, and says why.
-    pub fn require(&mut self, names: &[String]) -> &[String] {
-        let unmet = |name: &String| {
-            let answers = |entry: &&Entry| {
-                let backend = self.backend(entry);
-                [&backend.label, &backend.name, &backend.spec].contains(&name)
-            };
-            let own = Vec::from_iter(self.entries.iter().filter(answers));
-            let tested = || own.iter().filter(|entry| entry.record.status != Status::Unsupported);
-            let why = if own.is_empty() {
-                "no run has a result of it"
-            } else if tested().next().is_none() {
-                "it supports none of the cases"
-            } else if tested().all(|entry| self.sources[entry.source].run.state != State::Complete)
-            {
-                "its run was cut short"
-            } else {
-                return None;
-            };
-            Some(format!("{name} is required, but {why}"))
-        };
-        self.unmet = names.iter().filter_map(unmet).collect();
-        &self.unmet
+    /// What to know about the runs and their results, beyond their verdicts.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut notes = Notes::default();
+        self.latest()
+            .for_each(|(_, entry)| notes.add(&self.sources[entry.source].run, &entry.record));
+        let of_runs =
+            BTreeSet::from_iter(self.sources.iter().flat_map(|source| &source.run.warnings));
+        of_runs.into_iter().cloned().chain(notes.remarks()).collect()
     }
 
     /// The runs, the earliest first.

@@ -16,6 +16,7 @@ use crate::model::write_model;
 use crate::notes::Notes;
 use crate::recorder::Recorder;
 use crate::text::{counted, printable};
+use crate::{Gate, Matrix, Source};
 
 /// How the table is drawn.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,13 @@ pub(crate) fn labels(run: &Run) -> Vec<&str> {
 /// Writes a stored run as a table, with its failures and totals.
 pub fn write_table(folder: &Path, look: Look, out: &mut impl Write) -> io::Result<()> {
     let run = read_run(folder).map_err(io::Error::other)?;
+    if run.gate.is_some() {
+        let matrix = Source::open(folder)
+            .and_then(|source| Matrix::read(vec![source], None))
+            .map_err(io::Error::other)?;
+        writeln!(out, "{}", devices(&run, look))?;
+        return Gate::of(&matrix).expect("a gate").write_table(&matrix, look, out);
+    }
     if let Some(model) = &run.model {
         return write_model(folder, &run, model, look, out);
     }

@@ -1,0 +1,105 @@
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use etalon_engine::{Error, Job, Plan, Spec};
+use etalon_host::Launcher;
+use etalon_report::{Findings, Gate, Matrix, Source, Terms};
+use etalon_results::{FORMAT, GateInfo, Timing};
+use serde_json::json;
+
+use super::model::run_model;
+use super::run::{Made, carry_out, select};
+use super::stages::plan;
+use crate::args::{AbArgs, CompareArgs, Format, Limits};
+use crate::exit::Exit;
+use crate::terminal;
+
+pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
+    let made = match &args.model {
+        Some(file) => {
+            let (request, source) =
+                (args.tensors.request(file.clone()), etalon_engine::Source::open(file)?);
+            let job = Job::new(&source, &request, args.common.seed)?;
+            run_model(launcher, &job, &args.common, gate_plan(launcher, args, 1))?
+        }
+        None => {
+            let (cases, shard) = select(&args.work, None)?;
+            let all = shard.as_ref().map_or(cases.len(), |shard| shard.cases);
+            let plan = gate_plan(launcher, args, all).map(|plan| Plan { cases, shard, ..plan });
+            carry_out(launcher, &args.work, &args.common, plan)?
+        }
+    };
+    let (outcome, sources) = match made {
+        Made::Run(outcome, sources) => (outcome, sources),
+        Made::Nothing(exit) => return Ok(exit),
+    };
+    let matrix = Matrix::read(sources.to_vec(), None)?;
+    let gate = Gate::of(&matrix).expect("a gate");
+    summarise(&gate, &matrix, &args.limits);
+    Ok(if outcome.interrupted { Exit::Interrupted } else { Exit::of_gate(gate.ending) })
+}
+
+fn gate_plan(launcher: &Launcher, args: &AbArgs, cases: usize) -> Result<Plan, Error> {
+    let specs = [args.old.labelled("old"), args.new.labelled("new")];
+    let [old, new] = specs.each_ref().map(|spec| spec.label().expect("a label").to_owned());
+    let plan = plan(launcher, &args.common, &specs, Some(old.clone()))?;
+    let [pairs, others] =
+        specs.each_ref().map(Spec::threads).map(|own| own.map_or(plan.threads.len(), |_| 1));
+    if pairs != others {
+        return Err(Error::Input("--threads has several counts, but one backend has its own; give it to both or to neither".to_owned()));
+    }
+    let (Limits { threshold, strict, .. }, comparisons) = (&args.limits, cases * pairs);
+    let timing = Timing {
+        max_time_s: args.max_time.unwrap_or((100.0 / comparisons as f64).clamp(2.0, 10.0)),
+        roundtrip: args.roundtrip,
+        cold: args.cold,
+        ..plan.timing
+    };
+    Ok(Plan {
+        timing,
+        gate: Some(GateInfo { old, new, threshold: *threshold, strict: *strict, comparisons }),
+        ..plan
+    })
+}
+
+pub fn compare(args: &CompareArgs) -> anyhow::Result<Exit> {
+    let read = |path: &PathBuf| {
+        let matrix =
+            Source::find(&[(None, path.clone())]).and_then(|sources| Matrix::read(sources, None));
+        let mut matrix = matrix.map_err(|error| Error::Input(error.to_string()))?;
+        matrix.require_shards();
+        Ok::<_, Error>(matrix)
+    };
+    let (old, new, Limits { threshold, strict, .. }) =
+        (read(&args.old)?, read(&args.new)?, &args.limits);
+    let terms = Terms {
+        threshold: *threshold,
+        strict: *strict,
+        drift: args.drift,
+        backends: args.backend.clone(),
+        force: args.force,
+    };
+    let gate = Gate::between(&old, &new, &terms).map_err(Error::Input)?;
+    match args.output.format {
+        Format::Table => terminal::print(|out| gate.write_table(&new, terminal::look(), out)),
+        Format::Json => terminal::print_json(&json!({"format": FORMAT, "gate": gate})),
+    }?;
+    summarise(&gate, &new, &args.limits);
+    Ok(Exit::of_gate(gate.ending))
+}
+
+/// Appends, since a job's steps share their summary. A failure must not hide the gate's own exit code.
+fn summarise(gate: &Gate, new: &Matrix, limits: &Limits) {
+    let of_the_job = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|file| !file.is_empty());
+    let Some(file) = limits.summary.as_deref().or(of_the_job.as_deref().map(Path::new)) else {
+        return;
+    };
+    let written = File::options().append(true).create(true).open(file).and_then(|mut out| {
+        Findings::of_gate(gate, new).write_comment(&mut out).and_then(|()| writeln!(out))
+    });
+    if let Err(error) = written.with_context(|| format!("cannot write {}", file.display())) {
+        terminal::warn(format!("{error:#}"));
+    }
+}

@@ -1,0 +1,214 @@
+//! A gate's verdicts, from a run of `etalon ab` or from two runs that were not paired.
+
+mod table;
+mod unpaired;
+
+use std::collections::BTreeMap;
+
+use etalon_results::{Comparison, Record, Verdict};
+use serde::Serialize;
+
+pub use self::unpaired::Terms;
+use crate::Matrix;
+use crate::matrix::Entry;
+use crate::text::{counted, duration};
+
+/// One case of a gate.
+#[derive(Debug, Serialize)]
+pub(crate) struct Line {
+    case: String,
+    name: Option<String>,
+    backend: String,
+    threads: usize,
+    new_ns: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) comparison: Comparison,
+    /// Why NEW did not pass, or else why OLD did not.
+    pub(crate) reason: Option<String>,
+    /// With whatever tells it from other lines of its case.
+    #[serde(skip)]
+    pub(crate) title: String,
+}
+
+/// What a gate comes to, the worst last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// Nothing stands in NEW's way.
+    Passed,
+    /// A case is slower, or is inconclusive where that fails.
+    Slower,
+    /// NEW failed or lost a case, something is missing, or nothing was compared.
+    NotMeasured,
+    /// NEW gets a case wrong.
+    Wrong,
+}
+
+/// NEW against OLD, case by case.
+#[derive(Debug, Serialize)]
+pub struct Gate {
+    /// What it comes to.
+    pub ending: Ending,
+    old: String,
+    new: String,
+    threshold: f64,
+    strict: bool,
+    pub(crate) paired: bool,
+    /// Whatever kept it from comparing all that it should.
+    pub(crate) gaps: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+    /// The worst first.
+    pub(crate) cases: Vec<Line>,
+}
+
+impl Line {
+    fn new(
+        record: &Record,
+        new: Option<&Entry>,
+        old: Option<&Entry>,
+        comparison: Comparison,
+    ) -> Line {
+        Line {
+            case: record.case.clone(),
+            name: record.name.clone(),
+            backend: record.backend.clone(),
+            threads: record.threads_requested,
+            new_ns: new.and_then(|new| new.time),
+            comparison,
+            reason: [new, old].into_iter().flatten().find_map(|entry| entry.record.reason.clone()),
+            title: crate::table::title(record),
+        }
+    }
+
+    /// Under [`Gate::HEADER`], but for the title.
+    pub(crate) fn cells(&self) -> [String; 5] {
+        let Comparison { verdict, old_ns, ratio, interval, .. } = self.comparison;
+        let word = verdict.word();
+        [
+            old_ns.map(duration).unwrap_or_default(),
+            self.new_ns.map(duration).unwrap_or_default(),
+            ratio.map(|ratio| format!("{ratio:.3}")).unwrap_or_default(),
+            interval.map(|[low, high]| format!("{low:.3} to {high:.3}")).unwrap_or_default(),
+            if verdict <= Verdict::Slower { word.to_uppercase() } else { word },
+        ]
+    }
+}
+
+impl Gate {
+    pub(crate) const HEADER: [&str; 6] = ["case", "old", "new", "new/old", "interval", "verdict"];
+
+    /// That of the latest run, with any other shards of it. None if that run is no gate.
+    pub fn of(matrix: &Matrix) -> Option<Gate> {
+        let info = matrix.sources.last()?.run.gate.as_ref()?;
+        let line = |(row, new): (_, &Entry)| {
+            let comparison = new
+                .record
+                .gate
+                .clone()
+                .filter(|_| matrix.sources[new.source].run.gate.as_ref() == Some(info))?;
+            let line = Line::new(
+                &new.record,
+                Some(new),
+                matrix.cells(row).find(|old| old.record.backend == info.old),
+                comparison,
+            );
+            Some(Line { title: matrix.qualified(&line.title, &row.setting), ..line })
+        };
+        let spec = |label: &String| {
+            let backend = matrix
+                .sources
+                .last()?
+                .run
+                .backends
+                .iter()
+                .find(|backend| backend.label == *label)?;
+            Some(backend.spec.clone())
+        };
+        let [old, new] = [&info.old, &info.new].map(|label| spec(label).unwrap_or(label.clone()));
+        let gate = Gate {
+            ending: Ending::Passed,
+            old,
+            new,
+            threshold: info.threshold,
+            strict: info.strict,
+            paired: true,
+            gaps: matrix.gaps(),
+            warnings: matrix.warnings(),
+            cases: matrix.latest().filter_map(line).collect(),
+        };
+        Some(gate.concluded())
+    }
+
+    fn concluded(mut self) -> Gate {
+        self.cases.sort_by_key(|line| line.comparison.verdict);
+        let is_measured = |line: &Line| {
+            line.comparison.ratio.is_some() || line.comparison.verdict < Verdict::Slower
+        };
+        if self.gaps.is_empty() && !self.cases.iter().any(is_measured) {
+            self.gaps.push("nothing was compared: there is no case that both passed".to_owned());
+        }
+        let ending = |line: &Line| match line.comparison.verdict {
+            Verdict::Wrong => Ending::Wrong,
+            Verdict::Failed | Verdict::Lost => Ending::NotMeasured,
+            Verdict::Slower => Ending::Slower,
+            Verdict::Inconclusive if self.strict => Ending::Slower,
+            _ => Ending::Passed,
+        };
+        let least = if self.gaps.is_empty() { Ending::Passed } else { Ending::NotMeasured };
+        self.ending = self.cases.iter().map(ending).fold(least, Ending::max);
+        self
+    }
+
+    /// `The gate fails: 1 slower, 49 same`.
+    pub(crate) fn headline(&self) -> String {
+        let mut counts = BTreeMap::<Verdict, usize>::new();
+        self.cases.iter().for_each(|line| *counts.entry(line.comparison.verdict).or_default() += 1);
+        let mut parts = Vec::from_iter(
+            counts.iter().map(|(verdict, count)| format!("{count} {}", verdict.word())),
+        );
+        parts.extend((!self.gaps.is_empty()).then(|| "not all was measured".to_owned()));
+        format!(
+            "The gate {}: {}",
+            if self.ending == Ending::Passed { "passes" } else { "fails" },
+            parts.join(", ")
+        )
+    }
+
+    /// What was compared, and how to read it.
+    pub(crate) fn legend(&self) -> String {
+        let pairs =
+            self.cases.iter().map(|line| line.comparison.ratios.len()).filter(|&pairs| pairs > 0);
+        let method = match (self.paired, pairs.clone().min().zip(pairs.max())) {
+            (false, _) => "The runs are not paired, so the intervals are wide.".to_owned(),
+            (true, Some((least, most))) => {
+                let least = if least < most { format!("{least} to ") } else { String::new() };
+                format!(
+                    "The intervals hold together at 95%, each from {least}{} of workers.",
+                    counted(most, "pair")
+                )
+            }
+            (true, None) => String::new(),
+        };
+        let percent = crate::plot::plain(100.0 * self.threshold);
+        format!("{} against {}, with a threshold of {percent}%. {method}", self.new, self.old)
+    }
+
+    /// What to do about inconclusive cases, if there are any, and then the warnings.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let advice = match self.paired {
+            true => {
+                "an inconclusive case is too near the threshold to tell; raise --max-time, or quieten the machine"
+            }
+            false => {
+                "an inconclusive case is within what two runs differ by; `etalon ab` can settle it"
+            }
+        };
+        let is_open =
+            self.cases.iter().any(|line| line.comparison.verdict == Verdict::Inconclusive);
+        is_open
+            .then(|| advice.to_owned())
+            .into_iter()
+            .chain(self.warnings.iter().cloned())
+            .collect()
+    }
+}

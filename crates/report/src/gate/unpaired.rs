@@ -1,0 +1,204 @@
+//! A gate from two runs. Nothing cancels what the machine did to one and not to the other, so each
+//! interval allows for the most that either run saw it do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use etalon_results::{Comparison, Verdict};
+
+use super::{Ending, Gate, Line};
+use crate::Matrix;
+use crate::matrix::{Entry, Row};
+use crate::text::counted;
+
+/// What is asked of two runs.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    /// The change that counts, as a share of OLD's time.
+    pub threshold: f64,
+    /// Whether an inconclusive case fails.
+    pub strict: bool,
+    /// By how much of a time two runs may differ, beyond what their own trials show.
+    pub drift: f64,
+    /// The labels to compare; all, if there are none.
+    pub backends: Vec<String>,
+    /// Whether to compare runs that were made under different conditions.
+    pub force: bool,
+}
+
+/// The results of one of the two runs that are asked for.
+struct Side<'a> {
+    matrix: &'a Matrix,
+    entries: Vec<(&'a Row, &'a Entry)>,
+}
+
+impl<'a> Side<'a> {
+    fn new(matrix: &'a Matrix, terms: &Terms) -> Side<'a> {
+        let is_wanted = |(_, entry): &(_, &Entry)| {
+            terms.backends.is_empty() || terms.backends.contains(&entry.record.backend)
+        };
+        Side { matrix, entries: matrix.latest().filter(is_wanted).collect() }
+    }
+
+    fn distinct(&self, part: impl Fn(&Matrix, &Row, &Entry) -> Option<String>) -> BTreeSet<String> {
+        self.entries.iter().filter_map(|(row, entry)| part(self.matrix, row, entry)).collect()
+    }
+
+    fn name(&self) -> String {
+        match &self.matrix.sources[..] {
+            [only] => only.name(),
+            all => format!("{} from {} on", counted(all.len(), "run"), all[0].name()),
+        }
+    }
+}
+
+fn label(_: &Matrix, _: &Row, entry: &Entry) -> Option<String> {
+    Some(entry.record.backend.clone())
+}
+
+fn threads(_: &Matrix, _: &Row, entry: &Entry) -> Option<String> {
+    Some(entry.record.threads_requested.to_string())
+}
+
+/// `is_shared` says whether both runs have a backend, since no other is compared.
+fn differences(sides: &[Side; 2], is_shared: impl Fn(&Entry) -> bool) -> Vec<String> {
+    type Part = fn(&Matrix, &Row, &Entry) -> Option<String>;
+    let parts: [(&str, Part); 5] = [
+        ("CPU", |matrix, _, entry| Some(matrix.sources[entry.source].run.machine.cpu.clone())),
+        ("device", |matrix, _, entry| matrix.columns[entry.column].device.clone()),
+        ("thread count", threads),
+        ("timing mode", |_, row, _| {
+            Some(row.setting.mode.join(" and ")).filter(|mode| !mode.is_empty())
+        }),
+        ("model", |matrix, _, entry| {
+            Some(matrix.sources[entry.source].run.model.as_ref()?.hash.clone())
+        }),
+    ];
+    let differs = |(what, part): (&str, Part)| {
+        let [old, new] = sides.each_ref().map(|side| {
+            side.distinct(|matrix, row, entry| {
+                part(matrix, row, entry).filter(|_| is_shared(entry))
+            })
+        });
+        let shown = |all: BTreeSet<String>| {
+            if all.is_empty() { "the default".to_owned() } else { Vec::from_iter(all).join(", ") }
+        };
+        (old != new)
+            .then(|| format!("the {what} is {} in OLD, and {} in NEW", shown(old), shown(new)))
+    };
+    parts.into_iter().filter_map(differs).collect()
+}
+
+/// As a factor, how far the machine was seen to move a time: in a case's own blocks or in those of a usual
+/// case of either run, and between the two runs' roofs.
+fn unsteadiness(sides: &[Side; 2]) -> impl Fn([&Entry; 2]) -> f64 {
+    let own = |entry: &Entry| entry.block_range.map_or(1.0, |[least, most]| most / least);
+    let mut all = Vec::from_iter(
+        sides
+            .iter()
+            .flat_map(|side| &side.entries)
+            .filter(|(_, entry)| entry.time.is_some())
+            .map(|(_, entry)| own(entry)),
+    );
+    all.sort_by(f64::total_cmp);
+    let usual = all.get(all.len() * 3 / 4).copied().unwrap_or(1.0);
+    move |entries| {
+        let peak = |side: usize| {
+            sides[side].matrix.backend(entries[side]).roof.map(|roof| roof.f32_gflops)
+        };
+        let roofs = peak(0).zip(peak(1)).map_or(1.0, |(old, new)| (old / new).max(new / old));
+        entries.map(own).into_iter().fold(usual.max(roofs), f64::max)
+    }
+}
+
+impl Gate {
+    /// Compares two runs, each of which may be in shards. An error says why they cannot be.
+    pub fn between(old: &Matrix, new: &Matrix, terms: &Terms) -> Result<Gate, String> {
+        let sides = [old, new].map(|matrix| Side::new(matrix, terms));
+        let labels = sides.each_ref().map(|side| side.distinct(label));
+        if let Some(absent) =
+            terms.backends.iter().find(|wanted| labels.iter().all(|own| !own.contains(*wanted)))
+        {
+            return Err(format!("-b: neither run has a backend labelled `{absent}`"));
+        }
+        // Two runs of one backend each are of the same one, whatever they call it.
+        let by_label = labels.iter().any(|own| own.len() > 1);
+        let is_shared = |entry: &Entry| {
+            !by_label || labels.iter().all(|own| own.contains(&entry.record.backend))
+        };
+        let differences = differences(&sides, is_shared);
+        if !differences.is_empty() && !terms.force {
+            return Err(format!(
+                "these runs cannot be compared: {}; --force compares them all the same",
+                differences.join("; ")
+            ));
+        }
+        let by_threads = sides.iter().any(|side| side.distinct(threads).len() > 1);
+
+        let mut pairs: BTreeMap<_, (usize, [Option<&Entry>; 2])> = BTreeMap::new();
+        for (at, side) in sides.iter().enumerate().rev() {
+            for &(_, entry) in &side.entries {
+                let (record, order) = (&entry.record, pairs.len());
+                let key = (
+                    &record.case,
+                    by_label.then_some(&record.backend),
+                    by_threads.then_some(record.threads_requested),
+                );
+                if pairs.entry(key).or_insert((order, [None; 2])).1[at].replace(entry).is_some() {
+                    return Err(format!(
+                        "{} has {} on {} under several conditions; name runs of one machine, mode and backend",
+                        side.name(),
+                        record.case,
+                        record.backend
+                    ));
+                }
+            }
+        }
+        let mut pairs = Vec::from_iter(pairs.into_values());
+        pairs.sort_by_key(|(order, _)| *order);
+
+        let unsteadiness = unsteadiness(&sides);
+        let line = |(_, [old, new]): (usize, [Option<&Entry>; 2])| {
+            let [old_status, new_status] = [old, new].map(|entry| Some(entry?.record.status));
+            let timed = |old: &Entry, new: &Entry| {
+                let ratio = new.checked_time()? / old.checked_time()?;
+                let reach = unsteadiness([old, new]) * (1.0 + terms.drift);
+                let interval = [ratio / reach, ratio * reach];
+                let verdict = Verdict::of_interval(interval, terms.threshold, true);
+                Some(Comparison { ratio: Some(ratio), interval: Some(interval), ..verdict.into() })
+            };
+            let comparison = Verdict::of_statuses(old_status, new_status)
+                .map(Comparison::from)
+                .or_else(|| timed(old?, new?));
+            // Runs of `etalon check` have verdicts and no times.
+            let comparison = Comparison {
+                old_ns: old.and_then(|old| old.time),
+                ..comparison.unwrap_or(Verdict::Untimed.into())
+            };
+            let mut line =
+                Line::new(&new.or(old).expect("one of the two").record, new, old, comparison);
+            let own = [
+                by_label.then(|| line.backend.clone()),
+                by_threads.then(|| counted(line.threads, "thread")),
+            ];
+            if own.iter().any(Option::is_some) {
+                line.title +=
+                    &format!(" ({})", Vec::from_iter(own.into_iter().flatten()).join(", "));
+            }
+            line
+        };
+        let forced =
+            differences.iter().map(|difference| format!("the comparison is forced: {difference}"));
+        let gate = Gate {
+            ending: Ending::Passed,
+            old: sides[0].name(),
+            new: sides[1].name(),
+            threshold: terms.threshold,
+            strict: terms.strict,
+            paired: false,
+            gaps: new.gaps(),
+            warnings: forced.chain(old.gaps().iter().map(|gap| format!("in OLD, {gap}"))).collect(),
+            cases: pairs.into_iter().map(line).collect(),
+        };
+        Ok(gate.concluded())
+    }
+}

@@ -1,0 +1,177 @@
+//! What a gate stores, and how it reaches a verdict. A ratio is NEW's time over OLD's.
+
+use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::Statistics;
+
+use crate::Status;
+
+/// The chance that any interval of a gate misses its ratio.
+const ALPHA: f64 = 0.05;
+/// The numbers of pairs of workers after which a case may be settled. They share its part of `ALPHA`.
+const LOOKS: [usize; 11] = [5, 7, 10, 14, 20, 28, 40, 56, 80, 112, 160];
+/// A few pairs may agree by luck, so they are never taken to scatter less than this.
+const LEAST_DEVIATION: f64 = 0.004;
+
+/// What was asked of a gate.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct GateInfo {
+    /// The label of OLD.
+    pub old: String,
+    /// The label of NEW.
+    pub new: String,
+    /// The change that counts, as a share of OLD's time.
+    pub threshold: f64,
+    /// Whether an inconclusive case fails it.
+    pub strict: bool,
+    /// The number of its intervals, over all shards.
+    pub comparisons: usize,
+}
+
+/// How NEW did against OLD on one case.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Comparison {
+    /// What that comes to.
+    pub verdict: Verdict,
+    /// OLD's time for one call.
+    pub old_ns: Option<f64>,
+    /// NEW's time over OLD's.
+    pub ratio: Option<f64>,
+    /// All intervals of a gate hold together, with 95% confidence.
+    pub interval: Option<[f64; 2]>,
+    /// The ratio in each pair of fresh workers.
+    pub ratios: Vec<f64>,
+}
+
+impl From<Verdict> for Comparison {
+    fn from(verdict: Verdict) -> Comparison {
+        Comparison { verdict, old_ns: None, ratio: None, interval: None, ratios: Vec::new() }
+    }
+}
+
+/// A gate's word on one case, the worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// NEW gets it wrong.
+    Wrong,
+    /// NEW crashes, hangs or reports an error.
+    Failed,
+    /// OLD supports it, and NEW does not.
+    Lost,
+    /// By more than the threshold.
+    Slower,
+    /// The interval is too wide to tell.
+    Inconclusive,
+    /// By more than the threshold.
+    Faster,
+    /// Within the threshold.
+    Same,
+    /// NEW passes, and OLD fails.
+    Fixed,
+    /// Only NEW has it.
+    New,
+    /// Only OLD's run has it.
+    Gone,
+    /// One of the two was timed with nothing to check it against.
+    Unchecked,
+    /// Both passed, in runs of which one timed nothing.
+    Untimed,
+    /// Neither runs it.
+    Unsupported,
+}
+
+impl Verdict {
+    /// None if both passed, so that their times decide.
+    pub fn of_statuses(old: Option<Status>, new: Option<Status>) -> Option<Verdict> {
+        Some(match (old.unwrap_or(Status::Unsupported), new) {
+            (_, None) => Verdict::Gone,
+            (_, Some(Status::Wrong)) => Verdict::Wrong,
+            (_, Some(new)) if new.is_failure() => Verdict::Failed,
+            (Status::Ok | Status::Unchecked, Some(Status::Unsupported)) => Verdict::Lost,
+            (_, Some(Status::Unsupported)) => Verdict::Unsupported,
+            (Status::Ok, Some(Status::Ok)) => return None,
+            (Status::Unchecked, _) | (_, Some(Status::Unchecked)) => Verdict::Unchecked,
+            (Status::Unsupported, _) => Verdict::New,
+            _ => Verdict::Fixed,
+        })
+    }
+
+    /// With `is_last`, no more will be measured, so a gain that may be past the threshold counts as one.
+    pub fn of_interval([low, high]: [f64; 2], threshold: f64, is_last: bool) -> Verdict {
+        let (least, most) = (1.0 / (1.0 + threshold), 1.0 + threshold);
+        if low > most {
+            Verdict::Slower
+        } else if low >= least && high <= most {
+            Verdict::Same
+        } else if high < least || is_last && high < 1.0 {
+            Verdict::Faster
+        } else {
+            Verdict::Inconclusive
+        }
+    }
+
+    /// The word that stands for it in JSON.
+    pub fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl GateInfo {
+    /// The verdict on the ratios of some pairs of workers, if it is in. `can_afford` says whether there
+    /// is time to have so many pairs in all.
+    pub fn settle(&self, ratios: &[f64], can_afford: impl Fn(usize) -> bool) -> Option<Comparison> {
+        let look = LOOKS.iter().position(|&pairs| pairs == ratios.len())?;
+        let is_last = LOOKS.get(look + 1).is_none_or(|&pairs| !can_afford(pairs));
+        let alpha = ALPHA / (LOOKS.len() * self.comparisons.max(1)) as f64;
+        let (centre, reach) = trimmed_mean(ratios.iter().map(|ratio| ratio.ln()).collect(), alpha);
+        let interval = [centre - reach, centre + reach].map(f64::exp);
+        let verdict = Verdict::of_interval(interval, self.threshold, is_last);
+        (is_last || verdict != Verdict::Inconclusive).then(|| Comparison {
+            ratio: Some(centre.exp()),
+            interval: Some(interval),
+            ratios: ratios.to_vec(),
+            ..verdict.into()
+        })
+    }
+}
+
+/// The mean without the outer tenths, and half its interval by Tukey and McLaughlin's method. A pair
+/// that met a busy moment then costs little.
+fn trimmed_mean(mut values: Vec<f64>, alpha: f64) -> (f64, f64) {
+    values.sort_unstable_by(f64::total_cmp);
+    let (count, cut) = (values.len() as f64, values.len() / 10);
+    let kept = &values[cut..values.len() - cut];
+    let winsorized = values.iter().map(|value| value.clamp(kept[0], kept[kept.len() - 1]));
+    let (deviation, size) = (winsorized.std_dev().max(LEAST_DEVIATION), kept.len() as f64);
+    let error = deviation * ((count - 1.0) / (size * (size - 1.0))).sqrt();
+    let t = StudentsT::new(0.0, 1.0, size - 1.0).expect("several values");
+    (kept.mean(), t.inverse_cdf(1.0 - alpha / 2.0) * error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_agrees_with_the_tables_of_students_t() {
+        let (centre, reach) = trimmed_mean(vec![1.0, 2.0, 3.0, 4.0, 5.0], 0.05);
+        assert!(centre == 3.0 && (reach - 2.776 * 0.5f64.sqrt()).abs() < 1e-3, "{reach}");
+        let with_outlier =
+            |last| trimmed_mean((1..10).map(f64::from).chain([last]).collect(), 0.05);
+        assert_eq!(with_outlier(10.0), with_outlier(1e6));
+    }
+
+    #[test]
+    fn only_an_interval_on_one_side_of_the_threshold_decides() {
+        let verdict = |interval, is_last| Verdict::of_interval(interval, 0.05, is_last).word();
+        let intervals =
+            [[1.06, 1.2], [1.04, 1.2], [0.96, 1.04], [0.9, 1.01], [0.9, 0.99], [0.9, 0.95]];
+        let words = |is_last| intervals.map(|interval| verdict(interval, is_last)).join(" ");
+        assert_eq!(words(false), "slower inconclusive same inconclusive inconclusive faster");
+        assert_eq!(words(true), "slower inconclusive same inconclusive faster faster");
+    }
+}

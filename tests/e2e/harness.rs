@@ -105,6 +105,32 @@ impl Sandbox {
         path
     }
 
+    /// A file of the folder that commands run in.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path("work").join(name)).unwrap()
+    }
+
+    /// What `etalon report` prints in a format.
+    pub fn export(&self, runs: &str, format: &str) -> Ran {
+        self.etalon(&format!("report {runs} --format {format}")).exits(0)
+    }
+
+    pub fn edit_run(&self, run: &str, edit: impl FnOnce(&mut Value)) {
+        let mut stored = serde_json::from_str(&self.read(&format!("{run}/run.json"))).unwrap();
+        edit(&mut stored);
+        self.write(&format!("work/{run}/run.json"), stored.to_string());
+    }
+
+    pub fn edit_results(&self, run: &str, edit: impl Fn(&mut Value)) {
+        let line = |line: &str| {
+            let mut result = serde_json::from_str(line).unwrap();
+            edit(&mut result);
+            format!("{result}\n")
+        };
+        let lines: String = self.read(&format!("{run}/results.jsonl")).lines().map(line).collect();
+        self.write(&format!("work/{run}/results.jsonl"), lines);
+    }
+
     /// Drops a plugin of the workspace into the folder beside the binary.
     pub fn install(&self, package: &str) {
         let file = format!("libetalon_{package}.so");

@@ -14,6 +14,8 @@ use std::process::{Command, ExitCode};
 use clap::Parser;
 use xshell::{Shell, cmd};
 
+use crate::bench::Bench;
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
@@ -27,6 +29,12 @@ enum Chore {
     },
     /// Measure the harness itself: its overhead, its agreement with a bare C loop, its memory
     BenchHarness,
+    /// Measure how often `etalon ab` is right, on an idle machine and beside a busy process
+    BenchGate {
+        /// The gates of each kind
+        #[arg(long, default_value_t = 20, value_parser = 1..=1000)]
+        tries: i64,
+    },
     /// Run all tests; arguments after `--` go to the test programs
     Test {
         /// Fail a test whose optional library is absent, in place of skipping it
@@ -71,7 +79,10 @@ fn main() -> anyhow::Result<ExitCode> {
             // In place of this process, so that Ctrl-C and the exit code are etalon's own.
             return Err(std::os::unix::process::CommandExt::exec(&mut etalon).into());
         }
-        Chore::BenchHarness => return bench::harness(&shell, &build_all()?),
+        Chore::BenchHarness => return bench::harness(&Bench::new(&shell, build_all()?)?),
+        Chore::BenchGate { tries } => {
+            return bench::gate(&Bench::new(&shell, build_all()?)?, tries as usize);
+        }
         Chore::Test { backend, arguments, .. } if !backend.is_empty() => {
             test::legs(&shell, &backend, &arguments)?
         }
@@ -87,8 +98,9 @@ fn main() -> anyhow::Result<ExitCode> {
         Chore::Lint => {
             let tools = setup::vendor_folder()?.join("bin");
             let workflows = shell.read_dir(".github/workflows")?;
-            cmd!(shell, "{tools}/actionlint -config-file .github/actionlint.yaml -shellcheck {tools}/shellcheck {workflows...}").run()?;
-            cmd!(shell, "{tools}/shellcheck .ci/run xtask/kit/run").run()?;
+            cmd!(shell, "{tools}/actionlint -config-file .github/actionlint.yaml -shellcheck {tools}/shellcheck {workflows...} docs/recipes/gate.yml").run()?;
+            cmd!(shell, "{tools}/shellcheck .ci/run xtask/kit/run docs/recipes/shards.sbatch")
+                .run()?;
         }
         Chore::GpuKit => println!("{}", kit::make(&shell)?.display()),
         Chore::Generate => drop(generated::refresh()?),

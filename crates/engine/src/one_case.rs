@@ -8,6 +8,7 @@ use crate::contender::{Contender, Workshop};
 use crate::layout::{Layout, Twins};
 use crate::measure::{Measurement, Passed};
 use crate::random::Stream;
+use crate::timing::{BLOCK_TIME, GATE_BLOCK_TIME};
 use crate::{Error, Selected, record};
 
 /// The result of each backend or, if the run is interrupted, those that were already known. After
@@ -24,7 +25,9 @@ pub(crate) fn run_case(
     let twins = Twins::of(&layout, run.check_only);
     let mut memory = workshop.exchange.map(twins.end(&layout))?;
     let stream = Stream(run.seed).branch(etalon_ops::hash(&selected.id).cast_unsigned());
-    let measurement = Measurement { layout: &layout, twins: &twins, timing: run.timing, stream };
+    let block_time = if run.gate.is_some() { GATE_BLOCK_TIME } else { BLOCK_TIME };
+    let measurement =
+        Measurement { layout: &layout, twins: &twins, timing: run.timing, block_time, stream };
     if layout.has_constants() {
         stage(&layout, Inputs::Dense, stream, &mut memory.staged);
     }

@@ -93,6 +93,15 @@ mod tests {
     }
 
     #[test]
+    fn a_debug_build_is_named_once() {
+        let facts = [("debug_build".to_owned(), "true".to_owned())].into();
+        let backends =
+            vec![BackendInfo { label: "mine".into(), facts, ..BackendInfo::default() }; 2];
+        let found = at_the_start(&Run { backends, ..Run::default() }, Path::new(""));
+        assert!(found.len() == 1 && found[0].starts_with("mine is a debug build"), "{found:?}");
+    }
+
+    #[test]
     fn a_machine_is_busy_by_the_share_that_others_take() {
         let is_busy = |took, others, cpus| {
             busy_machine((Duration::from_millis(took), Duration::from_millis(others)), cpus)

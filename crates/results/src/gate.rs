@@ -1,7 +1,7 @@
 //! What a gate stores, and how it reaches a verdict. A ratio is NEW's time over OLD's.
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 use statrs::statistics::Statistics;
 
 use crate::Status;
@@ -10,6 +10,8 @@ use crate::Status;
 const ALPHA: f64 = 0.05;
 /// The numbers of pairs of workers after which a case may be settled. They share its part of `ALPHA`.
 const LOOKS: [usize; 11] = [5, 7, 10, 14, 20, 28, 40, 56, 80, 112, 160];
+/// So many are had, whatever the time, where it takes more to confirm a slowdown.
+const TO_CONFIRM: usize = 28;
 /// A few pairs may agree by luck, so they are never taken to scatter less than this.
 const LEAST_DEVIATION: f64 = 0.004;
 
@@ -125,11 +127,18 @@ impl GateInfo {
     /// is time to have so many pairs in all.
     pub fn settle(&self, ratios: &[f64], can_afford: impl Fn(usize) -> bool) -> Option<Comparison> {
         let look = LOOKS.iter().position(|&pairs| pairs == ratios.len())?;
-        let is_last = LOOKS.get(look + 1).is_none_or(|&pairs| !can_afford(pairs));
-        let alpha = ALPHA / (LOOKS.len() * self.comparisons.max(1)) as f64;
-        let (centre, reach) = trimmed_mean(ratios.iter().map(|ratio| ratio.ln()).collect(), alpha);
+        let (next, alpha) = (LOOKS.get(look + 1).copied(), ALPHA / self.comparisons.max(1) as f64);
+        let mut is_last = next.is_none_or(|pairs| !can_afford(pairs));
+        let logs = ratios.iter().map(|ratio| ratio.ln()).collect();
+        let (centre, reach) = trimmed_mean(logs, alpha / LOOKS.len() as f64);
         let interval = [centre - reach, centre + reach].map(f64::exp);
-        let verdict = Verdict::of_interval(interval, self.threshold, is_last);
+        let mut verdict = Verdict::of_interval(interval, self.threshold, is_last);
+        // Workers that fall into one of two speeds are far from Student's assumptions, and a few may all
+        // fall one way. The sign test assumes nothing.
+        if verdict == Verdict::Slower && sign_test(ratios) > alpha {
+            verdict = Verdict::Inconclusive;
+            is_last &= ratios.len() >= TO_CONFIRM;
+        }
         (is_last || verdict != Verdict::Inconclusive).then(|| Comparison {
             ratio: Some(centre.exp()),
             interval: Some(interval),
@@ -139,11 +148,17 @@ impl GateInfo {
     }
 }
 
-/// The mean without the outer tenths, and half its interval by Tukey and McLaughlin's method. A pair
+/// The chance that identical code is the slower in so many of these pairs, or more.
+fn sign_test(ratios: &[f64]) -> f64 {
+    let no_slower = ratios.iter().filter(|&&ratio| ratio <= 1.0).count();
+    Binomial::new(0.5, ratios.len() as u64).expect("a valid probability").cdf(no_slower as u64)
+}
+
+/// The mean without up to a fifth at each end, and half its interval by Tukey and McLaughlin's method. A pair
 /// that met a busy moment then costs little.
 fn trimmed_mean(mut values: Vec<f64>, alpha: f64) -> (f64, f64) {
     values.sort_unstable_by(f64::total_cmp);
-    let (count, cut) = (values.len() as f64, values.len() / 10);
+    let (count, cut) = (values.len() as f64, values.len().saturating_sub(3) / 5);
     let kept = &values[cut..values.len() - cut];
     let winsorized = values.iter().map(|value| value.clamp(kept[0], kept[kept.len() - 1]));
     let (deviation, size) = (winsorized.std_dev().max(LEAST_DEVIATION), kept.len() as f64);
@@ -163,6 +178,19 @@ mod tests {
         let with_outlier =
             |last| trimmed_mean((1..10).map(f64::from).chain([last]).collect(), 0.05);
         assert_eq!(with_outlier(10.0), with_outlier(1e6));
+    }
+
+    #[test]
+    fn among_many_cases_a_slowdown_needs_more_pairs_than_luck_could_give_whatever_the_time() {
+        let verdict = |comparisons, pairs| {
+            let gate = GateInfo { threshold: 0.05, comparisons, ..GateInfo::default() };
+            gate.settle(&vec![2.0; pairs], |_| false).map(|found| found.verdict)
+        };
+        let slower = Some(Verdict::Slower);
+        assert_eq!(
+            [verdict(1, 5), verdict(50, 5), verdict(50, 7), verdict(50, 10)],
+            [slower, None, None, slower]
+        );
     }
 
     #[test]

@@ -1,75 +1,40 @@
-//! Measures the harness itself. Run it on an idle machine.
+//! Benchmarks of Etalon itself. Run them on an idle machine.
+
+mod gate;
+mod harness;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
-struct Bench<'a> {
+pub use self::gate::gate;
+pub use self::harness::harness;
+
+pub struct Bench<'a> {
     shell: &'a Shell,
-    etalon: &'a Path,
+    etalon: PathBuf,
     scratch: TempDir,
 }
 
 /// Prints each figure beside its target, and fails if one is missed.
-pub fn harness(shell: &Shell, etalon: &Path) -> anyhow::Result<ExitCode> {
-    let bench = Bench { shell, etalon, scratch: tempfile::tempdir()? };
-    let mut all_met = true;
-    let mut show = |met: bool, figure: String| {
-        all_met &= met;
-        println!("{}  {figure}", if met { "met   " } else { "MISSED" });
-    };
-    for (path, flag) in [("by a repeat count", "-DRIGHT=1"), ("one at a time", "-DRIGHT=0")] {
-        let library = bench.compile("tiny_blas", &["-shared", "-fPIC", flag])?;
-        let pairs = bench.beside_a_bare_loop(&format!("cblas:lib={}", library.display()), 0)?;
-        let added = median(pairs.iter().map(|(harness, bare)| harness - bare));
-        show(
-            added < 20.0,
-            format!(
-                "calls enqueued {path} take {added:.1} ns more than in a bare C loop (target: under 20)"
-            ),
-        );
+#[derive(Default)]
+struct Targets {
+    any_missed: bool,
+}
+
+impl Targets {
+    fn show(&mut self, is_met: bool, figure: String) {
+        self.any_missed |= !is_met;
+        println!("{}  {figure}", if is_met { "met   " } else { "MISSED" });
     }
-    let pairs = bench.beside_a_bare_loop("openblas", 64)?;
-    let ratio = median(pairs.iter().map(|(harness, bare)| harness / bare));
-    let nanoseconds = median(pairs.iter().map(|(_, bare)| *bare));
-    let figure = format!(
-        "64x64x64 sgemm takes {ratio:.3} of a bare C loop's {nanoseconds:.0} ns (target: within 3%)"
-    );
-    show((ratio - 1.0).abs() <= 0.03, figure);
-    for convolution @ [channels, size, kernel] in [[64, 28, 3], [64, 7, 1]] {
-        let pairs = bench.beside_bare_onednn(convolution)?;
-        let ratio = median(pairs.iter().map(|(harness, bare)| harness / bare));
-        let figure = format!(
-            "a {kernel}x{kernel} convolution of {size}x{size}x{channels} takes {ratio:.3} of a bare \
-             oneDNN loop's {:.0} ns (target: within 5%)",
-            median(pairs.iter().map(|(_, bare)| *bare))
-        );
-        show((ratio - 1.0).abs() <= 0.05, figure);
+
+    fn exit(self) -> ExitCode {
+        if self.any_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
-    let (close, worst) = bench.identical_code()?;
-    let figure = format!(
-        "identical code is within 2% in {close} of 20 runs, at worst {:.1}% off (target: 19)",
-        100.0 * worst
-    );
-    show(close >= 19, figure);
-    let [few, many] = [bench.peak_kilobytes(100)?, bench.peak_kilobytes(1000)?];
-    let figure = format!(
-        "the runner peaks at {few} kB for 100 cases and {many} kB for 1,000 (target: within 10%)"
-    );
-    show(many * 10 <= few * 11, figure);
-    let [written, megabytes, opened] = bench.large_report()?;
-    let figure = format!(
-        "a report of 10,000 results is written in {written:.1} s, has {megabytes:.1} MB, and opens in \
-         {opened:.1} s (targets: 5, 15 and 2)"
-    );
-    show(written < 5.0 && megabytes < 15.0 && opened < 2.0, figure);
-    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -82,141 +47,51 @@ fn number(value: &Value) -> anyhow::Result<f64> {
     value.as_f64().context("a run gave no time")
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    pub fn new(shell: &'a Shell, etalon: PathBuf) -> anyhow::Result<Bench<'a>> {
+        Ok(Bench { shell, etalon, scratch: tempfile::tempdir()? })
+    }
+
+    fn new_folder(&self) -> anyhow::Result<PathBuf> {
+        Ok(tempfile::tempdir_in(&self.scratch)?.keep())
+    }
+
+    /// Builds a C file of this folder, in a place of its own.
     fn compile(&self, name: &str, flags: &[&str]) -> anyhow::Result<PathBuf> {
-        let built = self.scratch.path().join(name);
+        let built = self.new_folder()?.join(name);
         cmd!(self.shell, "cc -O2 xtask/src/bench/{name}.c -o {built} {flags...}").quiet().run()?;
         Ok(built)
     }
 
+    /// A command that makes a run in `out`, and prints it as JSON.
+    fn making(&self, verb: &str, out: &Path, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.etalon);
+        command.args([verb, "--format", "json", "--out"]).arg(out).args(arguments);
+        command.env_remove("GITHUB_STEP_SUMMARY");
+        command
+    }
+
+    /// A run on one thread.
     fn command(&self, arguments: &[&str]) -> anyhow::Result<Command> {
-        let mut command = Command::new(self.etalon);
-        let out = tempfile::tempdir_in(&self.scratch)?.keep();
-        command.args(["run", "--threads", "1", "--no-roofline", "--out"]).arg(out).args(arguments);
-        Ok(command)
-    }
-
-    fn run(&self, arguments: &[&str]) -> anyhow::Result<Value> {
-        let output = self.command(arguments)?.args(["--format", "json"]).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(serde_json::from_slice(&output.stdout)?)
-    }
-
-    /// Pairs of Etalon's median on a case and a bare loop's. Two programs cannot take turns in blocks,
-    /// so they alternate in many short runs on one CPU. `bare` gets the backend's library, and gives
-    /// a command that then takes the trials and the calls in each.
-    fn alternated(
-        &self,
-        spec: &str,
-        case: &str,
-        bare: impl Fn(&str) -> Vec<String>,
-    ) -> anyhow::Result<Vec<(f64, f64)>> {
-        let pair = |_| {
-            let run = self.run(&["-b", spec, "-r", case, "-n", "200"])?;
-            let (backend, result) = (&run["run"]["backends"][0], &run["results"][0]);
-            let bare = bare(backend["facts"]["library"].as_str().context("the library's path")?);
-            let (cpu, batch) = (backend["cpus"][0].to_string(), result["batch"].to_string());
-            let trials = cmd!(self.shell, "taskset -c {cpu} {bare...} 200 {batch}").read()?;
-            let trials: Vec<f64> = trials.lines().map(str::parse).collect::<Result<_, _>>()?;
-            Ok((number(&result["time_ns"]["median"])?, median(trials)))
-        };
-        (0..101).map(pair).collect()
-    }
-
-    /// Those pairs, for a square sgemm on one library.
-    fn beside_a_bare_loop(&self, spec: &str, size: usize) -> anyhow::Result<Vec<(f64, f64)>> {
-        let bare_loop = self.compile("bare_loop", &["-ldl", &format!("-DN={size}")])?;
-        let bare = |library: &str| vec![bare_loop.display().to_string(), library.to_owned()];
-        self.alternated(spec, &format!("gemm/size={size}"), bare)
-    }
-
-    /// And for a convolution of so many channels, of this size, with this kernel.
-    fn beside_bare_onednn(
-        &self,
-        sizes @ [channels, size, kernel]: [usize; 3],
-    ) -> anyhow::Result<Vec<(f64, f64)>> {
-        let vendor = crate::setup::vendor_folder()?.display().to_string();
-        let flags = [
-            format!("-I{vendor}/include"),
-            format!("-L{vendor}/lib"),
-            format!("-Wl,-rpath,{vendor}/lib"),
-        ];
-        let bare_loop =
-            self.compile("bare_onednn", &[&flags[0], &flags[1], &flags[2], "-ldnnl"])?;
-        let case = format!(
-            "conv2d/channels={channels}/size={size}/filters={channels}/kernel={kernel}/pad={}/layout=nhwc/weights=constant",
-            kernel / 2
-        );
-        let bare = |_: &str| {
-            [bare_loop.display().to_string()]
-                .into_iter()
-                .chain(sizes.map(|size| size.to_string()))
-                .collect()
-        };
-        self.alternated(&format!("onednn:lib={vendor}/lib/libdnnl.so.3"), &case, bare)
-    }
-
-    /// In how many of 20 runs a backend is within 2% of itself, and the worst deviation.
-    fn identical_code(&self) -> anyhow::Result<(usize, f64)> {
-        let deviation = |_| {
-            let run = self.run(&["-b", "cpu", "-b", "cpu", "-r", "gemm/size=128"])?;
-            Ok((number(&run["results"][1]["speedup"])? - 1.0).abs())
-        };
-        let deviations = (0..20).map(deviation).collect::<anyhow::Result<Vec<f64>>>()?;
-        Ok((
-            deviations.iter().filter(|&&d| d <= 0.02).count(),
-            deviations.into_iter().fold(0.0, f64::max),
+        Ok(self.making(
+            "run",
+            &self.new_folder()?,
+            &[&["--threads", "1", "--no-roofline"], arguments].concat(),
         ))
     }
 
-    /// The seconds to write a page, its megabytes, and the seconds that Chromium takes over it, less
-    /// those that it takes over a blank one.
-    fn large_report(&self) -> anyhow::Result<[f64; 3]> {
-        let sweep = "-b cpu -b ndarray -r gemm/k=8 -a m=1..100 -a n=1..50 -n 10";
-        let (etalon, folder) =
-            (self.etalon, self.scratch.path().join("large").display().to_string());
-        let sweep = sweep.split(' ');
-        cmd!(self.shell, "{etalon} run --threads 1 --out {folder} {sweep...}").quiet().output()?;
-        let seconds = |command: xshell::Cmd| {
-            let started = Instant::now();
-            command.quiet().output().map(|_| started.elapsed().as_secs_f64())
-        };
-        let written = seconds(cmd!(self.shell, "{etalon} report {folder}"))?;
-        let page = format!("{folder}/report.html");
-        let shot = format!("--screenshot={folder}/page.png");
-        let open = |page: &str| {
-            seconds(cmd!(self.shell, "chromium --headless --no-sandbox {shot} {page}"))
-        };
-        let blank = open("about:blank")?.min(open("about:blank")?);
-        Ok([written, fs::metadata(&page)?.len() as f64 / 1e6, open(&page)? - blank])
+    fn run(&self, arguments: &[&str]) -> anyhow::Result<Value> {
+        document(&mut self.command(arguments)?)
     }
+}
 
-    /// The high-water mark of the runner's own resident memory, over cases of one size.
-    fn peak_kilobytes(&self, cases: usize) -> anyhow::Result<u64> {
-        let axis = format!("alpha=1..{cases}");
-        let mut command = self.command(&[
-            "-b",
-            "cpu",
-            "-b",
-            "ndarray",
-            "-r",
-            "gemm/size=16",
-            "-a",
-            &axis,
-            "-n",
-            "50",
-        ])?;
-        let mut runner = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let mut peak = 0;
-        while runner.try_wait()?.is_none() {
-            let status = fs::read_to_string(format!("/proc/{}/status", runner.id()))?;
-            let mark = status.lines().find_map(|line| {
-                line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()
-            });
-            peak = peak.max(mark.unwrap_or(0));
-            thread::sleep(Duration::from_millis(2));
-        }
-        ensure!(runner.wait()?.success(), "the run of {cases} cases failed");
-        Ok(peak)
-    }
+/// What a command prints, unless it fails for more than a slowdown.
+fn document(command: &mut Command) -> anyhow::Result<Value> {
+    let output = command.output()?;
+    ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(serde_json::from_slice(&output.stdout)?)
 }

@@ -92,8 +92,12 @@ impl Measurement<'_> {
     pub(super) fn time(&self, attempts: &mut [Attempt]) -> Result<(), Interrupted> {
         let trial_times: Vec<_> =
             attempts.iter().map(|attempt| attempt.pace.map(|pace| pace.trial)).collect();
-        let blocks =
-            take_turns(&trial_times, self.timing, self.stream.branch(2), |index, trials| {
+        let blocks = take_turns(
+            &trial_times,
+            self.timing,
+            self.block_time,
+            self.stream.branch(2),
+            |index, trials| {
                 let block =
                     Block { trials, ..attempts[index].pace.expect("a paced attempt").block };
                 let started = Instant::now();
@@ -112,7 +116,8 @@ impl Measurement<'_> {
                             .collect(),
                     },
                 }))
-            })?;
+            },
+        )?;
         attempts.iter_mut().zip(blocks).for_each(|(attempt, blocks)| attempt.blocks = blocks);
         Ok(())
     }

@@ -3,6 +3,8 @@
 mod again;
 mod clock;
 
+use std::time::Duration;
+
 use etalon_host::{Block, Mapped, Worker};
 use etalon_ops::Timed;
 use etalon_reference::Math;
@@ -21,6 +23,7 @@ pub(crate) struct Measurement<'a> {
     pub(crate) layout: &'a Layout,
     pub(crate) twins: &'a Twins,
     pub(crate) timing: Timing,
+    pub(crate) block_time: Duration,
     pub(crate) stream: Stream,
 }
 

@@ -6,4 +6,4 @@ mod turns;
 
 pub(crate) use lag::true_call;
 pub(crate) use pace::{Pace, calibrate};
-pub(crate) use turns::{Turn, take_turns};
+pub(crate) use turns::{BLOCK_TIME, GATE_BLOCK_TIME, Turn, take_turns};

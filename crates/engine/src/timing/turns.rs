@@ -8,7 +8,10 @@ use etalon_results::{Block, Timing};
 use crate::error::Interrupted;
 use crate::random::Stream;
 
-const BLOCK_TIME: Duration = Duration::from_millis(2);
+pub(crate) const BLOCK_TIME: Duration = Duration::from_millis(2);
+/// A shared machine changes its speed within milliseconds. A gate needs no more than the ratio, so it
+/// gives up trials for blocks that are closer together.
+pub(crate) const GATE_BLOCK_TIME: Duration = Duration::from_micros(350);
 /// Blocks, not trials, make an interval narrow, so the trials are spread over many.
 const MOST_TRIALS_IN_A_BLOCK: usize = 10;
 const MOST_TRIALS: usize = 1000;
@@ -55,13 +58,14 @@ impl Player {
 pub(crate) fn take_turns(
     trial_times: &[Option<Duration>],
     timing: Timing,
+    block_time: Duration,
     stream: Stream,
     mut turn: impl FnMut(usize, usize) -> Result<Option<Turn>, Interrupted>,
 ) -> Result<Vec<Vec<Block>>, Interrupted> {
     let player = |(index, trial): (usize, &Option<Duration>)| Player {
         index,
         trials_in_a_block: trial.map_or(1, |trial| {
-            (BLOCK_TIME.div_duration_f64(trial) as usize).clamp(1, MOST_TRIALS_IN_A_BLOCK)
+            (block_time.div_duration_f64(trial) as usize).clamp(1, MOST_TRIALS_IN_A_BLOCK)
         }),
         blocks: Vec::new(),
         trials: 0,
@@ -129,7 +133,7 @@ mod tests {
     ) -> (Vec<Vec<Block>>, Vec<usize>) {
         let times: Vec<_> = micros.iter().map(|&time| Some(Duration::from_micros(time))).collect();
         let (mut now, mut order) = (Duration::ZERO, Vec::new());
-        let blocks = take_turns(&times, timing, Stream(1), |index, trials| {
+        let blocks = take_turns(&times, timing, BLOCK_TIME, Stream(1), |index, trials| {
             let trial = Duration::from_micros(micros[index]).mul_f64(slowdown(now, order.len()));
             now += trial * trials as u32;
             order.push(index);
@@ -175,11 +179,16 @@ mod tests {
     #[test]
     fn a_failure_ends_one_backend_only() {
         let times = [Some(Duration::from_millis(5)), None, Some(Duration::from_millis(5))];
-        let blocks =
-            take_turns(&times, Timing { trials: Some(6), ..AUTO }, Stream(1), |index, trials| {
+        let blocks = take_turns(
+            &times,
+            Timing { trials: Some(6), ..AUTO },
+            BLOCK_TIME,
+            Stream(1),
+            |index, trials| {
                 let block = Block { ns: vec![1.0; trials], ..Block::default() };
                 Ok((index == 2).then_some(Turn { block, took: Duration::ZERO }))
-            });
+            },
+        );
         assert_eq!(trials(&blocks.unwrap()), [0, 0, 6]);
     }
 }

@@ -4,24 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::harness::{Ran, Sandbox, assert_has, text};
+use crate::workers::{processes, wait_for};
 
 const SWEEP: &str = "-r gemm/size=8 -a alpha=1..40 --threads 1";
-
-/// Waits for the workers of this sandbox to be gone.
-fn assert_no_worker_lives(sandbox: &Sandbox) {
-    let worker = format!("{}\0--worker", sandbox.path("bin/etalon").display());
-    let is_worker = |entry: fs::DirEntry| {
-        fs::read(entry.path().join("cmdline")).is_ok_and(|line| line.starts_with(worker.as_bytes()))
-    };
-    let started = Instant::now();
-    while fs::read_dir("/proc").unwrap().flatten().any(is_worker) {
-        assert!(started.elapsed() < Duration::from_secs(10), "a worker has outlived its run");
-        sleep(Duration::from_millis(10));
-    }
-}
 
 /// What is stored up to the last line break, which nothing may change.
 fn whole_lines(sandbox: &Sandbox) -> String {
@@ -51,7 +39,7 @@ fn killed_again_and_again(words: &str, longest: f64, results: usize) {
         sleep(Duration::from_secs_f64((f64::from(attempt) * 0.618).fract() * longest / 1e3));
         child.kill().unwrap();
         assert!(matches!(child.wait().unwrap().code(), None | Some(0)));
-        assert_no_worker_lives(&sandbox);
+        wait_for("no process", || processes(&sandbox) == 0);
         assert!(whole_lines(&sandbox).starts_with(&kept));
         kept = whole_lines(&sandbox);
     }

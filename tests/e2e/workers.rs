@@ -107,7 +107,7 @@ fn what_a_plugin_prints_stays_out_of_stdout_and_its_log_is_bounded() {
     assert!(log.len() < 1_100_000 && log.ends_with("[the rest is not logged]\n"), "{}", log.len());
 }
 
-fn wait_for(what: &str, condition: impl Fn() -> bool) {
+pub fn wait_for(what: &str, condition: impl Fn() -> bool) {
     let started = Instant::now();
     while !condition() {
         assert!(started.elapsed() < Duration::from_secs(60), "still waiting for {what}");
@@ -116,7 +116,7 @@ fn wait_for(what: &str, condition: impl Fn() -> bool) {
 }
 
 /// How many live processes run the sandbox's binary.
-fn processes(sandbox: &Sandbox) -> usize {
+pub fn processes(sandbox: &Sandbox) -> usize {
     let binary = sandbox.path("bin/etalon");
     let is_ours =
         |process: &Path| fs::read_link(process.join("exe")).is_ok_and(|exe| exe == binary);

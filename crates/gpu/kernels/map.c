@@ -3,9 +3,8 @@
 // z may be an input. Each thread loads BATCH vectors before it stores one, so that the loads overlap.
 
 HELPER Vector load_third(GLOBAL const THIRD *from, Index step, Index count) {
-    // Only a type that holds a half is a Real.
-    const int is_real = sizeof(THIRD) == sizeof(Real) && (THIRD)1 / 2 > 0;
-    if (is_real) return load_some((GLOBAL const Real *)from, step, count);
+    // Only a type that holds a half is a Real. Clang warns of && between constants.
+    if ((sizeof(THIRD) == sizeof(Real)) & ((THIRD)1 / 2 > 0)) return load_some((GLOBAL const Real *)from, step, count);
     Real parts[WIDTH];
     for (int i = 0; i < WIDTH; i++) parts[i] = i < count ? from[i * step] : 0;
     return pack(parts);

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::store::{CASES, RESULTS, RUN, at};
 use crate::{Error, FORMAT, Listed, Record, Run};
@@ -42,6 +42,13 @@ fn runs_within(folder: &Path, depth: usize) -> Result<Vec<PathBuf>, Error> {
 /// Editors on Windows put this mark before the text.
 fn unmarked(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)
+}
+
+/// Whether a line is only the start of one. After a loss of power, zeros may stand for the rest.
+pub(crate) fn was_cut_off(line: &[u8]) -> bool {
+    let ends_early =
+        || serde_json::from_slice::<IgnoredAny>(unmarked(line)).is_err_and(|error| error.is_eof());
+    line.ends_with(b"\0") || !line.ends_with(b"\n") && ends_early()
 }
 
 /// Reads a folder's `run.json`.
@@ -97,7 +104,7 @@ pub fn read_records_as<T: DeserializeOwned>(
             let text = unmarked(&line).trim_ascii();
             match serde_json::from_slice(text) {
                 Ok(record) => return Some(Ok(record)),
-                Err(error) if text.is_empty() || !(line.ends_with(b"\n") || error.is_data()) => {}
+                Err(_) if text.is_empty() || was_cut_off(&line) => {}
                 Err(error) => {
                     let why = error.to_string().replace(" line 1 column ", " column ");
                     return Some(Err(Error::Line(path.clone(), number, why)));
@@ -132,6 +139,8 @@ mod tests {
     #[test]
     fn an_editor_changes_nothing_and_a_damaged_line_is_named() {
         assert_eq!(read("\u{FEFF}{}\r\n\r\n{}\r\n \n".as_bytes()).unwrap().len(), 2);
+        assert_eq!(read(b"{}\n{\0\0").unwrap().len(), 1);
+        assert!(read(b"{}\r{}\r").is_err());
         let error = read(b"{}\n\n{\"case\": \n{}\n").unwrap_err().to_string();
         assert!(error.contains("results.jsonl, line 3: EOF while parsing"), "{error}");
     }

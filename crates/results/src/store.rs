@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::read::was_cut_off;
 use crate::{FORMAT, Record, Run, read_run};
 
 pub(crate) const RUN: &str = "run.json";
@@ -206,10 +207,7 @@ fn mend(mut results: &File) -> io::Result<()> {
         whole += line.len() as u64;
         line.clear();
     }
-    match serde_json::from_slice::<serde_json::Value>(&line) {
-        Ok(_) => writeln!(results),
-        Err(_) => results.set_len(whole),
-    }
+    if was_cut_off(&line) { results.set_len(whole) } else { writeln!(results) }
 }
 
 #[cfg(test)]

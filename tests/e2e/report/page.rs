@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::process::Stdio;
-use std::thread::sleep;
-use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
 use crate::harness::{Ran, Sandbox, assert_has};
+use crate::workers::wait_for;
 
 #[test]
 fn a_browser_filters_sorts_and_follows_a_log_with_no_error_and_no_request() {
@@ -72,9 +71,9 @@ fn an_interrupted_run_leaves_reports_that_say_so() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("run -b cpu -r gemm/size=8 -a alpha=1..9000 --out run");
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    while fs::metadata(sandbox.path("work/run/results.jsonl")).map_or(0, |file| file.len()) == 0 {
-        sleep(Duration::from_millis(10));
-    }
+    wait_for("a result", || {
+        fs::metadata(sandbox.path("work/run/results.jsonl")).is_ok_and(|file| file.len() > 0)
+    });
     kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
     Ran::from(child.wait_with_output().unwrap()).exits(130);
     for report in ["run/report.html", "run/report.md"] {

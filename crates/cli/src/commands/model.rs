@@ -1,11 +1,9 @@
-use std::sync::atomic::Ordering;
-
 use etalon_engine::{Error, Job, Plan, Source, write_cases};
 use etalon_host::Launcher;
 use etalon_report::{write_json, write_trace};
 
 use super::run::Made;
-use super::stages::{conduct, plan, save};
+use super::stages::{conduct, plan, save, unless_interrupted};
 use crate::args::{Common, ModelArgs};
 use crate::exit::Exit;
 use crate::progress::Progress;
@@ -51,10 +49,9 @@ pub fn run_model(
     args: &Common,
     plan: Result<Plan, Error>,
 ) -> anyhow::Result<Made> {
-    if launcher.interrupt.load(Ordering::Relaxed) {
+    let Some(plan) = unless_interrupted(launcher, plan)? else {
         return Ok(Made::Nothing(Exit::Interrupted));
-    }
-    let plan = plan?;
+    };
     plan.check_model(job)?;
     conduct(launcher, &plan, args, |store| {
         let mut progress = Progress::of_stages();

@@ -1,12 +1,10 @@
-use std::sync::atomic::Ordering;
-
 use etalon_engine::{Error, Outcome, Plan, Selected, Selection};
 use etalon_host::Launcher;
 use etalon_report::{Source, write_junit};
 use etalon_results::{self as results, Listed, Shard, Timing, read_cases, read_run};
 
 use super::dry_run::dry_run;
-use super::stages::{conduct, plan, save};
+use super::stages::{conduct, plan, save, unless_interrupted};
 use crate::args::{CheckArgs, Common, RunArgs, Statistic, Work};
 use crate::exit::Exit;
 use crate::progress::Progress;
@@ -97,11 +95,9 @@ pub fn carry_out(
     args: &Common,
     plan: Result<Plan, Error>,
 ) -> anyhow::Result<Made> {
-    // An interrupted search for backends finds none, which would read as an error of its own.
-    if launcher.interrupt.load(Ordering::Relaxed) {
+    let Some(plan) = unless_interrupted(launcher, plan)? else {
         return Ok(Made::Nothing(Exit::Interrupted));
-    }
-    let plan = plan?;
+    };
     if work.dry_run {
         return dry_run(&plan, args).map(|()| Made::Nothing(Exit::Good));
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::Ordering;
 
 use anyhow::Context;
 use etalon_engine::{Error, Lineup, Outcome, Plan, Spec, Wanted, usable_cpus};
@@ -52,6 +53,14 @@ pub fn plan(
         check_only: false,
         roofline: false,
     })
+}
+
+/// An interrupted search for backends finds none, which would read as an error of its own.
+pub fn unless_interrupted(
+    launcher: &Launcher,
+    plan: Result<Plan, Error>,
+) -> Result<Option<Plan>, Error> {
+    (!launcher.interrupt.load(Ordering::Relaxed)).then_some(plan).transpose()
 }
 
 /// Says what is left out, and claims the run's folder.

@@ -144,9 +144,10 @@ mod tests {
     #[test]
     fn the_intervals_of_many_cases_hold_together() {
         let has_a_miss = |run: &u64| {
-            (0..20).any(|case| misses(&play(&gate(20), 1.05, 5, Stream(*run).branch(case)), 1.05))
+            (0..10).any(|case| misses(&play(&gate(10), 1.05, 5, Stream(*run).branch(case)), 1.05))
         };
-        assert!((0..60).filter(has_a_miss).count() <= 3);
+        let missed = (0..600).filter(has_a_miss).count();
+        assert!(missed <= 30, "{missed} of 600");
     }
 
     #[test]

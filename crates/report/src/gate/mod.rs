@@ -197,7 +197,7 @@ impl Gate {
     pub(crate) fn notes(&self) -> Vec<String> {
         let advice = match self.paired {
             true => {
-                "an inconclusive case is too near the threshold to tell; raise --max-time, or quieten the machine"
+                "an inconclusive case could be on either side of the threshold; raise --max-time, or quieten the machine"
             }
             false => {
                 "an inconclusive case is within what two runs differ by; `etalon ab` can settle it"

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
 use crate::store::{CASES, RESULTS, RUN, at};
 use crate::{Error, FORMAT, Listed, Record, Run};
@@ -47,7 +47,7 @@ fn unmarked(bytes: &[u8]) -> &[u8] {
 /// Whether a line is only the start of one. After a loss of power, zeros may stand for the rest.
 pub(crate) fn was_cut_off(line: &[u8]) -> bool {
     let ends_early =
-        || serde_json::from_slice::<IgnoredAny>(unmarked(line)).is_err_and(|error| error.is_eof());
+        || serde_json::from_slice::<serde_json::Value>(unmarked(line)).is_err_and(|error| error.is_eof());
     line.ends_with(b"\0") || !line.ends_with(b"\n") && ends_early()
 }
 

@@ -46,8 +46,10 @@ fn unmarked(bytes: &[u8]) -> &[u8] {
 
 /// Whether a line is only the start of one. After a loss of power, zeros may stand for the rest.
 pub(crate) fn was_cut_off(line: &[u8]) -> bool {
-    let ends_early =
-        || serde_json::from_slice::<serde_json::Value>(unmarked(line)).is_err_and(|error| error.is_eof());
+    let ends_early = || {
+        serde_json::from_slice::<serde_json::Value>(unmarked(line))
+            .is_err_and(|error| error.is_eof())
+    };
     line.ends_with(b"\0") || !line.ends_with(b"\n") && ends_early()
 }
 

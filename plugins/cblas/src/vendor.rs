@@ -31,6 +31,7 @@ pub fn configure(library: &Library, threads: usize) -> Configured {
         .facts
         .extend(library.file.iter().map(|file| ("library".into(), file.display().to_string())));
     found.facts.push(("integer_bits".into(), if found.wide { "64" } else { "32" }.into()));
+    found.facts.push(("device_kind".into(), "cpu".into()));
     found.facts.extend(steering(&STEERING));
     found
 }

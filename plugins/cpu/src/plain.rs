@@ -2,7 +2,7 @@
 #![forbid(unsafe_code)]
 
 use bytemuck::Pod;
-use etalon_core::{Backend, Buffers, Dtype, HostBuffer, Operand, Options, Result, Step};
+use etalon_core::{Backend, Buffers, Dtype, Facts, HostBuffer, Operand, Options, Result, Step};
 use etalon_ops::accumulation::Reduction;
 use etalon_ops::blas::Gemm;
 use etalon_ops::pairwise::{Pairwise, Second};
@@ -26,6 +26,10 @@ impl Backend for Ndarray {
 
     fn open(_: &Options) -> Result<Self> {
         Ok(Ndarray)
+    }
+
+    fn facts(&self) -> Facts {
+        vec![("device_kind".into(), "cpu".into())]
     }
 
     fn prepare(&mut self, step: &Step, _: &Buffers<HostBuffer>) -> Result<Call> {

@@ -92,6 +92,7 @@ impl Backend for Onednn {
         let engine = make!(api, engine_create(api::CPU_ENGINE, 0), engine_destroy)?;
         let stream = make!(api, stream_create(engine.raw, api::IN_ORDER), stream_destroy)?;
         let mut facts = vec![
+            ("device_kind".into(), "cpu".into()),
             ("library".into(), file.display().to_string()),
             ("library_version".into(), version),
         ];

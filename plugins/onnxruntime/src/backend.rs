@@ -83,7 +83,7 @@ impl Backend for Onnxruntime {
         ];
         let mut facts = Facts::from(facts.map(|(key, value)| (key.to_owned(), value)));
         // The runtime does not say where another provider computes.
-        facts.extend((!provider.is_cpu()).then(|| ("device_kind".to_owned(), "other".to_owned())));
+        facts.push(("device_kind".into(), if provider.is_cpu() { "cpu" } else { "other" }.into()));
         facts.extend(library::steering(&["ORT_"]));
         let backend = Onnxruntime { api, env, provider, level, threads: options.threads()?, facts };
         // A provider whose own libraries are missing fails here, before any model is read.

@@ -57,6 +57,7 @@ pub(super) fn backends(matrix: &Matrix) -> Vec<Block> {
         let device = match (backend.facts.get("device"), backend.facts.get("device_kind")) {
             (Some(name), Some(kind)) if kind == "cpu" => Item::new("CPU").note(name),
             (Some(name), _) => Item::new(name),
+            (None, Some(kind)) if kind != "other" => Item::new(kind.to_uppercase()),
             (None, _) if backend.roof.is_some_and(|roof| roof.is_host) => Item::new("CPU"),
             (None, _) => Item::new("not stated").tone(Tone::Faint),
         };

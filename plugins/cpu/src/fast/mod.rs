@@ -49,7 +49,11 @@ impl Backend for Cpu {
     }
 
     fn facts(&self) -> Facts {
-        vec![("simd".into(), self.simd.to_string()), ("l2_bytes".into(), self.l2_bytes.to_string())]
+        vec![
+            ("device_kind".into(), "cpu".into()),
+            ("simd".into(), self.simd.to_string()),
+            ("l2_bytes".into(), self.l2_bytes.to_string()),
+        ]
     }
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {

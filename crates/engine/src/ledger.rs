@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use etalon_host::Load;
@@ -100,7 +99,7 @@ impl<'a> Ledger<'a> {
         for record in read_records(self.folder())? {
             let record = record?;
             self.count(&record);
-            let backend = self.run.backends.iter().position(|backend| backend.owns(&record));
+            let backend = self.run.backend_of(&record);
             self.earlier
                 .entry(record.case)
                 .or_default()
@@ -149,7 +148,7 @@ impl<'a> Ledger<'a> {
         tell: &mut dyn FnMut(Event),
     ) -> Result<(), Error> {
         records.retain(|record| {
-            let backend = self.run.backends.iter().position(|backend| backend.owns(record));
+            let backend = self.run.backend_of(record);
             backend.is_none_or(|backend| self.stored(&record.case, backend).is_none())
         });
         self.store.append(&records)?;
@@ -170,7 +169,7 @@ impl<'a> Ledger<'a> {
         tell: &mut dyn FnMut(Event),
     ) -> Result<Outcome, Error> {
         self.store.sync()?;
-        let interrupted = workshop.launcher.interrupt.load(Ordering::Relaxed);
+        let interrupted = workshop.is_interrupted();
         for (info, contender) in self.run.backends.iter_mut().zip(&mut contenders) {
             contender.dismiss();
             // A backend that failed to open at first may have told its facts since.

@@ -104,10 +104,6 @@ fn identify(run: &Run, selected: &Selected, case: &Case, attempt: &Attempt) -> R
     }
 }
 
-fn trials(blocks: &[Block]) -> Vec<f64> {
-    blocks.iter().flat_map(|block| &block.ns).copied().collect()
-}
-
 /// Adds what follows from the trials alone.
 pub(crate) fn add_times(
     record: &mut Record,
@@ -115,13 +111,13 @@ pub(crate) fn add_times(
     blocks: &[Block],
     baseline: Option<&[Block]>,
 ) {
-    let host = trials(blocks);
+    let host = stats::trials(blocks);
     let device: Vec<f64> = blocks.iter().flat_map(|block| &block.device_ns).copied().collect();
     let (time, median) =
         (stats::summary(&host).expect("at least one trial"), Estimate::time(blocks));
     let speedup = baseline.and_then(|baseline| match statistic {
         Statistic::Median => Estimate::speedup(baseline, blocks),
-        Statistic::Min => stats::summary(&trials(baseline))
+        Statistic::Min => stats::summary(&stats::trials(baseline))
             .map(|theirs| Estimate { value: theirs.min / time.min, interval: None }),
     });
     *record = Record {

@@ -79,7 +79,7 @@ impl Plan {
         self.lineup
             .choices
             .iter()
-            .map(|choice| choice.spec.threads.map_or(self.threads.len(), |_| 1))
+            .map(|choice| choice.spec.thread_counts(&self.threads).len())
             .sum()
     }
 
@@ -183,8 +183,7 @@ impl Plan {
     fn contenders(&self, cpus: &[usize]) -> Vec<Contender> {
         let mut contenders = Vec::new();
         for choice in &self.lineup.choices {
-            let counts =
-                choice.spec.threads.as_ref().map_or(&self.threads[..], std::slice::from_ref);
+            let counts = choice.spec.thread_counts(&self.threads);
             contenders.extend(counts.iter().map(|&threads| Contender::new(choice, threads, cpus)));
         }
         contenders

@@ -45,9 +45,9 @@ impl Spec {
         self.label.as_deref()
     }
 
-    /// The thread count that it sets for itself.
-    pub fn threads(&self) -> Option<usize> {
-        self.threads
+    /// The thread counts that it runs on: its own, or else those of the run.
+    pub fn thread_counts<'a>(&'a self, of_the_run: &'a [usize]) -> &'a [usize] {
+        self.threads.as_ref().map_or(of_the_run, std::slice::from_ref)
     }
 
     pub(crate) fn is_path(&self) -> bool {

@@ -65,6 +65,13 @@ pub(crate) fn write_notes(notes: &[String], width: usize, out: &mut impl Write) 
         .try_for_each(|note| writeln!(out, "{}", textwrap::fill(&printable(note), &options)))
 }
 
+/// `12 ok, 1 wrong`.
+pub(crate) fn in_words(counts: &BTreeMap<Status, usize>) -> String {
+    let each =
+        Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {}", status.word())));
+    if each.is_empty() { "no results".to_owned() } else { each.join(", ") }
+}
+
 /// Gathers the notes while the results go by.
 #[derive(Default)]
 pub(crate) struct Notes {
@@ -174,12 +181,7 @@ impl Notes {
     }
 
     pub(crate) fn write_totals(&self, run: &Run, out: &mut impl Write) -> io::Result<()> {
-        let totals: Vec<_> = self
-            .statuses
-            .iter()
-            .map(|(status, count)| format!("{count} {}", status.word()))
-            .collect();
-        let totals = if totals.is_empty() { "no results".to_owned() } else { totals.join(", ") };
+        let totals = in_words(&self.statuses);
         writeln!(
             out,
             "\n{totals}{}",

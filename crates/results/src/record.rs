@@ -117,7 +117,7 @@ pub struct Record {
 impl Record {
     /// Every trial by the host's clock.
     pub fn samples(&self) -> Vec<f64> {
-        self.blocks.iter().flat_map(|block| &block.ns).copied().collect()
+        crate::stats::trials(&self.blocks)
     }
 
     /// Whether its case computes in f64.

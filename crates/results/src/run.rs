@@ -204,6 +204,13 @@ pub struct BackendInfo {
     pub roof: Option<Roof>,
 }
 
+impl Run {
+    /// The position of a result's backend.
+    pub fn backend_of(&self, record: &Record) -> Option<usize> {
+        self.backends.iter().position(|backend| backend.owns(record))
+    }
+}
+
 impl BackendInfo {
     /// Whether a result is this backend's.
     pub fn owns(&self, record: &Record) -> bool {

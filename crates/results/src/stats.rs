@@ -40,6 +40,11 @@ pub fn spread(values: &[f64]) -> f64 {
     Data::new(values.to_vec()).interquartile_range() / 2.0 / median(values)
 }
 
+/// Every trial of some blocks, by the host's clock.
+pub fn trials(blocks: &[Block]) -> Vec<f64> {
+    blocks.iter().flat_map(|block| &block.ns).copied().collect()
+}
+
 /// The median of each block.
 pub fn block_medians(blocks: &[Block]) -> Vec<f64> {
     blocks.iter().map(|block| median(&block.ns)).collect()

@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etalon_engine::{Error, Job, Plan, Spec};
+use etalon_engine::{Error, Job, Plan};
 use etalon_host::Launcher;
 use etalon_report::{Findings, Gate, Matrix, Source, Terms};
 use etalon_results::{FORMAT, GateInfo, Timing};
@@ -35,7 +35,7 @@ pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
         Made::Run(outcome, sources) => (outcome, sources),
         Made::Nothing(exit) => return Ok(exit),
     };
-    let matrix = Matrix::read(sources.to_vec(), None)?;
+    let matrix = Matrix::read(sources, None)?;
     let gate = Gate::of(&matrix).expect("a gate");
     summarise(&gate, &matrix, &args.limits);
     Ok(if outcome.interrupted { Exit::Interrupted } else { Exit::of_gate(gate.ending) })
@@ -45,8 +45,7 @@ fn gate_plan(launcher: &Launcher, args: &AbArgs, cases: usize) -> Result<Plan, E
     let specs = [args.old.labelled("old"), args.new.labelled("new")];
     let [old, new] = specs.each_ref().map(|spec| spec.label().expect("a label").to_owned());
     let plan = plan(launcher, &args.common, &specs, Some(old.clone()))?;
-    let [pairs, others] =
-        specs.each_ref().map(Spec::threads).map(|own| own.map_or(plan.threads.len(), |_| 1));
+    let [pairs, others] = specs.each_ref().map(|spec| spec.thread_counts(&plan.threads).len());
     if pairs != others {
         return Err(Error::Input("--threads has several counts, but one backend has its own; give it to both or to neither".to_owned()));
     }

@@ -37,7 +37,7 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
         args.trace
             .iter()
             .try_for_each(|file| save(file, |out| write_trace(&outcome.folder, out)))?;
-        document.iter().try_for_each(|file| save(file, |out| write_json(&sources[..], out)))?;
+        document.iter().try_for_each(|file| save(file, |out| write_json(sources, out)))?;
     }
     Ok(made.exit())
 }

@@ -12,7 +12,7 @@ use crate::terminal;
 
 /// What came of a plan.
 pub enum Made {
-    Run(Outcome, Box<[Source; 1]>),
+    Run(Outcome, Vec<Source>),
     /// It was only listed, or was interrupted before it began.
     Nothing(Exit),
 }
@@ -62,7 +62,7 @@ pub fn check(
         plan.map(|plan| Plan { cases, shard, check_only: true, ..plan }),
     )?;
     if let (Some(file), Made::Run(_, sources)) = (junit, &made) {
-        save(file, |out| write_junit(&sources[..], &[], out))?;
+        save(file, |out| write_junit(sources, &[], out))?;
     }
     Ok(made.exit())
 }

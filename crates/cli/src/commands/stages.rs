@@ -108,18 +108,18 @@ pub fn conduct(
     // First, since printing may wait for a pager, or be ended by one.
     let source = Source::open(&folder);
     let page = source.is_ok().then(|| write_reports(launcher, &folder)).flatten();
-    let (outcome, sources) = (outcome?, [source?]);
+    let (outcome, sources) = (outcome?, vec![source?]);
     save(&folder.join(Store::TEXT_REPORT), |out| write_table(&folder, terminal::PLAIN, out))?;
     terminal::print(|out| match args.output.format {
         Format::Table => write_table(&folder, terminal::look(), out),
         Format::Json => write_json(&sources, out),
     })?;
-    for shortfall in outcome.shortfalls.iter().filter(|_| !outcome.interrupted) {
+    for shortfall in &outcome.shortfalls {
         terminal::say("error", shortfall);
     }
     page.inspect(|page| terminal::say("report", &page.display().to_string()));
     terminal::say("results", &folder.display().to_string());
-    Ok(Made::Run(outcome, Box::new(sources)))
+    Ok(Made::Run(outcome, sources))
 }
 
 /// Gives the page. A process of its own holds all results, so that this one's memory stays flat, and

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use etalon_results::Status;
 
 use super::parts::{Block, Grid, Item, Tone, explained};
-use super::verdict::{in_words, tally};
+use super::verdict::tally;
 use crate::Matrix;
 use crate::matrix::{Entry, place};
+use crate::notes::in_words;
 
 /// More ops are folded away.
 const OPEN: usize = 30;

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use etalon_results::{BackendInfo, Machine, Run};
 
 use super::parts::{Block, Grid, Item, Tone};
-use super::verdict::{in_words, tally};
+use super::verdict::tally;
 use crate::matrix::{Entry, machine};
+use crate::notes::in_words;
 use crate::text::{bytes, counted, printable, shortened};
 use crate::{Matrix, Source};
 

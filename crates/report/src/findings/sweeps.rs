@@ -37,9 +37,7 @@ fn candidates(case: &Record) -> impl Iterator<Item = Vec<&str>> {
 }
 
 fn find(matrix: &Matrix) -> Vec<Sweep<'_>> {
-    let is_timed = |row: &&Row| matrix.cells(row).any(|entry| entry.checked_time().is_some());
-    let rows =
-        Vec::from_iter(matrix.rows.iter().filter(is_timed).map(|row| (row, matrix.case(row))));
+    let rows = Vec::from_iter(matrix.timed_rows().map(|row| (row, matrix.case(row))));
     // From all cases of an op, since at one point a size may happen to equal another parameter.
     let mut along: BTreeMap<&str, BTreeSet<Vec<&str>>> = BTreeMap::new();
     rows.iter().for_each(|(_, case)| along.entry(&case.op).or_default().extend(candidates(case)));

@@ -6,8 +6,7 @@ use crate::matrix::{Entry, Row};
 use crate::plot::{self, Axis, Point, points};
 
 pub(super) fn blocks(matrix: &Matrix) -> Vec<Block> {
-    let is_timed = |row: &&Row| matrix.cells(row).any(|entry| entry.checked_time().is_some());
-    let rows = Vec::from_iter(matrix.rows.iter().filter(is_timed));
+    let rows = Vec::from_iter(matrix.timed_rows());
     // The matrix keeps a case's rows together, by rising threads.
     let cases = rows.chunk_by(|a, b| {
         a.setting.threads < b.setting.threads

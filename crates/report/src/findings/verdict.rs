@@ -9,7 +9,7 @@ use super::cases::links;
 use super::parts::{Block, Item, Tone};
 use crate::Matrix;
 use crate::matrix::{Entry, Row};
-use crate::notes::failure;
+use crate::notes::{failure, in_words};
 use crate::text::{counted, shortened};
 
 const FAILURES_SHOWN: usize = 50;
@@ -20,12 +20,6 @@ pub(super) fn tally<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeMap<St
     let mut counts = BTreeMap::new();
     entries.for_each(|entry| *counts.entry(entry.record.status).or_default() += 1);
     counts
-}
-
-/// `12 ok, 1 wrong`.
-pub(super) fn in_words(counts: &BTreeMap<Status, usize>) -> String {
-    Vec::from_iter(counts.iter().map(|(status, count)| format!("{count} {}", status.word())))
-        .join(", ")
 }
 
 pub(super) fn headline(matrix: &Matrix) -> Item {
@@ -57,7 +51,7 @@ pub(super) fn headline(matrix: &Matrix) -> Item {
     let cases = BTreeSet::from_iter(matrix.rows.iter().map(|row| &matrix.case(row).case));
     let scope =
         format!("{} on {}", counted(cases.len(), "case"), counted(matrix.columns.len(), "backend"));
-    let counts = if counts.is_empty() { "no results".to_owned() } else { in_words(&counts) };
+    let counts = in_words(&counts);
     Item::new(text).tone(tone).note(format!("{scope}: {counts}"))
 }
 

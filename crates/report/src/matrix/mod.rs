@@ -168,6 +168,11 @@ impl Matrix {
         self.rows.iter().filter(move |row| row.setting == *setting)
     }
 
+    /// The rows in which some backend has a time that may be ranked.
+    pub(crate) fn timed_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| self.cells(row).any(|entry| entry.checked_time().is_some()))
+    }
+
     pub(crate) fn has_one_machine(&self) -> bool {
         let [first, last] = [self.settings.first(), self.settings.last()];
         first.map(|setting| &setting.machine) == last.map(|setting| &setting.machine)
@@ -194,9 +199,11 @@ impl Matrix {
 
 /// A result that was copied in from another run gets a backend of its own.
 fn backend_of(source: &mut Source, record: &Record) -> usize {
-    let backends = &mut source.run.backends;
-    backends.iter().position(|backend| backend.owns(record)).unwrap_or_else(|| {
+    source.run.backend_of(record).unwrap_or_else(|| {
         let (label, threads_requested) = (record.backend.clone(), record.threads_requested);
-        place(backends, BackendInfo { label, threads_requested, ..BackendInfo::default() })
+        place(
+            &mut source.run.backends,
+            BackendInfo { label, threads_requested, ..BackendInfo::default() },
+        )
     })
 }

@@ -3,6 +3,7 @@
 mod blas;
 mod convolve;
 mod gemm;
+mod layers;
 mod pool;
 mod real;
 mod simd;
@@ -72,6 +73,9 @@ impl Backend for Cpu {
 
 impl Cpu {
     fn prepare_as<T: Real>(&self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+        if let Some(call) = layers::prepare::<T>(self, step, buffers)? {
+            return Ok(call);
+        }
         match step.op() {
             "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?, buffers)),
             "convolve" => convolve::prepare::<T>(self, step),

@@ -1,8 +1,9 @@
 //! Threads that last as long as the backend, each with scratch memory of its own.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -33,8 +34,14 @@ struct Slot {
     closing: AtomicBool,
 }
 
+/// The next task of one part's share.
+#[repr(align(128))]
+#[derive(Default)]
+struct Cursor(AtomicUsize);
+
 pub struct Pool {
     scratch: HostBuffer,
+    cursors: Arc<[Cursor]>,
     helpers: Vec<(Arc<Slot>, JoinHandle<()>)>,
     /// The CPUs that the calling thread had before it was pinned.
     allowed: CpuSet,
@@ -48,8 +55,13 @@ impl Pool {
             (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).collect();
         // Given a CPU each, threads stay on it: two that wake on one CPU would spin against each other.
         let own_cpu = |part: usize| (cpus.len() == threads).then(|| cpus[part]);
-        let mut pool =
-            Pool { scratch: HostBuffer::new(SCRATCH_BYTES)?, helpers: Vec::new(), allowed };
+        let cursors = (0..threads).map(|_| Cursor::default()).collect();
+        let mut pool = Pool {
+            scratch: HostBuffer::new(SCRATCH_BYTES)?,
+            cursors,
+            helpers: Vec::new(),
+            allowed,
+        };
         for part in 1..threads {
             let (slot, scratch, cpu) =
                 (Arc::<Slot>::default(), HostBuffer::new(SCRATCH_BYTES)?, own_cpu(part));
@@ -75,6 +87,32 @@ impl Pool {
     #[inline]
     pub fn run(&mut self, parts: usize, task: impl Fn(usize, &mut HostBuffer) + Sync) {
         if parts == 1 { task(0, &mut self.scratch) } else { self.share(parts, &task) }
+    }
+
+    /// Calls `task(index, scratch)` for each of so many tasks. Each part starts on an even share of
+    /// them, and then takes what the others have not begun, since cores differ in speed.
+    pub fn deal(
+        &mut self,
+        parts: usize,
+        tasks: usize,
+        task: impl Fn(usize, &mut HostBuffer) + Sync,
+    ) {
+        let parts = parts.min(tasks);
+        if parts <= 1 {
+            return (0..tasks).for_each(|index| task(index, &mut self.scratch));
+        }
+        let (cursors, start) = (Arc::clone(&self.cursors), |part: usize| part * tasks / parts);
+        (0..parts).for_each(|part| cursors[part].0.store(start(part), Ordering::Relaxed));
+        self.share(parts, &|part, scratch| {
+            for owner in (part..parts).chain(0..part) {
+                let after = |index| (index < start(owner + 1)).then_some(index + 1);
+                while let Ok(index) =
+                    cursors[owner].0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, after)
+                {
+                    task(index, scratch);
+                }
+            }
+        });
     }
 
     /// Sets each result to `task(part, scratch)`, as for [`run`](Pool::run).
@@ -145,6 +183,13 @@ impl Drop for Pool {
     }
 }
 
+/// One of `parts` even shares of `0..len`, each a multiple of `unit` long. The last may be empty.
+#[inline(always)]
+pub fn share(len: usize, parts: usize, unit: usize, part: usize) -> Range<usize> {
+    let each = if parts == 1 { len } else { len.div_ceil(parts).next_multiple_of(unit) };
+    len.min(part * each)..len.min((part + 1) * each)
+}
+
 fn help(slot: &Slot, part: usize, mut scratch: HostBuffer, cpu: Option<usize>) {
     pin(cpu);
     loop {
@@ -201,6 +246,17 @@ mod tests {
             assert_eq!(all, (1..=len).collect::<Vec<_>>());
             thread::sleep(SPIN * 5);
         }
+    }
+
+    #[test]
+    fn every_task_is_done_once_and_a_part_that_is_held_up_loses_its_share() {
+        let done: Vec<_> = (0..9).map(|_| AtomicUsize::new(0)).collect();
+        let count = || done.iter().map(|times| times.load(Ordering::Acquire)).sum::<usize>();
+        Pool::new(3).unwrap().deal(3, done.len(), |index, _| {
+            wait_until(|| index != 3 || count() == 8, thread::yield_now);
+            done[index].fetch_add(1, Ordering::Release);
+        });
+        assert!(done.iter().all(|times| times.load(Ordering::Acquire) == 1));
     }
 
     #[test]

@@ -9,8 +9,9 @@ use etalon_ops::blas::Structure;
 
 use super::number::{Factor, Number, for_vectors, signs};
 use super::placed::Placed;
+use crate::fast::gemm::pack::across_lines;
 use crate::fast::gemm::{Matrix, steps};
-use crate::fast::simd::{Vector, square};
+use crate::fast::simd::Vector;
 
 /// A block that the diagonal crosses is halved until it is no larger than this.
 const SMALL: usize = 8;
@@ -87,32 +88,9 @@ unsafe fn rectangle<V: Vector<Real = N::Part>, N: Number>(
         V::enabled(
             #[inline(always)]
             move || {
-                let (side, mut from, to) =
-                    (square::<N>(), from, Matrix { first: to, down: pitch as isize, across: 1 });
+                let (mut from, to) = (from, Matrix { first: to, down: pitch as isize, across: 1 });
                 if from.across != 1 {
-                    let whole = if from.down == 1 {
-                        [rows / side * side, columns / side * side]
-                    } else {
-                        [0, 0]
-                    };
-                    // Two squares fill a cache line of the copy.
-                    for across in steps(whole[1], 2 * side) {
-                        for down in steps(whole[0], side) {
-                            for across in across.clone().step_by(side) {
-                                V::transpose(
-                                    from.at(down.start, across).first,
-                                    from.across,
-                                    to.at(down.start, across).first,
-                                    to.down,
-                                );
-                            }
-                        }
-                    }
-                    for row in if whole[1] == columns { whole[0] } else { 0 }..rows {
-                        for column in if row < whole[0] { whole[1] } else { 0 }..columns {
-                            *to.at(row, column).first = *from.at(row, column).first;
-                        }
-                    }
+                    across_lines::<V, N>(from, to, [rows, columns], rows);
                     if !conjugates {
                         return;
                     }

@@ -13,7 +13,8 @@ use super::copy::{copy, panel_width, panels, pitch_for, shifted};
 use super::number::Number;
 use super::placed::Placed;
 use super::shares::{by_weight, evenly};
-use crate::fast::gemm::tile::{A_ROW_BYTES, Source, kernel, most_rows};
+use crate::fast::gemm::sums::most_rows;
+use crate::fast::gemm::tile::{A_ROW_BYTES, Ahead, Source, kernel};
 use crate::fast::gemm::{Matrix, Product, even, steps};
 use crate::fast::pool::{Pool, SCRATCH_BYTES};
 use crate::fast::simd::Vector;
@@ -197,7 +198,12 @@ impl<N: Number> Multiply<N> {
                 // SAFETY: as for `run`.
                 unsafe {
                     if bottom.start <= across.start && across.end <= top.end {
-                        kernel::<V>(tile.m, tile.n, Source::Packed)(&tile);
+                        let ahead = if panel.end == columns.end {
+                            Ahead::below(&tile)
+                        } else {
+                            Ahead::NOTHING
+                        };
+                        kernel::<V>(tile.m, tile.n, Source::Packed)(&tile, &ahead);
                     } else {
                         crossed::<V, N>(tile, &c.view.block(down.clone(), across));
                     }
@@ -217,12 +223,14 @@ unsafe fn crossed<V: Vector<Real = N::Part>, N: Number>(tile: Product<N::Part>, 
     };
     // SAFETY: as the module requires. `sums` holds any tile, and is read only where the tile wrote it.
     unsafe {
-        kernel::<V>(tile.m, tile.n, Source::Packed)(&Product {
+        let whole = Product {
             c,
+            n: tile.n.next_multiple_of(V::LANES),
             alpha: One::one(),
             beta: Zero::zero(),
             ..tile
-        });
+        };
+        kernel::<V>(whole.m, whole.n, Source::Cached)(&whole, &Ahead::NOTHING);
         V::enabled(
             #[inline(always)]
             move || {

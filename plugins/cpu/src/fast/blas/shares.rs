@@ -31,8 +31,7 @@ pub fn by_weight(
 /// One of `parts` even pieces of `0..len`, which share no cache line.
 #[inline(always)]
 pub fn evenly(len: usize, parts: usize, part: usize) -> Range<usize> {
-    let piece = if parts == 1 { len } else { len.div_ceil(parts).next_multiple_of(16) };
-    len.min(part * piece)..len.min((part + 1) * piece)
+    crate::fast::pool::share(len, parts, 16, part)
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@
 
 use super::pack::{pack, packed_row};
 use super::product::{even, steps};
-use super::tile::{A_ROW_BYTES, Source, kernel, most_rows};
+use super::sums::tile_shape;
+use super::tile::{A_ROW_BYTES, Ahead, Source, kernel};
 use super::{Matrix, Method, Product};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::Vector;
@@ -27,6 +28,9 @@ struct Blocking {
     block_columns: usize,
     block_terms: usize,
     b: Source,
+    /// Whether a slab of A stays in the second-level cache. Blocks of B are then small, and each is
+    /// fetched while the one before it is used.
+    a_stays: bool,
 }
 
 pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<V::Real> {
@@ -43,26 +47,36 @@ impl Blocking {
         l2_bytes: usize,
     ) -> Blocking {
         let size = size_of::<V::Real>();
-        let vectors = n.div_ceil(V::LANES).min(V::REGISTERS / 8);
-        let (tile_rows, tile_columns) = (even(m, most_rows::<V>(vectors), 1), vectors * V::LANES);
+        let [most_rows, tile_columns] = tile_shape::<V>(n);
+        let tile_rows = even(m, most_rows, 1);
         let row_bytes = b.down.unsigned_abs() * size;
         let source = match b.across {
             1 if (k - 1) * row_bytes + n * size <= L1_BYTES => Source::Cached,
             1 if m <= FEW_ROWS => Source::Streamed,
             _ => Source::Packed,
         };
+        let terms = even(k, A_ROW_BYTES / size, V::LANES);
+        let a_stays = m * terms * size <= l2_bytes / 3;
         let (block_terms, block_columns) = if source == Source::Streamed {
             let most = (STREAMS * b.rows_in_a_page()).min(L1_BYTES / 2 / (tile_columns * size));
             (even(k, most, 4), tile_columns)
         } else {
-            let terms = even(k, A_ROW_BYTES / size, V::LANES);
-            (terms, even(n, l2_bytes / 2 / (terms * size), tile_columns))
+            let bytes = if a_stays { l2_bytes / 6 } else { l2_bytes / 2 };
+            (terms, even(n, bytes / (terms * size), tile_columns))
         };
         let room_for_a =
             (SCRATCH_BYTES - B_BYTES) / size / packed_row::<V>(block_terms) - tile_rows;
         let block_rows = if a.across == 1 { m } else { even(m, room_for_a, tile_rows) };
         assert!(source != Source::Packed || block_terms * block_columns * size <= B_BYTES);
-        Blocking { tile_rows, tile_columns, block_rows, block_columns, block_terms, b: source }
+        Blocking {
+            tile_rows,
+            tile_columns,
+            block_rows,
+            block_columns,
+            block_terms,
+            b: source,
+            a_stays,
+        }
     }
 
     /// # Safety
@@ -70,7 +84,7 @@ impl Blocking {
     unsafe fn run<V: Vector>(self, product: &Product<V::Real>, scratch: *mut V::Real) {
         for rows in steps(product.m, self.block_rows) {
             for terms in steps(product.k, self.block_terms) {
-                let mut slab = product.piece(rows.clone(), 0..product.n, terms);
+                let mut slab = product.piece(rows.clone(), 0..product.n, terms.clone());
                 if slab.a.across != 1 {
                     let (first, width) =
                         (scratch.wrapping_byte_add(B_BYTES), packed_row::<V>(slab.k));
@@ -79,29 +93,64 @@ impl Blocking {
                     slab.a = Matrix { first, down: width as isize, across: 1 };
                 }
                 for columns in steps(slab.n, self.block_columns) {
+                    let (term, column) = if columns.end < slab.n {
+                        (terms.start, columns.end)
+                    } else {
+                        (terms.end, 0)
+                    };
+                    let next = product.piece(
+                        0..0,
+                        column..slab.n.min(column + self.block_columns),
+                        term..product.k.min(term + self.block_terms),
+                    );
                     // SAFETY: the block is part of a valid product.
-                    unsafe { self.block::<V>(&slab.piece(0..slab.m, columns, 0..slab.k), scratch) };
+                    unsafe {
+                        self.block::<V>(&slab.piece(0..slab.m, columns, 0..slab.k), &next, scratch)
+                    };
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn block<V: Vector>(self, block: &Product<V::Real>, scratch: *mut V::Real) {
+    unsafe fn block<V: Vector>(
+        self,
+        block: &Product<V::Real>,
+        next: &Product<V::Real>,
+        scratch: *mut V::Real,
+    ) {
+        let (mut later, mut lines) = (Ahead::NOTHING, 0);
         if self.b == Source::Packed {
             // SAFETY: as for `run`; `new` has left room for the block.
             unsafe { pack::<V>(block.b, block.k, block.n, self.tile_columns, scratch) };
+            if self.a_stays {
+                (later, lines) = lines_of_b(next);
+            }
         }
         for rows in steps(block.m, self.tile_rows) {
             for columns in steps(block.n, self.tile_columns) {
                 let mut tile = block.piece(rows.clone(), columns.clone(), 0..block.k);
+                let mut ahead = Ahead::NOTHING;
                 if self.b == Source::Packed {
                     let first = scratch.wrapping_add(columns.start * block.k);
                     tile.b = Matrix { first, down: self.tile_columns as isize, across: 1 };
+                    if lines > 0 {
+                        (ahead, lines) = (later, lines.saturating_sub(tile.m));
+                        later.first = later.first.wrapping_offset(tile.m as isize * later.apart);
+                    } else if columns.end == block.n {
+                        ahead = Ahead::below(&tile);
+                    }
                 }
                 // SAFETY: the tile is part of a valid product, or of its packed copies.
-                unsafe { kernel::<V>(tile.m, tile.n, self.b)(&tile) };
+                unsafe { kernel::<V>(tile.m, tile.n, self.b)(&tile, &ahead) };
             }
         }
     }
+}
+
+/// The first of the lines that a block of B lies in, and how many there are.
+fn lines_of_b<T>(&Product { n, k, b, .. }: &Product<T>) -> (Ahead, usize) {
+    let (lines, len, apart) = if b.across == 1 { (k, n, b.down) } else { (n, k, b.across) };
+    let size = size_of::<T>();
+    (Ahead { first: b.first.cast(), apart: apart * size as isize, bytes: len * size }, lines)
 }

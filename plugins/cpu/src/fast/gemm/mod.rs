@@ -4,11 +4,12 @@
 mod blocked;
 #[cfg(target_arch = "x86_64")]
 mod dots;
-mod grid;
 #[cfg(target_arch = "x86_64")]
-mod one_row;
+mod few_rows;
+mod grid;
 pub(super) mod pack;
 mod product;
+pub(super) mod sums;
 #[cfg(test)]
 mod tests;
 pub(super) mod tile;
@@ -124,8 +125,8 @@ fn vectorised<V: Vector>(product: &Product<V::Real>) -> (bool, Choose<V::Real>) 
     match (dots::suits::<V>(product), dots::suits::<V>(&flipped)) {
         (true, _) => (false, dots::method::<V>),
         (_, true) => (true, dots::method::<V>),
-        _ if one_row::suits(product) => (false, one_row::method::<V>),
-        _ if one_row::suits(&flipped) => (true, one_row::method::<V>),
+        _ if few_rows::suits(product) => (false, few_rows::method::<V>),
+        _ if few_rows::suits(&flipped) => (true, few_rows::method::<V>),
         // Tiles hold rows of C in vectors, so rows should be contiguous and, given the choice, long.
         _ if flipped.c.across == 1 && (product.c.across != 1 || product.m > product.n) => {
             (true, blocked::method::<V>)

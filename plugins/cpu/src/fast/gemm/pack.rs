@@ -1,7 +1,5 @@
 //! Copies blocks of A and B into the order in which tiles read them.
 
-use num_traits::Zero;
-
 use super::Matrix;
 use super::product::steps;
 use crate::fast::simd::{Vector, square};
@@ -27,12 +25,19 @@ pub unsafe fn pack<V: Vector>(
                 1 => by_rows::<V>(from, rows, columns, width, to),
                 _ => {
                     for panel in steps(columns, width) {
-                        by_squares::<V>(
+                        let to = Matrix {
+                            first: to.add(panel.start * rows),
+                            down: width as isize,
+                            across: 1,
+                        };
+                        for row in (0..rows).take_while(|_| !panel.len().is_multiple_of(V::LANES)) {
+                            V::zero().store(to.at(row, panel.len() / V::LANES * V::LANES).first);
+                        }
+                        across_lines::<V, _>(
                             from.at(0, panel.start),
+                            to,
+                            [rows, panel.len()],
                             rows,
-                            panel.len(),
-                            width,
-                            to.add(panel.start * rows),
                         );
                     }
                 }
@@ -71,40 +76,64 @@ unsafe fn by_rows<V: Vector>(
     }
 }
 
-/// One panel of a matrix whose rows are not contiguous.
+/// Copies a matrix whose rows are not contiguous to one whose rows are, `band` rows at a time.
+///
+/// # Safety
+/// The processor has `V`, and the two have those rows and columns, and share no element.
 #[inline(always)]
-unsafe fn by_squares<V: Vector>(
-    from: Matrix<V::Real>,
-    rows: usize,
-    columns: usize,
-    width: usize,
-    to: *mut V::Real,
+pub unsafe fn across_lines<V: Vector, E: Copy>(
+    from: Matrix<E>,
+    to: Matrix<E>,
+    [rows, columns]: [usize; 2],
+    band: usize,
 ) {
-    let to = Matrix { first: to, down: width as isize, across: 1 };
-    for across in steps(columns.next_multiple_of(V::LANES), square::<V::Real>()) {
-        for down in steps(rows, square::<V::Real>()) {
-            let (source, target) =
-                (from.at(down.start, across.start), to.at(down.start, across.start));
-            // SAFETY: as for `pack`.
-            unsafe {
-                if from.down == 1
-                    && down.len() == square::<V::Real>()
-                    && across.start + square::<V::Real>() <= columns
-                {
-                    V::transpose(source.first, from.across, target.first, to.down);
-                    continue;
-                }
-                for row in down {
-                    for column in across.clone() {
-                        *to.at(row, column).first = if column < columns {
-                            *from.at(row, column).first
-                        } else {
-                            Zero::zero()
-                        };
+    let side = square::<E>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        if from.down != 1 || rows.min(columns) < side {
+            return one_by_one(from, to, [rows, columns]);
+        }
+        for band in steps(rows, band) {
+            // Two squares fill a cache line of the copy. One that would cross an edge overlaps its neighbour.
+            for across in steps(columns, 2 * side) {
+                let (left, right) = (across.start.min(columns - side), across.end - side);
+                for down in steps(band.len(), side) {
+                    let row = (band.start + down.start).min(rows - side);
+                    V::transpose(
+                        from.at(row, left).first,
+                        from.across,
+                        to.at(row, left).first,
+                        to.down,
+                    );
+                    if right > left {
+                        V::transpose(
+                            from.at(row, right).first,
+                            from.across,
+                            to.at(row, right).first,
+                            to.down,
+                        );
                     }
                 }
             }
         }
+    }
+}
+
+/// Copies a matrix of any strides. It is apart from any path, whose gather instructions can be many times slower.
+///
+/// # Safety
+/// The two have those rows and columns.
+#[inline(never)]
+pub unsafe fn one_by_one<E: Copy>(from: Matrix<E>, to: Matrix<E>, [rows, columns]: [usize; 2]) {
+    // The longer side is the inner loop, if the other is too short to repay starting one.
+    let (from, to, rows, columns) = match columns < rows.min(8) {
+        true => (from.transposed(), to.transposed(), columns, rows),
+        false => (from, to, rows, columns),
+    };
+    for row in 0..rows {
+        // SAFETY: the caller's promise.
+        (0..columns)
+            .for_each(|column| unsafe { *to.at(row, column).first = *from.at(row, column).first });
     }
 }
 

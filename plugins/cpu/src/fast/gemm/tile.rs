@@ -1,19 +1,18 @@
-//! The micro-kernel: a tile of C that stays in registers while all its terms are added.
+//! The micro-kernel of a product of matrices.
 //!
 //! Every function here requires that the processor has `V`, and a valid product of one tile in
 //! which the rows of A, B and C are contiguous.
 
-use std::arch::asm;
-
 use num_traits::Zero;
 
 use super::Product;
+use super::sums::{LINE_BYTES, UNROLL, add_term, for_shape, opaque, prefetch};
 use crate::fast::simd::Vector;
 
 /// How much of a row of A a tile takes: enough to make loading and storing C a small part.
 pub const A_ROW_BYTES: usize = 2048;
 
-pub type Kernel<T> = unsafe fn(&Product<T>);
+pub type Kernel<T> = unsafe fn(&Product<T>, &Ahead);
 
 /// Where a tile's B is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,41 +25,50 @@ pub enum Source {
     Streamed,
 }
 
-/// The most rows of a tile that is this many vectors wide, leaving registers for B and A.
-pub const fn most_rows<V: Vector>(vectors: usize) -> usize {
-    let rows = (V::REGISTERS - vectors - 1) / vectors;
-    // Each row of A takes an address register.
-    if rows < 8 { rows } else { 8 }
+/// Memory for later tiles, which a tile on a packed B fetches as it goes: a line of a matrix for each of its rows.
+#[derive(Clone, Copy, Debug)]
+pub struct Ahead {
+    pub first: *const u8,
+    /// From one line to the next, and the length of each, in bytes.
+    pub apart: isize,
+    pub bytes: usize,
+}
+
+impl Ahead {
+    pub const NOTHING: Ahead = Ahead { first: &0, apart: 0, bytes: 0 };
+
+    /// The rows of A of the tile below this one.
+    #[inline(always)]
+    pub fn below<T>(&Product { m, k, a, .. }: &Product<T>) -> Ahead {
+        let size = size_of::<T>();
+        Ahead { first: a.at(m, 0).first.cast(), apart: a.down * size as isize, bytes: k * size }
+    }
 }
 
 /// The kernel for tiles of these rows and columns.
 #[inline(always)]
 pub fn kernel<V: Vector>(rows: usize, columns: usize, b: Source) -> Kernel<V::Real> {
-    let careful =
-        b == Source::Streamed || (b == Source::Cached && !columns.is_multiple_of(V::LANES));
-    macro_rules! table {
-        ($vectors:literal: $($rows:literal)+) => {
-            match rows {
-                $($rows if const { 8 * $vectors <= V::REGISTERS && $rows <= most_rows::<V>($vectors) } => {
-                    if careful { tile::<V, $rows, $vectors, true> } else { tile::<V, $rows, $vectors, false> }
-                })+
-                _ => unreachable!("no tile of {rows} rows and {columns} columns"),
-            }
-        };
-    }
-    match columns.div_ceil(V::LANES) {
-        1 => table!(1: 1 2 3 4 5 6 7 8),
-        2 => table!(2: 1 2 3 4 5 6 7 8),
-        3 => table!(3: 1 2 3 4 5 6 7 8),
-        _ => table!(4: 1 2 3 4 5 6),
+    match b {
+        Source::Packed => for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, true, false>),
+        Source::Cached if columns.is_multiple_of(V::LANES) => {
+            for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, false, false>)
+        }
+        _ => for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, false, true>),
     }
 }
 
-/// `CAREFUL` reads no further than B's last column, and fetches the columns of a later tile.
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL: bool>(
+/// `FETCHES` C and what is ahead. `CAREFUL` reads no further than B's last column, and fetches the
+/// columns of a later tile.
+unsafe fn tile<
+    V: Vector,
+    const ROWS: usize,
+    const VECTORS: usize,
+    const FETCHES: bool,
+    const CAREFUL: bool,
+>(
     product: &Product<V::Real>,
+    ahead: &Ahead,
 ) {
-    const UNROLL: usize = 4;
     // SAFETY: as the module requires. The tile has `ROWS` rows, and more than `VECTORS - 1` vectors
     // of columns; lanes beyond those are masked off, or padding.
     unsafe {
@@ -68,32 +76,50 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL
             #[inline(always)]
             || {
                 let Product { n, k, a, b, c, .. } = *product;
-                let last = V::first(n - (VECTORS - 1) * V::LANES);
+                let (last, row_bytes) =
+                    (V::first(n - (VECTORS - 1) * V::LANES), size_of::<[V; VECTORS]>());
                 let mut a_rows = [a.first.cast_const(); ROWS];
                 for (row, a_row) in a_rows.iter_mut().enumerate() {
-                    *a_row = a.at(row, 0).first;
-                    for vector in 0..VECTORS {
-                        prefetch::<true>(c.at(row, 0).first.add(vector * V::LANES).cast());
-                    }
+                    *a_row = opaque(a.at(row, 0).first);
                 }
-                let mut sums = [[V::splat(Zero::zero()); VECTORS]; ROWS];
-                let mut b_row = b.first.cast_const();
-                // The rows of the tile below take turns, two at a time, to have a line fetched.
-                for group in 0..k / UNROLL {
-                    let below = (ROWS + group % 4) as isize * a.down;
-                    prefetch::<false>(a_rows[0].wrapping_offset(below).cast());
-                    prefetch::<false>(a_rows[ROWS / 2].wrapping_offset(below).cast());
-                    for term in 0..UNROLL {
-                        add_term::<V, ROWS, VECTORS, CAREFUL>(&mut sums, a_rows, term, b_row, last);
+                let mut sums = [[V::zero(); VECTORS]; ROWS];
+                let (mut b_row, mut term) = (b.first.cast_const(), 0);
+                macro_rules! add {
+                    ($term:expr) => {{
+                        add_term(
+                            &mut sums,
+                            (a_rows, $term as isize),
+                            (b_row, CAREFUL.then_some(last)),
+                        );
+                        prefetch::<true>(
+                            b_row.wrapping_byte_add(256),
+                            if CAREFUL { row_bytes } else { 0 },
+                        );
                         b_row = opaque(b_row.wrapping_offset(b.down));
+                    }};
+                }
+                // Fetches that come all at once hold up the loads behind them. So each row of C, and
+                // each line ahead, has a round of its own, and a last round takes the other terms.
+                let each_turn = (ROWS * UNROLL * size_of::<V::Real>()).next_multiple_of(LINE_BYTES);
+                let turns = ahead.bytes.div_ceil(each_turn).max(VECTORS).min(k / UNROLL / ROWS);
+                for round in if FETCHES { 0 } else { ROWS }..ROWS + 1 {
+                    let (mut next, mut step, mut end) =
+                        (Ahead::NOTHING.first, 0, k / UNROLL * UNROLL);
+                    if round < ROWS {
+                        prefetch::<false>(c.at(round, 0).first, row_bytes);
+                        next = ahead.first.wrapping_offset(round as isize * ahead.apart);
+                        (step, end) = (each_turn.min(ahead.bytes), term + turns * UNROLL);
                     }
-                    for a_row in &mut a_rows {
-                        *a_row = opaque(a_row.add(UNROLL));
+                    while term < end {
+                        prefetch::<false>(next, if FETCHES { each_turn } else { 0 });
+                        for within in 0..UNROLL {
+                            add!(term + within);
+                        }
+                        (next, term) = (next.wrapping_add(step), term + UNROLL);
                     }
                 }
-                for term in 0..k % UNROLL {
-                    add_term::<V, ROWS, VECTORS, CAREFUL>(&mut sums, a_rows, term, b_row, last);
-                    b_row = opaque(b_row.wrapping_offset(b.down));
+                for within in 0..k % UNROLL {
+                    add!(term + within);
                 }
                 // Beta = 0 must not read C: callers may pass NaN there.
                 match (product.beta.is_zero(), n == VECTORS * V::LANES) {
@@ -105,62 +131,6 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL
             },
         );
     }
-}
-
-#[inline(always)]
-unsafe fn add_term<V: Vector, const ROWS: usize, const VECTORS: usize, const CAREFUL: bool>(
-    sums: &mut [[V; VECTORS]; ROWS],
-    a_rows: [*const V::Real; ROWS],
-    term: usize,
-    b_row: *const V::Real,
-    last: V::Mask,
-) {
-    // SAFETY: as in `tile`.
-    unsafe {
-        let mut b_values = [V::splat(Zero::zero()); VECTORS];
-        for (vector, value) in b_values.iter_mut().enumerate() {
-            let from = b_row.add(vector * V::LANES);
-            *value = V::load_some(from, (CAREFUL && vector == VECTORS - 1).then_some(last));
-            // Further along the row of a streamed B, or some rows down a packed one.
-            if (vector * size_of::<V>()).is_multiple_of(64) {
-                prefetch::<true>(from.wrapping_byte_add(if CAREFUL { 256 } else { 768 }).cast());
-            }
-        }
-        for (sums, a_row) in sums.iter_mut().zip(a_rows) {
-            let a_value = V::splat(*a_row.add(term));
-            for (sum, b_value) in sums.iter_mut().zip(b_values) {
-                *sum = a_value.mul_add(b_value, *sum);
-            }
-        }
-    }
-}
-
-/// Into the first-level cache, or else the second. Any address will do.
-#[inline(always)]
-fn prefetch<const NEAREST: bool>(address: *const i8) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        // SAFETY: every x86-64 has it, and it reads nothing.
-        unsafe {
-            if NEAREST {
-                _mm_prefetch::<_MM_HINT_T0>(address)
-            } else {
-                _mm_prefetch::<_MM_HINT_T1>(address)
-            }
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
-/// Hides where a pointer came from, and keeps loads on their own side. Otherwise the compiler moves
-/// the loads of all unrolled terms to the front, and has to spill the sums to make room.
-#[inline(always)]
-fn opaque<T>(mut pointer: *const T) -> *const T {
-    // SAFETY: there is no instruction.
-    unsafe { asm!("/* {} */", inout(reg) pointer, options(nostack, preserves_flags)) };
-    pointer
 }
 
 /// `last` masks the last vector of each row.

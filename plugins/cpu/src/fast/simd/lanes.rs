@@ -128,6 +128,7 @@ impl<V: Vector> Lanes<V> {
         pub fn less(other: impl Operand<V>) -> V::Mask = mask less;
         pub fn equals(other: impl Operand<V>) -> V::Mask = mask equals;
         pub fn sum() -> V::Real = mask sum;
+        pub fn largest() -> V::Real = mask largest;
     }
 
     /// A number in every lane.

@@ -75,5 +75,6 @@ impl<T: Real, const LANES: usize> Vector for Portable<T, LANES> {
         fn swap_pairs(self) -> Self = Self::each(|lane| self.0[lane ^ 1]);
         fn keep(self, mask: [bool; LANES]) -> Self = Self::each(|lane| if mask[lane] { self.0[lane] } else { T::zero() });
         fn sum(self) -> T = self.0.into_iter().fold(T::zero(), |sum, lane| sum + lane);
+        fn largest(self) -> T = self.0.into_iter().fold(T::neg_infinity(), T::max);
     }
 }

@@ -103,6 +103,8 @@ pub trait Vector: Copy + 'static {
     unsafe fn keep(self, mask: Self::Mask) -> Self;
     /// The sum of the lanes.
     unsafe fn sum(self) -> Self::Real;
+    /// The largest of the lanes, if none is NaN.
+    unsafe fn largest(self) -> Self::Real;
     /// Copies a square of [`square`] elements a side, transposed. The strides are between its rows.
     unsafe fn transpose<E: Copy>(from: *const E, from_stride: isize, to: *mut E, to_stride: isize);
 }

@@ -84,6 +84,7 @@ vector! {
     fn swap_pairs(self) -> Self = Self(_mm512_permute_ps::<0xB1>(self.0));
     fn keep(self, mask: __mmask16) -> Self = Self(_mm512_maskz_mov_ps(mask, self.0));
     fn sum(self) -> f32 = _mm512_reduce_add_ps(self.0);
+    fn largest(self) -> f32 = _mm512_reduce_max_ps(self.0);
 }
 
 vector! {
@@ -105,6 +106,7 @@ vector! {
     fn swap_pairs(self) -> Self = Self(_mm512_permute_pd::<0x55>(self.0));
     fn keep(self, mask: __mmask8) -> Self = Self(_mm512_maskz_mov_pd(mask, self.0));
     fn sum(self) -> f64 = _mm512_reduce_add_pd(self.0);
+    fn largest(self) -> f64 = _mm512_reduce_max_pd(self.0);
 }
 
 vector! {
@@ -133,6 +135,11 @@ vector! {
         let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
         _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
     };
+    fn largest(self) -> f32 = {
+        let four = _mm_max_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+        let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+    };
 }
 
 vector! {
@@ -158,5 +165,9 @@ vector! {
     fn sum(self) -> f64 = {
         let two = _mm_add_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
         _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+    };
+    fn largest(self) -> f64 = {
+        let two = _mm_max_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
+        _mm_cvtsd_f64(_mm_max_sd(two, _mm_unpackhi_pd(two, two)))
     };
 }

@@ -1,7 +1,8 @@
-//! Copies between lines and matrices of any strides.
+//! Copies between matrices of any strides.
 
+use crate::fast::gemm::pack::{across_lines, one_by_one};
 use crate::fast::gemm::{Matrix, steps};
-use crate::fast::simd::{Lanes, Vector, square};
+use crate::fast::simd::{Lanes, Vector};
 
 /// The side of a block whose cache lines, of both matrices, are used up while they are near.
 pub const BAND: usize = 32;
@@ -14,18 +15,15 @@ pub fn copier<V: Vector>() -> Copier<V::Real> {
     matrix::<V>
 }
 
-/// Copies `len` elements, `step` apart, to neighbouring places.
+/// Copies `len` elements, 1 or 2 apart, to neighbouring places.
 ///
 /// # Safety
 /// The processor has `V`, and both have those elements.
 #[inline(always)]
-pub unsafe fn line<V: Vector>(from: *const V::Real, step: isize, to: *mut V::Real, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !matches!(step, 1 | 2) {
-            return one_by_one(from, step, to, 1, len);
-        }
-        for piece in steps(len, V::LANES) {
+unsafe fn line<V: Vector>(from: *const V::Real, step: isize, to: *mut V::Real, len: usize) {
+    for piece in steps(len, V::LANES) {
+        // SAFETY: the caller's promise.
+        unsafe {
             let (from, count) = (from.add(piece.start * step as usize), piece.len());
             let values = match step {
                 1 => Lanes::<V>::load(from, count),
@@ -40,18 +38,37 @@ pub unsafe fn line<V: Vector>(from: *const V::Real, step: isize, to: *mut V::Rea
     }
 }
 
-/// Apart from any path, whose gather instructions can be many times slower than this.
-#[inline(never)]
-unsafe fn one_by_one<T: Copy>(
-    from: *const T,
-    from_step: isize,
-    to: *mut T,
-    to_step: isize,
+/// Weaves `N` lines, `apart` elements apart, into one, or else draws that apart into them. For whole
+/// vectors, the compiler makes shuffles of this.
+///
+/// # Safety
+/// The processor has `V`, and each line has `len` elements.
+#[inline(always)]
+unsafe fn woven<V: Vector, const N: usize, const WEAVES: bool>(
+    (lines, apart): (*mut V::Real, isize),
+    together: *mut V::Real,
     len: usize,
 ) {
-    // SAFETY: as for `line`.
-    (0..len as isize)
-        .for_each(|index| unsafe { *to.offset(index * to_step) = *from.offset(index * from_step) });
+    #[inline(always)]
+    unsafe fn some<T: Copy, const N: usize, const WEAVES: bool>(
+        lines: *mut T,
+        apart: isize,
+        together: &mut [[T; N]],
+    ) {
+        for (index, group) in together.iter_mut().enumerate() {
+            for (line, own) in group.iter_mut().enumerate() {
+                // SAFETY: as for `woven`.
+                unsafe {
+                    let at = lines.offset(line as isize * apart).add(index);
+                    if WEAVES { *own = *at } else { *at = *own }
+                }
+            }
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        some::<_, N, WEAVES>(lines, apart, std::slice::from_raw_parts_mut(together.cast(), len))
+    }
 }
 
 unsafe fn matrix<V: Vector>(
@@ -63,30 +80,36 @@ unsafe fn matrix<V: Vector>(
     if to.across != 1 && to.down == 1 {
         (from, to, rows, columns) = (from.transposed(), to.transposed(), columns, rows);
     }
-    let side = square::<V::Real>();
-    let whole = |len: usize| if from.down == 1 && to.across == 1 { len / side * side } else { 0 };
     // SAFETY: as a copier requires.
     unsafe {
         V::enabled(
             #[inline(always)]
             || {
-                for band in steps(whole(rows), BAND) {
-                    for column in steps(whole(columns), side) {
-                        for row in steps(band.len(), side) {
-                            let at = |matrix: Matrix<V::Real>| {
-                                matrix.at(band.start + row.start, column.start).first
-                            };
-                            V::transpose(at(from), from.across, at(to), to.down);
+                let (weaves, unweaves) =
+                    (to.down == columns as isize, from.across == rows as isize);
+                let (sources, targets) = ((from.first, from.across), (to.first, to.down));
+                match (from.down, from.across, to.across, rows, columns) {
+                    (1, _, 1, _, 2) if weaves => woven::<V, 2, true>(sources, to.first, rows),
+                    (1, _, 1, _, 3) if weaves => woven::<V, 3, true>(sources, to.first, rows),
+                    (1, _, 1, _, 4) if weaves => woven::<V, 4, true>(sources, to.first, rows),
+                    (_, 1 | 2, 1, ..) => {
+                        for row in 0..rows {
+                            line::<V>(
+                                from.at(row, 0).first,
+                                from.across,
+                                to.at(row, 0).first,
+                                columns,
+                            );
                         }
                     }
-                }
-                for row in if whole(columns) == columns { whole(rows) } else { 0 }..rows {
-                    let done = if row < whole(rows) { whole(columns) } else { 0 };
-                    let (first, target) = (from.at(row, done).first, to.at(row, done).first);
-                    match to.across {
-                        1 => line::<V>(first, from.across, target, columns - done),
-                        step => one_by_one(first, from.across, target, step, columns - done),
+                    (1, _, 1, 3, _) if unweaves => {
+                        woven::<V, 3, false>(targets, from.first, columns)
                     }
+                    (1, _, 1, 4, _) if unweaves => {
+                        woven::<V, 4, false>(targets, from.first, columns)
+                    }
+                    (_, _, 1, ..) => across_lines::<V, _>(from, to, [rows, columns], BAND),
+                    _ => one_by_one(from, to, [rows, columns]),
                 }
             },
         );

@@ -8,7 +8,7 @@ use num_traits::Float;
 use super::feed::{BUFFER, Feed, Input};
 use super::rows::Rows;
 use super::{Address, LINE, Pass, Site, share};
-use crate::fast::gemm::Matrix;
+use crate::fast::gemm::{Matrix, steps};
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
@@ -19,6 +19,8 @@ type Kernel<T> = unsafe fn([Matrix<T>; 3], [usize; 2]);
 
 /// Several totals at once, so that the operations do not wait for each other.
 const HELD: usize = 4;
+/// The rows that are read side by side, where they share their totals.
+const DOWN: usize = 6;
 
 #[inline(always)]
 fn combined<T: Float>(combine: Combine, a: T, b: T) -> T {
@@ -38,6 +40,31 @@ fn combined_lanes<V: Vector>(combine: Combine, a: Lanes<V>, b: Lanes<V>) -> Lane
         Combine::Multiply => a * b,
         Combine::Minimum => a.minimum(b),
         Combine::Maximum => a.maximum(b),
+    }
+}
+
+/// Some rows that all fall on one row of totals, which are loaded once for them all.
+#[inline(always)]
+unsafe fn fold_down<V: Vector>(
+    combine: Combine,
+    totals: *mut V::Real,
+    x: Matrix<V::Real>,
+    len: usize,
+) {
+    for piece in steps(len, V::LANES) {
+        // SAFETY: as a kernel requires.
+        unsafe {
+            let (to, mask) = (totals.add(piece.start), V::first(piece.len()));
+            let mut total = Lanes::<V>::load(to, piece.len());
+            for row in 0..DOWN {
+                total = combined_lanes(
+                    combine,
+                    total,
+                    Lanes::load_masked(x.at(row, 0).first.add(piece.start), mask),
+                );
+            }
+            total.store(to, piece.len());
+        }
     }
 }
 
@@ -114,7 +141,12 @@ fn kernel<V: Vector>(combine: Combine, term: Term) -> Kernel<V::Real> {
                     unsafe {
                         V::enabled(#[inline(always)] || {
                             let [mut for_x, mut for_y] = [[Real::of(0.0); 16]; 2];
-                            for row in 0..rows {
+                            let is_down = Term::$term == Term::X && (totals.down, totals.across, x.across) == (0, 1, 1);
+                            let together = if is_down { rows / DOWN * DOWN } else { 0 };
+                            for band in steps(together, DOWN) {
+                                fold_down::<V>(Combine::$combine, totals.first, x.at(band.start, 0), len);
+                            }
+                            for row in together..rows {
                                 let inputs = [Input::row(x, row, &mut for_x), Input::row(y, row, &mut for_y)];
                                 let totals = (totals.at(row, 0).first, totals.across != 0);
                                 fold::<V>((Combine::$combine, Term::$term), totals, inputs, len);
@@ -160,7 +192,8 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
         _ => (1, 1, 1),
     };
     let pitch = if copies == 1 { count } else { count.next_multiple_of(LINE) + LINE };
-    let (mut all, identity) = (vec![T::zero(); copies * pitch], T::of(combine.identity()));
+    let (mut memory, identity) =
+        (vec![T::zero(); copies * pitch + LINE], T::of(combine.identity()));
     let (outputs, z, scale) =
         (Rows::of([Some(&outputs)], &order), site.memory::<T>(&z), T::of(scale));
 
@@ -178,6 +211,8 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
         });
     };
     Box::new(move |pool| {
+        let aligned = memory.as_ptr().align_offset(LINE);
+        let all = &mut memory[aligned..][..copies * pitch];
         all.fill(identity);
         let first = Address(all.as_mut_ptr());
         pool.run(parts, |part, scratch| {

@@ -13,15 +13,14 @@ mod map;
 mod planes;
 mod pooling;
 mod random;
-mod rows;
+pub(super) mod rows;
 mod search;
-
-use std::ops::Range;
+mod window;
 
 use etalon_core::{Buffers, HostBuffer, Result, Step};
 use etalon_ops::recipe::{Place, Recipe, Stage, Strided};
 
-use super::pool::Pool;
+use super::pool::{Pool, share};
 use super::real::Real;
 use super::{Call, Cpu};
 
@@ -111,10 +110,4 @@ impl<T> Address<T> {
     fn at(self, element: usize) -> *mut T {
         self.0.wrapping_add(element)
     }
-}
-
-/// One of `parts` even shares of `0..len`, each a multiple of `unit` long. The last may be empty.
-fn share(len: usize, parts: usize, unit: usize, part: usize) -> Range<usize> {
-    let each = len.div_ceil(parts).next_multiple_of(unit);
-    len.min(part * each)..len.min((part + 1) * each)
 }

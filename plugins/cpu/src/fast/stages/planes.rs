@@ -1,20 +1,23 @@
 //! Images for kernels that treat each channel alone, and so hold neighbouring channels in a vector.
 //!
-//! A thread takes a few channels of one item at a time. If the channels do not follow one another in
-//! memory, it works on a copy in which they do.
+//! A thread takes some rows and channels of one item at a time. If the channels do not follow one another
+//! in memory, it works on a copy in which they do.
 
 use std::ops::Range;
 
 use etalon_ops::recipe::Strided;
 
 use super::copy::{Copier, copier};
-use super::{Address, Pass, Site, share};
-use crate::fast::gemm::Matrix;
+use super::{Address, Pass, Site};
+use crate::fast::gemm::sums::LINE_BYTES;
+use crate::fast::gemm::{Matrix, steps};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
 
 /// The vectors of channels that a kernel holds.
 pub const HELD: usize = 2;
+/// About the most in a copy of some rows, which then stays in the second-level cache.
+const BAND_BYTES: usize = 128 << 10;
 
 /// Some channels of one item.
 #[derive(Clone, Copy)]
@@ -22,10 +25,10 @@ pub struct Plane<T> {
     /// Of the first channel. The others follow each element.
     pub pixels: Matrix<T>,
     pub size: [usize; 2],
-    channels: usize,
+    pub channels: usize,
 }
 
-/// The lanes that a plane's channels fill. A kernel makes it once.
+/// The lanes that a plane of up to [`HELD`] vectors fills. A kernel makes it once.
 #[derive(Clone, Copy)]
 pub struct Channels<V: Vector>([V::Mask; HELD]);
 
@@ -86,35 +89,46 @@ impl<T: Real> Images<T> {
         }
     }
 
-    /// Its own memory, or else `copy`, whose contents are then anything.
-    pub fn plane(&self, item: usize, channels: &Range<usize>, copy: &mut Vec<T>) -> Plane<T> {
+    /// Whether kernels work on copies of it.
+    pub fn is_copied(&self) -> bool {
+        self.strides[1] != 1
+    }
+
+    pub fn size(&self) -> [usize; 2] {
+        self.size
+    }
+
+    /// Its own memory, or else `copy`, which then has only the task's rows, with any contents.
+    pub fn plane(&self, Task { item, channels, rows }: &Task, copy: &mut Vec<T>) -> Plane<T> {
         let (size, len) = (self.size, channels.len());
-        if self.strides[1] == 1 {
-            let pixels = Matrix {
-                first: self.row(item, channels, 0).first,
-                down: self.strides[2],
-                across: self.strides[3],
+        if !self.is_copied() {
+            let first = self.row(*item, channels, 0).first;
+            return Plane {
+                pixels: Matrix { first, down: self.strides[2], across: self.strides[3] },
+                size,
+                channels: len,
             };
-            return Plane { pixels, size, channels: len };
         }
-        copy.resize(copy.len().max(size[0] * size[1] * len), T::zero());
-        let pixels = Matrix {
-            first: copy.as_mut_ptr(),
-            down: (size[1] * len) as isize,
-            across: len as isize,
-        };
-        Plane { pixels, size, channels: len }
+        let spare = LINE_BYTES / size_of::<T>();
+        copy.resize(copy.len().max(rows.len() * size[1] * len + spare), T::zero());
+        let aligned = copy.as_mut_ptr().map_addr(|address| address.next_multiple_of(LINE_BYTES));
+        let first = aligned.wrapping_sub(rows.start * size[1] * len);
+        Plane {
+            pixels: Matrix { first, down: (size[1] * len) as isize, across: len as isize },
+            size,
+            channels: len,
+        }
     }
 
     /// The same, with its contents.
     ///
     /// # Safety
-    /// The view has that item and those channels.
-    pub unsafe fn read(&self, item: usize, channels: &Range<usize>, copy: &mut Vec<T>) -> Plane<T> {
-        let plane = self.plane(item, channels, copy);
-        // SAFETY: the caller's promise, and the plane is of its size.
-        self.for_each_stretch(item, channels, plane, 0..self.size[0], |own, copy, len| unsafe {
-            (self.copy)(own, copy, len, channels.len())
+    /// The view has the task's item, channels and rows.
+    pub unsafe fn read(&self, task: &Task, copy: &mut Vec<T>) -> Plane<T> {
+        let plane = self.plane(task, copy);
+        // SAFETY: the caller's promise, and the plane has those rows.
+        self.for_each_stretch(task, plane, |own, copy, len| unsafe {
+            (self.copy)(own, copy, len, plane.channels)
         });
         plane
     }
@@ -125,13 +139,9 @@ impl<T: Real> Images<T> {
     /// The plane is that of the task, and no other thread uses those rows.
     pub unsafe fn write(&self, task: &Task, plane: Plane<T>) {
         // SAFETY: the caller's promise.
-        self.for_each_stretch(
-            task.item,
-            &task.channels,
-            plane,
-            task.rows.clone(),
-            |own, copy, len| unsafe { (self.copy)(copy, own, len, task.channels.len()) },
-        );
+        self.for_each_stretch(task, plane, |own, copy, len| unsafe {
+            (self.copy)(copy, own, len, plane.channels)
+        });
     }
 
     /// As a matrix of columns by channels.
@@ -143,21 +153,19 @@ impl<T: Real> Images<T> {
 
     fn for_each_stretch(
         &self,
-        item: usize,
-        channels: &Range<usize>,
+        Task { item, channels, rows }: &Task,
         plane: Plane<T>,
-        rows: Range<usize>,
         visit: impl Fn(Matrix<T>, Matrix<T>, usize),
     ) {
         let together =
             if self.strides[2] == self.size[1] as isize * self.strides[3] { rows.len() } else { 1 };
-        for row in rows.step_by(together.max(1)).filter(|_| self.strides[1] != 1) {
+        for row in rows.clone().step_by(together.max(1)).filter(|_| self.is_copied()) {
             let copy = Matrix {
                 first: plane.pixels.at(row, 0).first,
                 down: plane.pixels.across,
                 across: 1,
             };
-            visit(self.row(item, channels, row), copy, together * self.size[1]);
+            visit(self.row(*item, channels, row), copy, together * self.size[1]);
         }
     }
 }
@@ -169,36 +177,69 @@ pub struct Task {
     pub rows: Range<usize>,
 }
 
-fn lanes<V: Vector>() -> usize {
-    V::LANES
+impl Task {
+    /// The same channels, in these rows of another image.
+    pub fn with_rows(&self, rows: Range<usize>) -> Task {
+        Task { item: self.item, channels: self.channels.clone(), rows }
+    }
 }
 
-/// Shares out an output of so many items, channels and rows. `work` gets memory for its copies.
-pub fn share_out<T: Real>(
+/// What a task may be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grain {
+    /// Any rows and channels: nothing is copied.
+    Any,
+    /// [`HELD`] vectors of channels, in rows that each need so many pixels to be copied.
+    Bands(usize),
+    /// That many channels, in all rows.
+    Planes,
+}
+
+/// The tasks for each thread, of an output of so many items, channels and rows that has so many terms.
+pub fn tasks<T: Real>(
     site: &Site,
     [items, channels, rows]: [usize; 3],
-    (rows_are_apart, terms): (bool, usize),
+    grain: Grain,
+    terms: usize,
+) -> Vec<Vec<Task>> {
+    fn lanes<V: Vector>() -> usize {
+        V::LANES
+    }
+    let held = HELD * on_path!(site.cpu.simd, T, lanes());
+    let parts = site.cpu.pool.parts(terms as f64 / held as f64);
+    let width = if grain == Grain::Any && items * rows >= parts { channels } else { held };
+    let planes = items * channels.div_ceil(width);
+    let bands = match grain {
+        Grain::Any | Grain::Planes => 1,
+        Grain::Bands(pixels) => (rows * pixels * held * size_of::<T>()).div_ceil(BAND_BYTES).max(1),
+    };
+    // Otherwise, rows are cut only to even out the threads' shares.
+    let is_even = (planes * bands).is_multiple_of(parts) || planes * bands >= 8 * parts;
+    let bands =
+        if is_even || grain == Grain::Planes { bands } else { bands.next_multiple_of(parts) };
+    let all = (0..items).flat_map(|item| {
+        let bands = steps(rows, rows.div_ceil(bands));
+        bands.flat_map(move |rows| {
+            steps(channels, width).map(move |channels| Task { item, channels, rows: rows.clone() })
+        })
+    });
+    let mut all = Vec::from_iter(all).into_iter();
+    let each = all.len().div_ceil(parts);
+    std::iter::from_fn(|| {
+        Some(Vec::from_iter(all.by_ref().take(each))).filter(|own| !own.is_empty())
+    })
+    .collect()
+}
+
+/// Does each task on its thread. `work` gets memory for its copies.
+pub fn share_out<T: Real>(
+    tasks: Vec<Vec<Task>>,
     work: impl Fn(&Task, &mut [Vec<T>; 4]) + Sync + 'static,
 ) -> Pass {
-    let width = HELD * on_path!(site.cpu.simd, T, lanes());
-    let (blocks, parts) =
-        (channels.div_ceil(width), site.cpu.pool.parts(terms as f64 / width as f64));
-    // Rows are cut only to even out the threads' shares.
-    let is_even = (items * blocks).is_multiple_of(parts) || items * blocks >= 8 * parts;
-    let bands = if rows_are_apart && !is_even { parts } else { 1 };
-    let mut copies: Vec<[Vec<T>; 4]> = (0..parts).map(|_| Default::default()).collect();
+    let mut copies: Vec<[Vec<T>; 4]> = tasks.iter().map(|_| Default::default()).collect();
     Box::new(move |pool| {
-        pool.split(parts, &mut copies, 1, |part, copies| {
-            for task in share(bands * items * blocks, parts, 1, part) {
-                let (band, item, first) =
-                    (task / blocks / items, task / blocks % items, task % blocks * width);
-                let task = Task {
-                    item,
-                    channels: first..channels.min(first + width),
-                    rows: share(rows, bands, 1, band),
-                };
-                work(&task, &mut copies[0]);
-            }
+        pool.split(tasks.len(), &mut copies, 1, |part, copies| {
+            tasks[part].iter().for_each(|task| work(task, &mut copies[0]));
         });
     })
 }

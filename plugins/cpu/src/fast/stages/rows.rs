@@ -29,7 +29,7 @@ impl<const N: usize> Rows<N> {
     }
 
     /// Each view is an offset and strides.
-    fn new(shape: &[usize], views: [(usize, &[isize]); N]) -> Rows<N> {
+    pub fn new(shape: &[usize], views: [(usize, &[isize]); N]) -> Rows<N> {
         let mut axes: Vec<(usize, [isize; N])> = Vec::new();
         for (axis, &size) in shape.iter().enumerate().rev().filter(|(_, size)| **size != 1) {
             let strides = views.map(|view| view.1[axis]);
@@ -59,6 +59,11 @@ impl<const N: usize> Rows<N> {
     /// The elements in a row.
     pub fn width(&self) -> usize {
         self.axes[0].0
+    }
+
+    /// The size and the strides, if all its axes have merged into one.
+    pub fn only_axis(&self) -> Option<(usize, [isize; N])> {
+        (self.axes.len() == 1).then_some(self.axes[0])
     }
 
     /// The size and strides of the outermost axis.

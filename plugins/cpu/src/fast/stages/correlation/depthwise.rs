@@ -1,26 +1,14 @@
 //! Groups of one filter, which no matrix product suits: a vector holds neighbouring groups.
 
-use std::ops::Range;
+use etalon_ops::layers::Activation;
+use etalon_ops::recipe::Correlation;
 
-use etalon_ops::recipe::{Correlation, Slide};
-
-use super::inside;
-use crate::fast::gemm::Matrix;
+use super::{gradient, limits};
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector, on_path};
-use crate::fast::stages::planes::{Channels, HELD, Images, Plane, share_out};
+use crate::fast::simd::on_path;
+use crate::fast::stages::planes::{Grain, Images, Task, share_out, tasks};
+use crate::fast::stages::window::{Made, Start, Sweep, kernel};
 use crate::fast::stages::{Pass, Site};
-
-/// What sums start from.
-#[derive(Clone, Copy)]
-enum Start<T> {
-    Zero,
-    Bias(Plane<T>),
-    Output,
-}
-
-/// Takes the image, the filter and z, and the rows of z to make. The processor must have its path.
-type Kernel<T> = unsafe fn([Slide; 2], [Plane<T>; 3], Start<T>, Range<usize>);
 
 /// The forward pass and dx have one channel in a group, and dw has one item.
 pub fn suits(Correlation { image, z, .. }: &Correlation) -> bool {
@@ -30,71 +18,16 @@ pub fn suits(Correlation { image, z, .. }: &Correlation) -> bool {
     groups > 1 && z.shape[2] == 1 && items.min(channels) == 1 && height * width > 1
 }
 
-fn kernel<V: Vector>() -> Kernel<V::Real> {
-    // SAFETY: as a kernel requires, and only taps inside the image are read.
-    |slides, [image, filter, z], start, rows| unsafe {
-        V::enabled(
-            #[inline(always)]
-            || {
-                let channels = Channels::<V>::of(&z);
-                let [down, across] = slides;
-                let taps = |pixels: Matrix<V::Real>| Matrix {
-                    down: pixels.down * down.dilation,
-                    across: pixels.across * across.dilation,
-                    ..pixels
-                };
-                for row in rows {
-                    let top = down.start + row as isize * down.stride;
-                    let tap_rows = inside(top, down.dilation, filter.size[0], image.size[0]);
-                    for column in 0..z.size[1] {
-                        let left = across.start + column as isize * across.stride;
-                        let tap_columns =
-                            inside(left, across.dilation, filter.size[1], image.size[1]);
-                        let first = image
-                            .pixels
-                            .first
-                            .wrapping_offset(top * image.pixels.down + left * image.pixels.across);
-                        let window = taps(Matrix { first, ..image.pixels });
-                        let mut sums = match start {
-                            Start::Zero => [Lanes::<V>::splat(Real::of(0.0)); HELD],
-                            Start::Bias(bias) => channels.load(bias.pixels),
-                            Start::Output => channels.load(z.pixels.at(row, column)),
-                        };
-                        macro_rules! add {
-                            ($rows:expr, $columns:expr) => {
-                                for r in $rows {
-                                    for s in $columns {
-                                        let (x, w) = (
-                                            channels.load(window.at(r, s)),
-                                            channels.load(filter.pixels.at(r, s)),
-                                        );
-                                        sums = [
-                                            x[0].mul_add(w[0], sums[0]),
-                                            x[1].mul_add(w[1], sums[1]),
-                                        ];
-                                    }
-                                }
-                            };
-                        }
-                        // A loop of so few turns costs more than its terms, and nearly all such layers have them.
-                        match (&tap_rows, &tap_columns) {
-                            (Range { start: 0, end: 3 }, Range { start: 0, end: 3 }) => {
-                                add!(0..3, 0..3)
-                            }
-                            _ => add!(tap_rows.clone(), tap_columns.clone()),
-                        }
-                        channels.store(z.pixels.at(row, column), sums);
-                    }
-                }
-            },
-        );
-    }
+/// Whether its kernel can do all that the correlation does to its sums.
+pub fn can_finish(Correlation { residual, activation, .. }: &Correlation) -> bool {
+    residual.is_none() && *activation != Some(Activation::Gelu)
 }
 
-pub fn prepare<T: Real>(
-    site: &Site,
-    Correlation { image, filter, bias, z, slides, .. }: Correlation,
-) -> Pass {
+pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Pass {
+    if gradient::suits(&correlation) {
+        return gradient::prepare::<T>(site, correlation);
+    }
+    let Correlation { image, filter, bias, z, slides, activation, .. } = correlation;
     let (shape, summed) = ([z.shape[1], z.shape[0], z.shape[3]], image.shape[2]);
     let terms = z.count() * summed * filter.shape[3] * filter.shape[4];
     let bias = bias
@@ -102,26 +35,41 @@ pub fn prepare<T: Real>(
     let image = Images::<T>::new(site, &image, [if summed == 1 { 1 } else { 2 }, 0, 3, 4]);
     let (filter, z) =
         (Images::<T>::new(site, &filter, [2, 0, 3, 4]), Images::<T>::new(site, &z, [1, 0, 3, 4]));
-    let kernel = on_path!(site.cpu.simd, T, kernel());
-    share_out(site, shape, (true, terms), move |task, [for_image, for_filter, for_z, for_bias]| {
-        let (groups, output) = (&task.channels, z.plane(task.item, &task.channels, for_z));
-        // SAFETY: each view has the task's groups, and no other thread has its output. Of the item and
-        // the channel, one is zero.
-        unsafe {
-            let mut start = bias
-                .as_ref()
-                .map_or(Start::Zero, |bias| Start::Bias(bias.read(0, groups, for_bias)));
-            for channel in 0..summed {
-                let image = image.read(task.item + channel, groups, for_image);
-                kernel(
-                    slides,
-                    [image, filter.read(channel, groups, for_filter), output],
-                    start,
-                    task.rows.clone(),
-                );
-                start = Start::Output;
+    let (sweep, kernel) = (
+        Sweep::new(slides, filter.size(), image.size(), z.size()[1]),
+        on_path!(site.cpu.simd, T, kernel()),
+    );
+    let grain = if image.is_copied() || z.is_copied() {
+        Grain::Bands(sweep.pixels_a_row())
+    } else {
+        Grain::Any
+    };
+    share_out(
+        tasks::<T>(site, shape, grain, terms),
+        move |task, [for_image, for_filter, for_z, for_bias]| {
+            let (output, of) =
+                (z.plane(task, for_z), |item, rows| Task { item, ..task.with_rows(rows) });
+            // SAFETY: each view has the task's groups, and no other thread has its output. Of the item and
+            // the channel, one is zero.
+            unsafe {
+                let mut start = bias.as_ref().map_or(Start::Zero, |bias| {
+                    Start::Bias(bias.read(&of(0, 0..1), for_bias).pixels.first)
+                });
+                for channel in 0..summed {
+                    let image =
+                        image.read(&of(task.item + channel, sweep.reach(&task.rows)), for_image);
+                    let filter = filter.read(&of(channel, 0..filter.size()[0]), for_filter);
+                    let limits = limits(activation.filter(|_| channel + 1 == summed));
+                    kernel(
+                        &sweep,
+                        Made::Products { filter, start, limits },
+                        [image, output],
+                        task.rows.clone(),
+                    );
+                    start = Start::Output;
+                }
+                z.write(task, output);
             }
-            z.write(task, output);
-        }
-    })
+        },
+    )
 }

@@ -1,112 +1,81 @@
 //! Convolutions, dense layers and batches of products.
 
 mod depthwise;
-mod factor;
-mod finish;
-mod implicit;
-mod spread;
+mod direct;
+mod gradient;
 
-use std::ops::Range;
+use std::cmp::Reverse;
 
 use etalon_core::Result;
+use etalon_ops::layers::Activation;
 use etalon_ops::recipe::{Correlation, Strided};
 
-use self::factor::Factor;
-use self::finish::Finish;
-use self::implicit::planned;
+use self::direct::prepare as directly;
+use super::rows::Rows;
 use super::{Pass, Site, map};
-use crate::fast::gemm::{Plan, Product};
+use crate::fast::gemm::{Matrix, Plan, Product};
 use crate::fast::real::Real;
 use crate::fast::simd::on_path;
 
 pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
-    match depthwise::suits(&correlation) {
-        true => {
-            let rest = Correlation { bias: None, ..correlation.clone() };
-            Ok(finished::<T>(site, depthwise::prepare::<T>(site, correlation), &rest))
+    let bare = Correlation { bias: None, residual: None, activation: None, ..correlation.clone() };
+    let sums: Pass = if depthwise::suits(&correlation) {
+        if depthwise::can_finish(&correlation) {
+            return Ok(depthwise::prepare::<T>(site, correlation));
         }
-        false => as_product::<T>(site, correlation),
-    }
-}
-
-/// A pass that makes the sums, and then one for each thing that the correlation does to them.
-fn finished<T: Real>(site: &Site, sums: Pass, correlation: &Correlation) -> Pass {
+        depthwise::prepare::<T>(site, bare)
+    } else if let Some(product) = as_matrices::<T>(site, &correlation) {
+        let mut plan = Plan::new(site.cpu, product);
+        // SAFETY: each matrix is a view, and z shares nothing with the others.
+        Box::new(move |pool| unsafe { plan.run(pool) })
+    } else if direct::can_finish(&correlation) {
+        return on_path!(site.cpu.simd, T, directly(site, &correlation));
+    } else {
+        on_path!(site.cpu.simd, T, directly(site, &bare))?
+    };
+    // One more pass for each thing that the correlation does to its sums.
     let maps = correlation.finishing().into_iter().map(|each| map::prepare::<T>(site, each));
     let mut passes = Vec::from_iter([sums].into_iter().chain(maps));
-    Box::new(move |pool| passes.iter_mut().for_each(|pass| pass(pool)))
+    Ok(Box::new(move |pool| passes.iter_mut().for_each(|pass| pass(pool))))
 }
 
-/// As a product of patches and filters: a plain one, if each of the three is one matrix.
-fn as_product<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
-    let Correlation { image, filter, bias, residual, activation, z, .. } = &correlation;
-    let by_stride = |view: &Strided, mut axes: [usize; 3]| {
-        axes.sort_by_key(|&axis| std::cmp::Reverse(view.strides[axis].abs()));
-        axes
-    };
-    let (pixels, terms) = (by_stride(z, [1, 3, 4]), by_stride(image, [2, 3, 4]));
-    let a = Factor::<T>::patches(site, &correlation, [&pixels, &terms]);
-    let (b, c) = (
-        Factor::<T>::plain(site, filter, [&terms, &[1]]),
-        Factor::<T>::plain(site, z, [&pixels, &[2]]),
-    );
-    let [m, n, k] = [c.spread.rows.len(), c.spread.columns.len(), b.spread.rows.len()];
-
-    // Tiles hold rows of C in vectors, so those should be contiguous.
-    let is_upright = c.spread.columns.nearness() <= c.spread.rows.nearness();
-    let packs_once = is_upright && filter.is_constant;
-    let matrices = [&a, &b, &c].map(|factor| factor.spread.as_matrix(factor.of_group(0)));
-    if let (1, false, [Some(a), Some(b), Some(c)]) = (z.shape[0], packs_once, matrices) {
-        let mut plan =
-            Plan::new(site.cpu, Product { m, n, k, a, b, c, alpha: T::one(), beta: T::zero() });
-        // SAFETY: each matrix is a view, and z shares nothing with the others.
-        let sums = Box::new(move |pool: &mut _| unsafe { plan.run(pool) });
-        return Ok(finished::<T>(site, sums, &correlation));
+/// The least and the most that an activation lets through, if that is all it does.
+fn limits<T: Real>(activation: Option<Activation>) -> [Option<T>; 2] {
+    match activation {
+        Some(Activation::Relu) => [Some(T::zero()), None],
+        Some(Activation::Relu6) => [Some(T::zero()), Some(T::of(6.0))],
+        Some(Activation::Gelu) | None => [None; 2],
     }
-    let like_c = |view: &Strided| {
-        let factor = Factor::plain(site, view, [&pixels, &[2]]);
-        if is_upright { factor } else { factor.transposed() }
-    };
-    let factors = if is_upright { [a, b, c] } else { [b, a, c].map(Factor::transposed) };
-    let finish = Finish {
-        added: [bias, residual].map(|view| view.as_ref().map(like_c)),
-        activation: *activation,
-    };
-    on_path!(site.cpu.simd, T, planned(site, factors, finish, z.shape[0], packs_once))
 }
 
-/// Those of `count` positions, `step` apart from `start` on, that are from 0 to `limit - 1`.
-#[inline(always)]
-fn inside(start: isize, step: isize, count: usize, limit: usize) -> Range<usize> {
-    let (limit, last) = (limit as isize, start + (count as isize - 1) * step);
-    if (0..limit).contains(&start) && (0..limit).contains(&last) {
-        return 0..count;
+/// The plain product that it is, if its patches are one matrix and no constant filter could be packed for it.
+fn as_matrices<T: Real>(site: &Site, correlation: &Correlation) -> Option<Product<T>> {
+    let Correlation { image, filter, z, slides, .. } = correlation;
+    let packs_once = filter.is_constant && z.strides[2] == 1;
+    if z.shape[0] > 1 || packs_once || (0..2).any(|side| correlation.leaves_image(side)) {
+        return None;
     }
-    // Backwards is forwards from the other end.
-    let (start, step) = if step < 0 { (limit - 1 - start, -step) } else { (start, step) };
-    let before = |end: isize| match step {
-        _ if start >= end => 0,
-        0 => count,
-        1 => count.min((end - start) as usize),
-        2 => count.min(((end - start) as usize).div_ceil(2)),
-        _ => count.min(((end - start) as usize).div_ceil(step as usize)),
+    let moved = |axis: usize, by: [isize; 2]| {
+        image.strides[axis] * axis.checked_sub(3).map_or(1, |side| by[side])
     };
-    before(0)..before(limit)
+    let pixels = [1, 3, 4]
+        .map(|axis| (z.shape[axis], [moved(axis, slides.map(|own| own.stride)), z.strides[axis]]));
+    let terms = [2, 3, 4].map(|axis| {
+        (filter.shape[axis], [moved(axis, slides.map(|own| own.dilation)), filter.strides[axis]])
+    });
+    let ((m, [a_down, c_down]), (k, [a_across, b_down])) = (as_one(pixels)?, as_one(terms)?);
+    let matrix = |view: &Strided, down, across| Matrix { first: site.first(view), down, across };
+    let mut a: Matrix<T> = matrix(image, a_down, a_across);
+    a.first = a
+        .first
+        .wrapping_offset(slides[0].start * image.strides[3] + slides[1].start * image.strides[4]);
+    let (b, c) = (matrix(filter, b_down, filter.strides[1]), matrix(z, c_down, z.strides[2]));
+    Some(Product { m, n: z.shape[2], k, a, b, c, alpha: T::one(), beta: T::zero() })
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn exactly_the_positions_within_the_limit_are_inside(
-            start in -20isize..20, step in -4isize..5, count in 1usize..9, limit in 1usize..12
-        ) {
-            let is_inside = |&index: &usize| (0..limit as isize).contains(&(start + index as isize * step));
-            prop_assert!(super::inside(start, step, count, limit).eq((0..count).filter(is_inside)));
-        }
-    }
+/// The size and the strides in two views of the one axis that some make up, if they do.
+fn as_one(mut axes: [(usize, [isize; 2]); 3]) -> Option<(usize, [isize; 2])> {
+    axes.sort_by_key(|axis| Reverse(axis.1[1].abs()));
+    let [first, second] = [0, 1].map(|view| axes.map(|axis| axis.1[view]));
+    Rows::new(&axes.map(|axis| axis.0), [(0, &first), (0, &second)]).only_axis()
 }

@@ -1,0 +1,103 @@
+//! What every micro-kernel is made of: a tile of sums that stays in registers while terms are added.
+
+use std::arch::asm;
+
+use crate::fast::simd::Vector;
+
+/// The terms in one turn of a kernel's loop.
+pub const UNROLL: usize = 4;
+/// The bytes of a cache line.
+pub const LINE_BYTES: usize = 64;
+
+/// The most rows of a tile that is this many vectors wide, leaving registers for B and A.
+pub const fn most_rows<V: Vector>(vectors: usize) -> usize {
+    let rows = (V::REGISTERS - vectors - 1) / vectors;
+    // Each row of A takes an address register.
+    if rows < 8 { rows } else { 8 }
+}
+
+/// The most rows and the columns of the tiles for so many columns. None is left much narrower than the rest.
+pub fn tile_shape<V: Vector>(columns: usize) -> [usize; 2] {
+    let vectors = super::even(columns.div_ceil(V::LANES), V::REGISTERS / 8, 1);
+    [most_rows::<V>(vectors), vectors * V::LANES]
+}
+
+/// Evaluates `$kernel` with the constants `ROWS` and `VECTORS` of a tile of these rows and columns.
+macro_rules! for_shape {
+    ($V:ty, $rows:expr, $columns:expr, $kernel:expr) => {
+        match $columns.div_ceil(<$V>::LANES) {
+            1 => for_shape!(@ $V, $rows, $kernel, 1: 1 2 3 4 5 6 7 8),
+            2 => for_shape!(@ $V, $rows, $kernel, 2: 1 2 3 4 5 6 7 8),
+            3 => for_shape!(@ $V, $rows, $kernel, 3: 1 2 3 4 5 6 7 8),
+            _ => for_shape!(@ $V, $rows, $kernel, 4: 1 2 3 4 5 6),
+        }
+    };
+    (@ $V:ty, $rows:expr, $kernel:expr, $vectors:literal: $($each:literal)+) => {
+        match $rows {
+            $($each if const {
+                8 * $vectors <= <$V>::REGISTERS && $each <= $crate::fast::gemm::sums::most_rows::<$V>($vectors)
+            } => {
+                const ROWS: usize = $each;
+                const VECTORS: usize = $vectors;
+                $kernel
+            })+
+            rows => unreachable!("no tile of {rows} rows and {} vectors", $vectors),
+        }
+    };
+}
+pub(in crate::fast) use for_shape;
+
+/// Adds to each sum the element `at` of its row of A, times its part of a row of B.
+///
+/// # Safety
+/// The processor has `V`, and those elements can be read. `last` masks the last vector of B.
+#[inline(always)]
+pub unsafe fn add_term<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    (a_rows, at): ([*const V::Real; ROWS], isize),
+    (b_row, last): (*const V::Real, Option<V::Mask>),
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut b_values = [V::zero(); VECTORS];
+        for (vector, value) in b_values.iter_mut().enumerate() {
+            *value =
+                V::load_some(b_row.add(vector * V::LANES), last.filter(|_| vector == VECTORS - 1));
+        }
+        for (sums, a_row) in sums.iter_mut().zip(a_rows) {
+            let a_value = V::splat(*a_row.wrapping_offset(at));
+            for (sum, b_value) in sums.iter_mut().zip(b_values) {
+                *sum = a_value.mul_add(b_value, *sum);
+            }
+        }
+    }
+}
+
+/// Fetches the lines of so many bytes into the first-level cache, or else the second. Any address will do.
+#[inline(always)]
+pub fn prefetch<const NEAREST: bool>(first: *const impl Sized, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..bytes.div_ceil(LINE_BYTES) {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        let address = first.cast::<i8>().wrapping_add(line * LINE_BYTES);
+        // SAFETY: every x86-64 has it, and it reads nothing.
+        unsafe {
+            if NEAREST {
+                _mm_prefetch::<_MM_HINT_T0>(address)
+            } else {
+                _mm_prefetch::<_MM_HINT_T1>(address)
+            }
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (first, bytes);
+}
+
+/// Hides where a pointer came from, and keeps loads on their own side. Otherwise the compiler moves
+/// the loads of all unrolled terms to the front, and has to spill the sums to make room.
+#[inline(always)]
+pub fn opaque<T>(mut pointer: *const T) -> *const T {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(reg) pointer, options(nostack, preserves_flags)) };
+    pointer
+}

@@ -1,0 +1,46 @@
+//! Layers that have kernels of their own for their usual layouts, which pass over memory once or
+//! twice. Any other layout takes the layer's recipe.
+//!
+//! Every unsafe function here needs the processor to have `V`, and its lines to lie in their buffers.
+//! No two threads write one element.
+
+mod batch_norm;
+mod layer_norm;
+mod lines;
+mod lrn;
+mod softmax;
+
+use etalon_core::{Buffers, HostBuffer, Result, Step};
+use etalon_ops::layers::{Lrn, Normalisation, Operands};
+
+use super::real::Real;
+use super::simd::{Vector, on_path};
+use super::{Call, Cpu};
+
+/// None if the step has no such kernel.
+pub fn prepare<T: Real>(
+    cpu: &Cpu,
+    step: &Step,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Option<Call>> {
+    on_path!(cpu.simd, T, prepare_on(cpu, step, buffers))
+}
+
+fn prepare_on<V: Vector>(
+    cpu: &Cpu,
+    step: &Step,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Option<Call>> {
+    Ok(match step.op() {
+        "softmax" => softmax::prepare::<V>(
+            cpu,
+            &Operands::read(step),
+            step.ints("axis")?[0] as usize,
+            buffers,
+        ),
+        "layer_norm" => layer_norm::prepare::<V>(cpu, &Normalisation::read(step)?, buffers),
+        "batch_norm" => batch_norm::prepare::<V>(cpu, &Normalisation::read(step)?, buffers),
+        "lrn" => lrn::prepare::<V>(cpu, &Lrn::read(step)?, buffers),
+        _ => None,
+    })
+}

@@ -1,0 +1,309 @@
+//! Slides a window over each channel of an image: the kernel of depthwise convolutions and of pooling.
+
+use std::ops::Range;
+
+use etalon_ops::layers::Pooled;
+use etalon_ops::recipe::Slide;
+
+use super::planes::{HELD, Plane};
+use crate::fast::gemm::sums::opaque;
+use crate::fast::real::Real;
+use crate::fast::simd::{Lanes, Vector};
+
+/// The neighbouring pixels that are made at once. They share each load of a weight.
+const PIXELS: usize = 4;
+
+/// What sums of products start from.
+#[derive(Clone, Copy)]
+pub enum Start<T> {
+    Zero,
+    Bias(*const T),
+    Output,
+}
+
+/// What is made of each window.
+#[derive(Clone, Copy)]
+pub enum Made<T> {
+    /// With the least and the most that a result may be.
+    Products {
+        filter: Plane<T>,
+        start: Start<T>,
+        limits: [Option<T>; 2],
+    },
+    Pooled(Pooled),
+}
+
+/// A window's way over an image.
+pub struct Sweep {
+    slides: [Slide; 2],
+    taps: [usize; 2],
+    image: [usize; 2],
+    /// The columns of the output, [`PIXELS`] or one at a time, with their taps that are inside the image.
+    columns: Vec<(Range<usize>, Range<usize>)>,
+}
+
+/// Takes the image and z, and the rows of z to make. The processor must have its path, and the image
+/// the rows that those [reach](Sweep::reach).
+pub type Kernel<T> = unsafe fn(&Sweep, Made<T>, [Plane<T>; 2], Range<usize>);
+
+impl Sweep {
+    pub fn new(slides: [Slide; 2], taps: [usize; 2], image: [usize; 2], width: usize) -> Sweep {
+        let all = Vec::from_iter(
+            (0..width).map(|column| (column, taps_of(slides[1], column, taps[1], image[1]))),
+        );
+        let mut columns = Vec::new();
+        for alike in all.chunk_by(|a, b| a.1 == b.1) {
+            let (together, alone) = alike.split_at(alike.len() / PIXELS * PIXELS);
+            let groups = together.chunks(PIXELS).chain(alone.chunks(1));
+            columns.extend(
+                groups.map(|group| (group[0].0..group[0].0 + group.len(), group[0].1.clone())),
+            );
+        }
+        Sweep { slides, taps, image, columns }
+    }
+
+    /// The rows of the image that some rows of the output read.
+    pub fn reach(&self, rows: &Range<usize>) -> Range<usize> {
+        reach(self.slides[0], [rows, &(0..self.taps[0])], self.image[0])
+    }
+
+    /// About the pixels of the image that each row of the output adds to those.
+    pub fn pixels_a_row(&self) -> usize {
+        self.slides[0].stride.unsigned_abs() * self.image[1]
+    }
+}
+
+/// The taps of an output that are inside an axis of this size.
+#[inline(always)]
+pub fn taps_of(slide: Slide, output: usize, taps: usize, size: usize) -> Range<usize> {
+    inside(slide.start + output as isize * slide.stride, slide.dilation, taps, size)
+}
+
+/// The part of an axis of this size that some taps of some outputs span.
+pub fn reach(slide: Slide, [outputs, taps]: [&Range<usize>; 2], size: usize) -> Range<usize> {
+    let [low, high] = [isize::min, isize::max].map(|pick| {
+        let end = |some: &Range<usize>, step| {
+            pick(some.start as isize * step, (some.end as isize - 1) * step)
+        };
+        slide.start + end(outputs, slide.stride) + end(taps, slide.dilation)
+    });
+    low.clamp(0, size as isize) as usize..(high + 1).clamp(0, size as isize) as usize
+}
+
+/// Those of `count` positions, `step` apart from `start` on, that are from 0 to `limit - 1`.
+#[inline(always)]
+fn inside(start: isize, step: isize, count: usize, limit: usize) -> Range<usize> {
+    let (limit, last) = (limit as isize, start + (count as isize - 1) * step);
+    if (0..limit).contains(&start) && (0..limit).contains(&last) {
+        return 0..count;
+    }
+    // Backwards is forwards from the other end.
+    let (start, step) = if step < 0 { (limit - 1 - start, -step) } else { (start, step) };
+    let before = |end: isize| match step {
+        _ if start >= end => 0,
+        0 => count,
+        1 => count.min((end - start) as usize),
+        _ => count.min(((end - start) as usize).div_ceil(step as usize)),
+    };
+    before(0)..before(limit)
+}
+
+pub fn kernel<V: Vector>() -> Kernel<V::Real> {
+    // SAFETY: as a kernel requires.
+    |sweep, made, planes, rows| unsafe {
+        // Each arm has a loop of its own, with no choice left in it.
+        match made {
+            Made::Products { .. } => V::enabled(
+                #[inline(always)]
+                || each_row::<V>(sweep, made, planes, rows),
+            ),
+            Made::Pooled(Pooled::Largest) => {
+                V::enabled(
+                    #[inline(always)]
+                    || each_row::<V>(sweep, Made::Pooled(Pooled::Largest), planes, rows),
+                );
+            }
+            Made::Pooled(mean) => {
+                let mean =
+                    if mean == Pooled::Mean { Pooled::Mean } else { Pooled::MeanWithPadding };
+                V::enabled(
+                    #[inline(always)]
+                    || each_row::<V>(sweep, Made::Pooled(mean), planes, rows),
+                );
+            }
+        }
+    }
+}
+
+/// Some neighbouring pixels of z.
+struct Group<'a, T> {
+    /// Where the first one's first tap would be, and from there the next pixel's, and the next taps.
+    image: *const T,
+    steps: [isize; 3],
+    taps: [&'a Range<usize>; 2],
+    z: *mut T,
+    z_across: isize,
+    /// What a sum is multiplied by to give a mean.
+    share: T,
+}
+
+#[inline(always)]
+unsafe fn each_row<V: Vector>(
+    sweep: &Sweep,
+    made: Made<V::Real>,
+    [image, z]: [Plane<V::Real>; 2],
+    rows: Range<usize>,
+) {
+    let ([down, across], pixels) = (sweep.slides, image.pixels);
+    let steps = [
+        across.stride * pixels.across,
+        down.dilation * pixels.down,
+        across.dilation * pixels.across,
+    ];
+    for row in rows {
+        let tap_rows = taps_of(down, row, sweep.taps[0], image.size[0]);
+        let top =
+            (down.start + row as isize * down.stride) * pixels.down + across.start * pixels.across;
+        for (columns, tap_columns) in &sweep.columns {
+            let share = match made {
+                Made::Pooled(Pooled::Mean) => 1.0 / (tap_rows.len() * tap_columns.len()) as f64,
+                _ => 1.0 / (sweep.taps[0] * sweep.taps[1]) as f64,
+            };
+            let group = Group {
+                image: pixels.first.wrapping_offset(top + columns.start as isize * steps[0]),
+                steps,
+                taps: [&tap_rows, tap_columns],
+                z: z.pixels.at(row, columns.start).first,
+                z_across: z.pixels.across,
+                share: Real::of(share),
+            };
+            macro_rules! channels {
+                ($pixels:expr, $held:expr) => {{
+                    let mut first = 0;
+                    while first + $held * V::LANES <= z.channels {
+                        some::<V, $pixels, $held>(&group, made, first, V::LANES);
+                        first += $held * V::LANES;
+                    }
+                    while first < z.channels {
+                        some::<V, $pixels, 1>(&group, made, first, z.channels - first);
+                        first += V::LANES;
+                    }
+                }};
+            }
+            // SAFETY: as a kernel requires, and only taps inside the image are read.
+            unsafe {
+                if columns.len() == PIXELS { channels!(PIXELS, HELD) } else { channels!(1, HELD) }
+            }
+        }
+    }
+}
+
+/// Makes `VECTORS` vectors of `lanes` channels each, from channel `first` on.
+#[inline(always)]
+unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
+    group: &Group<V::Real>,
+    made: Made<V::Real>,
+    first: usize,
+    lanes: usize,
+) {
+    let [apart, down, across] = group.steps;
+    let output = |pixel: usize, vector: usize| {
+        group
+            .z
+            .wrapping_offset(pixel as isize * group.z_across)
+            .wrapping_add(first + vector * V::LANES)
+    };
+    // SAFETY: as in `each_row`.
+    unsafe {
+        let mask = V::first(lanes.min(V::LANES));
+        macro_rules! load {
+            ($from:expr) => {
+                if VECTORS == 1 {
+                    Lanes::<V>::load_masked($from, mask)
+                } else {
+                    Lanes::load($from, V::LANES)
+                }
+            };
+        }
+        let identity =
+            if let Made::Pooled(Pooled::Largest) = made { f64::NEG_INFINITY } else { 0.0 };
+        let mut held = [[Lanes::<V>::splat(Real::of(identity)); VECTORS]; PIXELS];
+        macro_rules! each {
+            (|$own:ident, $pixel:pat, $vector:pat_param| $body:expr) => {
+                for ($pixel, held) in held.iter_mut().enumerate() {
+                    for ($vector, $own) in held.iter_mut().enumerate() {
+                        $body;
+                    }
+                }
+            };
+        }
+        match made {
+            Made::Products { start: Start::Bias(bias), .. } => {
+                each!(|own, _, vector| *own = load!(bias.add(first + vector * V::LANES)))
+            }
+            Made::Products { start: Start::Output, .. } => {
+                each!(|own, pixel, vector| *own = load!(output(pixel, vector)))
+            }
+            _ => {}
+        }
+        for row in group.taps[0].clone() {
+            for column in group.taps[1].clone() {
+                // Left to itself, the compiler unrolls these few turns, at a cost of many more.
+                let tap = opaque(
+                    group
+                        .image
+                        .wrapping_offset(row as isize * down + column as isize * across)
+                        .wrapping_add(first),
+                );
+                each!(|own, pixel, vector| {
+                    let x = load!(tap.offset(pixel as isize * apart).add(vector * V::LANES));
+                    *own = match made {
+                        Made::Products { filter, .. } => x.mul_add(
+                            load!(
+                                filter.pixels.at(row, column).first.add(first + vector * V::LANES)
+                            ),
+                            *own,
+                        ),
+                        Made::Pooled(Pooled::Largest) => own.at_least(x),
+                        Made::Pooled(_) => *own + x,
+                    }
+                });
+            }
+        }
+        match made {
+            Made::Products { limits: [least, most], .. } => {
+                if let Some(least) = least {
+                    each!(|own, _, _| *own = own.at_least(Lanes::splat(least)));
+                }
+                if let Some(most) = most {
+                    each!(|own, _, _| *own = own.at_most(Lanes::splat(most)));
+                }
+            }
+            Made::Pooled(Pooled::Largest) => {}
+            Made::Pooled(_) => each!(|own, _, _| *own = *own * Lanes::splat(group.share)),
+        }
+        each!(|own, pixel, vector| if VECTORS == 1 {
+            own.store_masked(output(pixel, vector), mask)
+        } else {
+            own.store(output(pixel, vector), V::LANES)
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn exactly_the_positions_within_the_limit_are_inside(
+            start in -20isize..20, step in -4isize..5, count in 1usize..9, limit in 1usize..12
+        ) {
+            let is_inside = |&index: &usize| (0..limit as isize).contains(&(start + index as isize * step));
+            prop_assert!(super::inside(start, step, count, limit).eq((0..count).filter(is_inside)));
+        }
+    }
+}

@@ -29,6 +29,8 @@ enum Chore {
     },
     /// Measure the harness itself: its overhead, its agreement with a bare C loop, its memory
     BenchHarness,
+    /// Measure `cpu` beside oneDNN, OpenBLAS and ONNX Runtime, against its targets
+    BenchPeers(bench::PeersOptions),
     /// Measure how often `etalon ab` is right, on an idle machine and beside a busy process
     BenchGate {
         /// The gates of each kind
@@ -80,6 +82,9 @@ fn main() -> anyhow::Result<ExitCode> {
             return Err(std::os::unix::process::CommandExt::exec(&mut etalon).into());
         }
         Chore::BenchHarness => return bench::harness(&Bench::new(&shell, build_all()?)?),
+        Chore::BenchPeers(options) => {
+            return bench::peers(&Bench::new(&shell, build_all()?)?, &options);
+        }
         Chore::BenchGate { tries } => {
             return bench::gate(&Bench::new(&shell, build_all()?)?, tries as usize);
         }

@@ -16,7 +16,8 @@ struct Needs {
 /// Stands for the tests and chores that are in no leg.
 pub const NO_PLUGIN: &str = "";
 const NOTHING: Needs = Needs { plugin: NO_PLUGIN, debian: &[], conda_forge: &[], pypi: &[] };
-const NEEDS: [Needs; 7] = [
+const NEEDS: [Needs; 8] = [
+    Needs { plugin: "cpu", debian: &["valgrind"], ..NOTHING },
     Needs {
         plugin: "cblas",
         // netlib's reference BLAS, and builds of the others for machines with no conda.

@@ -4,6 +4,8 @@
 mod fast;
 mod plain;
 
+pub use fast::Cpu;
+
 // Without it, the kernels that no unit test reaches are not compiled for them, which saves minutes.
 #[cfg(not(test))]
 etalon_core::export_backend!(fast::Cpu, plain::Ndarray);

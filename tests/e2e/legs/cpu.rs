@@ -1,5 +1,8 @@
 //! Etalon's own backends pass its own checks, on every path.
 
+mod memory;
+mod shapes;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use etalon_ops::{Case, Group, OPS};
@@ -26,6 +29,15 @@ fn cpu_passes_on_every_path() {
     sandbox
         .check(&format!("{specs} --threads 1,3 {}", sandbox.cases(&["large"])))
         .all_ok(2 * 35 * paths);
+
+    // A small cache, and more threads than there may be cores, cut even these cases into many pieces.
+    let cases =
+        shapes::cases(400).into_iter().map(|case| format!("[[case]]\nid = \"{}\"\n", case.id()));
+    sandbox.write("work/shapes.toml", String::from_iter(cases));
+    let cramped = specs.replace("cpu:", "cpu:l2_kib=32,threads=3,");
+    sandbox
+        .check(&format!("{specs} {cramped} --threads 1 --cases shapes.toml"))
+        .all_ok(2 * 390 * paths);
 }
 
 #[test]
@@ -76,7 +88,8 @@ fn a_forced_path_is_recorded_and_a_mistyped_option_is_refused() {
     sandbox
         .run("-b cpu:smid=avx2 --out run")
         .exits(2)
-        .says("no option `smid`; it takes simd, threads");
+        .says("no option `smid`; it takes l2_kib, simd, threads");
+    sandbox.run("-b cpu:l2_kib=0 --out run").exits(2).says("must be from 16 to 2048");
     sandbox.run("-b cpu:simd=sse --out run").exits(2).says("must be avx512 or avx2 or portable");
     assert!(!sandbox.path("work/run").exists());
 }

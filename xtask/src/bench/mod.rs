@@ -2,6 +2,7 @@
 
 mod gate;
 mod harness;
+mod peers;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -13,6 +14,7 @@ use xshell::{Shell, cmd};
 
 pub use self::gate::gate;
 pub use self::harness::harness;
+pub use self::peers::{Options as PeersOptions, peers};
 
 pub struct Bench<'a> {
     shell: &'a Shell,

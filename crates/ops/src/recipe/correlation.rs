@@ -38,7 +38,7 @@ pub struct Correlation {
 
 impl Correlation {
     /// The sums alone.
-    fn bare(image: Strided, filter: Strided, z: Strided, slides: [Slide; 2]) -> Correlation {
+    pub fn bare(image: Strided, filter: Strided, z: Strided, slides: [Slide; 2]) -> Correlation {
         Correlation { image, filter, bias: None, residual: None, activation: None, z, slides }
     }
 

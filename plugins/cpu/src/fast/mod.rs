@@ -17,6 +17,7 @@ use self::pool::Pool;
 use self::real::Real;
 use self::simd::Simd;
 
+/// The backend `cpu`.
 pub struct Cpu {
     simd: Simd,
     pool: Pool,
@@ -41,7 +42,15 @@ impl Backend for Cpu {
         };
         // SAFETY: `sysconf` only reads. It gives 0 or -1 where it does not know.
         let reported = unsafe { libc::sysconf(libc::_SC_LEVEL2_CACHE_SIZE) };
-        let l2_bytes = reported.clamp(256 << 10, 2 << 20) as usize;
+        let l2_bytes = match options.get::<usize>("l2_kib")? {
+            None => reported.clamp(256 << 10, 2 << 20) as usize,
+            Some(kib @ 16..=2048) => kib << 10,
+            Some(kib) => {
+                return Err(Error::bad_option(format!(
+                    "l2_kib is {kib}, but must be from 16 to 2048"
+                )));
+            }
+        };
         Ok(Cpu { simd, pool: Pool::new(options.threads()?)?, l2_bytes })
     }
 

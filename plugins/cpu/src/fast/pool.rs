@@ -54,7 +54,10 @@ impl Pool {
         let cpus: Vec<usize> =
             (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).collect();
         // Given a CPU each, threads stay on it: two that wake on one CPU would spin against each other.
-        let own_cpu = |part: usize| (cpus.len() == threads).then(|| cpus[part]);
+        // CPU 0 takes most interrupts, so it goes to the last helper, as the host gives it out last.
+        let skipped = usize::from(cpus.first() == Some(&0));
+        let own_cpu =
+            |part: usize| (cpus.len() == threads).then(|| cpus[(part + skipped) % threads]);
         let cursors = (0..threads).map(|_| Cursor::default()).collect();
         let mut pool = Pool {
             scratch: HostBuffer::new(SCRATCH_BYTES)?,

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use etalon_ops::blas::Structure;
+use etalon_ops::blas::{Structure, View};
 
 use super::number::{Factor, Number, for_vectors, signs};
 use super::placed::Placed;
@@ -15,6 +15,8 @@ use crate::fast::simd::Vector;
 
 /// A block that the diagonal crosses is halved until it is no larger than this.
 const SMALL: usize = 8;
+/// The same for a triangular matrix, whose blocks are copied whole and then cleared in part.
+const TRIANGLE: usize = 64;
 
 /// Copies some rows and columns, with all that is implied, into rows that are `pitch` apart.
 pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(
@@ -51,6 +53,10 @@ pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(
             );
         } else if is_off_diagonal {
             (0..size[0]).for_each(|row| to.add(row * pitch).write_bytes(0, size[1]));
+        } else if !from.is_mirrored() && size[0].max(size[1]) <= TRIANGLE {
+            // The other triangle is in memory too, whatever it holds.
+            rectangle::<V, N>(source(*from), from.conjugated, size, to, pitch);
+            keep_stored::<V, N>(from.view, [rows, columns], to, pitch);
         } else if size[0].max(size[1]) <= SMALL {
             for (row, down) in rows.zip(0..) {
                 columns.clone().zip(0..).for_each(|(column, across)| {
@@ -73,6 +79,38 @@ pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(
                 copy::<V, N>(from, rows, columns.start + half..columns.end, to.add(half), pitch);
             }
         }
+    }
+}
+
+/// Makes a copy of a triangular block right where nothing is stored.
+unsafe fn keep_stored<V: Vector<Real = N::Part>, N: Number>(
+    from: View,
+    [rows, columns]: [Range<usize>; 2],
+    to: *mut N,
+    pitch: usize,
+) {
+    // SAFETY: as for `copy`.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                for row in rows.clone() {
+                    let (stored, to) = (from.stored(row), to.add((row - rows.start) * pitch));
+                    let [start, end] = [stored.start, stored.end]
+                        .map(|at| (at as isize - columns.start as isize) * N::PARTS as isize);
+                    for_vectors!(V, columns.len() * N::PARTS, 1, |at, mask, _| {
+                        let (own, kept) = (
+                            to.cast::<N::Part>().add(at),
+                            V::between(start - at as isize, end - at as isize),
+                        );
+                        V::load_some(own, mask).keep(kept).store_some(own, mask);
+                    });
+                    if from.structure == Structure::Unit && columns.contains(&row) {
+                        *to.add(row - columns.start) = N::one();
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -129,6 +167,8 @@ pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(
     let (width, pitch) = (panel_width::<V>() / N::PARTS, panel_width::<V>());
     // A few rows at a time from end to end is what prefetchers follow best.
     let band = if b.is_plain() && b.lies_in_rows() { 16 } else { terms.len() };
+    // Conjugating is left to the pass that scales.
+    let (b, conjugates) = (&b.with(View { conjugated: false, ..b.view }), b.conjugated);
     for some in steps(terms.len(), band) {
         for panel in steps(columns.len(), width) {
             // SAFETY: as for `copy`.
@@ -142,16 +182,21 @@ pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(
                     pitch,
                 );
                 if N::IS_COMPLEX || panel.len() < width {
-                    complete::<V, N>(alpha, to.cast(), some.len(), panel.len() * N::PARTS);
+                    complete::<V, N>(
+                        (alpha, conjugates),
+                        to.cast(),
+                        some.len(),
+                        panel.len() * N::PARTS,
+                    );
                 }
             }
         }
     }
 }
 
-/// Pads rows that hold `len` reals. If they are complex, also scales them, and adds their second rows.
+/// Pads rows that hold `len` reals. If they are complex, also conjugates and scales them, and adds their second rows.
 unsafe fn complete<V: Vector<Real = N::Part>, N: Number>(
-    alpha: N,
+    (alpha, conjugates): (N, bool),
     panel: *mut N::Part,
     terms: usize,
     len: usize,
@@ -168,6 +213,11 @@ unsafe fn complete<V: Vector<Real = N::Part>, N: Number>(
                         let at = panel.add(term * width * N::PARTS + vector * V::LANES);
                         let value = V::load(at)
                             .keep(V::between(0, len as isize - (vector * V::LANES) as isize));
+                        let value = if N::IS_COMPLEX && conjugates {
+                            value.mul(signs(false))
+                        } else {
+                            value
+                        };
                         store_row::<V, N>(
                             if N::IS_COMPLEX && !alpha.is_one() {
                                 factor.times(value)

@@ -5,8 +5,11 @@
 
 use std::ops::Range;
 
+use etalon_ops::blas::View;
+
 use super::number::{Number, signs, total};
 use super::placed::Placed;
+use crate::fast::gemm::sums::prefetch;
 use crate::fast::simd::Vector;
 
 /// The rows that are taken at once.
@@ -24,6 +27,21 @@ pub struct Pass<N: Number> {
     pub sums: *mut N::Part,
     /// Whether SPREAD conjugates the elements. DOT does if the view says so.
     pub spreads_conjugates: bool,
+    /// How many bytes from each element it loads are those that it fetches; 0 for none.
+    pub ahead: isize,
+}
+
+/// How far down a pass fetches. Hardware follows one stream in a page, and not several short rows
+/// of a matrix that is too large for the cache.
+pub fn bytes_ahead<N>(a: &View, cache_bytes: usize) -> isize {
+    let (row, size) = (a.rows / 2, size_of::<N>() as isize);
+    let pitch = a.position(row + 1, a.stored(row + 1).start) - a.position(row, a.stored(row).start);
+    let row_bytes = pitch.unsigned_abs() * size_of::<N>();
+    if row_bytes <= 2048 && a.rows * row_bytes > 2 * cache_bytes {
+        4 * ROWS as isize * pitch * size
+    } else {
+        0
+    }
 }
 
 struct State<V: Vector, const R: usize> {
@@ -117,6 +135,11 @@ impl<N: Number> Pass<N> {
                 if SPREAD && !N::IS_COMPLEX { V::load(self.sums.offset(at)) } else { V::zero() },
                 V::zero(),
             ];
+            if self.ahead != 0 {
+                for row in state.rows {
+                    prefetch::<false>(row.wrapping_offset(at).wrapping_byte_offset(self.ahead), 1);
+                }
+            }
             for (row, mask) in masks.into_iter().enumerate() {
                 let a = V::load_some(state.rows[row].wrapping_offset(at), mask);
                 for (part, spread) in spread[..N::PARTS].iter_mut().enumerate() {

@@ -13,8 +13,9 @@ use super::copy::{copy, panel_width, panels, pitch_for, shifted};
 use super::number::Number;
 use super::placed::Placed;
 use super::shares::{by_weight, evenly};
+use crate::fast::gemm::ahead::{Ahead, Later};
 use crate::fast::gemm::sums::most_rows;
-use crate::fast::gemm::tile::{A_ROW_BYTES, Ahead, Source, kernel};
+use crate::fast::gemm::tile::{A_ROW_BYTES, Source, compute};
 use crate::fast::gemm::{Matrix, Product, even, steps};
 use crate::fast::pool::{Pool, SCRATCH_BYTES};
 use crate::fast::simd::Vector;
@@ -64,7 +65,9 @@ impl<N: Number> Multiply<N> {
             .min_by_key(copies)
             .expect("one divides it");
         let cut_rows = |columns: Range<usize>| {
-            let weight = |row| overlap(c.stored(row), &columns).len() * a.reach(row).len();
+            // Copying a row of A, and the idle lanes at the row's ends, cost about a vector more.
+            let weight =
+                |row| (overlap(c.stored(row), &columns).len() + V::LANES) * a.reach(row).len();
             by_weight(0..m, parts / across, tile_rows::<V>(), weight)
                 .into_iter()
                 .map(move |rows| [rows, columns.clone()])
@@ -103,6 +106,8 @@ impl<N: Number> Multiply<N> {
         let backwards =
             a.reach(a.rows - 1).start > 0 || b.transposed().reach(b.columns - 1).start > 0;
         let blocks = k.div_ceil(depth);
+        let is_far =
+            (rows.len() * (k + columns.len()) + k * columns.len()) * size_of::<N>() > l2_bytes / 2;
         for index in 0..blocks {
             let first = depth * if backwards { blocks - 1 - index } else { index };
             let (terms, beta) =
@@ -140,7 +145,7 @@ impl<N: Number> Multiply<N> {
                             [rows.clone(), columns, terms.clone()],
                             a_rows,
                             b_copy.cast(),
-                            beta,
+                            (beta, is_far),
                         );
                     }
                 }
@@ -154,14 +159,16 @@ impl<N: Number> Multiply<N> {
         [rows, columns, terms]: [Range<usize>; 3],
         a_rows: Matrix<N>,
         panels: *mut N::Part,
-        beta: N::Part,
+        (beta, is_far): (N::Part, bool),
     ) {
         let (Multiply { a, b, c, .. }, width, parts) = (self, panel_width::<V>(), N::PARTS);
         let (alpha, b_columns) =
             (if self.alpha.is_real() { self.alpha.re() } else { One::one() }, b.transposed());
+        let tiles = columns.len().div_ceil(width / parts);
         for down in steps(rows.len(), tile_rows::<V>()).map(|some| shifted(&some, rows.start)) {
             let (top, bottom, a_terms) =
                 (c.stored(down.start), c.stored(down.end - 1), overlap(reach(a, &down), &terms));
+            let mut below = None;
             for panel in
                 steps(columns.len(), width / parts).map(|some| shifted(&some, columns.start))
             {
@@ -198,12 +205,14 @@ impl<N: Number> Multiply<N> {
                 // SAFETY: as for `run`.
                 unsafe {
                     if bottom.start <= across.start && across.end <= top.end {
-                        let ahead = if panel.end == columns.end {
-                            Ahead::below(&tile)
-                        } else {
-                            Ahead::NOTHING
-                        };
-                        kernel::<V>(tile.m, tile.n, Source::Packed)(&tile, &ahead);
+                        let below = below.get_or_insert_with(|| {
+                            if is_far { Later::below(&tile, tiles) } else { Later::NOTHING }
+                        });
+                        compute::<V>(
+                            &tile,
+                            Source::Packed,
+                            is_far.then(|| below.take(&tile).unwrap_or(Ahead::NOTHING)),
+                        );
                     } else {
                         crossed::<V, N>(tile, &c.view.block(down.clone(), across));
                     }
@@ -223,14 +232,11 @@ unsafe fn crossed<V: Vector<Real = N::Part>, N: Number>(tile: Product<N::Part>, 
     };
     // SAFETY: as the module requires. `sums` holds any tile, and is read only where the tile wrote it.
     unsafe {
-        let whole = Product {
-            c,
-            n: tile.n.next_multiple_of(V::LANES),
-            alpha: One::one(),
-            beta: Zero::zero(),
-            ..tile
-        };
-        kernel::<V>(whole.m, whole.n, Source::Cached)(&whole, &Ahead::NOTHING);
+        compute::<V>(
+            &Product { c, alpha: One::one(), beta: Zero::zero(), ..tile },
+            Source::Packed,
+            None,
+        );
         V::enabled(
             #[inline(always)]
             move || {
@@ -298,8 +304,11 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
                 terms[0].c.block(rows, columns).scale::<V>(beta);
             }
             terms.iter().for_each(|term| term.run::<V>(shares[part].clone(), l2_bytes, scratch));
+            let diagonal = overlap(shares[part][0].clone(), &shares[part][1]);
+            if !diagonal.is_empty() {
+                terms[0].c.block(diagonal.clone(), diagonal).make_diagonal_real();
+            }
         });
-        c.make_diagonal_real();
     }))
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use etalon_core::{Buffers, HostBuffer, Result};
 use etalon_ops::blas::{Scalar, Structure, Term, View};
 
-use super::lines::{Pass, ROWS};
+use super::lines::{Pass, ROWS, bytes_ahead};
 use super::number::Number;
 use super::placed::{Column, Placed, Room};
 use super::shares::by_weight;
@@ -80,6 +80,7 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
             .into_iter()
             .map(share)
             .collect();
+    let ahead = bytes_ahead::<N>(&a, cpu.l2_bytes * shares.len());
     let (products, x_room) =
         (Room::<N>::new(y.len), Room::<N>::new(if x.step == 1 { 0 } else { x.len }));
     // SAFETY: as the module requires. Each thread has its own rows of the products, and its own sums.
@@ -95,7 +96,8 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
         cpu.pool.run(shares.len(), |part, _| {
             let Share { rows, columns, sums } = &shares[part];
             sums.first().wrapping_add(columns.start).write_bytes(0, columns.len());
-            let pass = Pass { a, x: x.at(0).cast(), sums: sums.first().cast(), spreads_conjugates };
+            let pass =
+                Pass { a, x: x.at(0).cast(), sums: sums.first().cast(), spreads_conjugates, ahead };
             kernel(pass, rows.clone(), products.first());
         });
         for Share { columns, sums, .. } in shares.iter().filter(|_| spreads) {

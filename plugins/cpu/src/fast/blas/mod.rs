@@ -102,7 +102,7 @@ unsafe fn plan<V: Vector<Real = N::Part>, N: Number>(
                 matrix_matrix::prepare::<V, N>(cpu, product, buffers)?
             }
             Routine::TriangleVector(problem) if problem.solves => {
-                solve_vector::prepare::<V, N>(place(problem.a), place(problem.b).column())
+                solve_vector::prepare::<V, N>(cpu, place(problem.a), place(problem.b).column())
             }
             Routine::TriangleVector(problem) => matrix_vector::prepare::<V, N>(
                 cpu,

@@ -5,14 +5,18 @@
 
 use etalon_ops::blas::Structure;
 
-use super::lines::{Pass, ROWS};
+use super::lines::{Pass, ROWS, bytes_ahead};
 use super::number::Number;
 use super::placed::{Column, Placed, Room};
 use super::vectors;
-use crate::fast::Call;
 use crate::fast::simd::Vector;
+use crate::fast::{Call, Cpu};
 
-pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Column<N>) -> Call {
+pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
+    cpu: &Cpu,
+    a: Placed<N>,
+    x: Column<N>,
+) -> Call {
     let ((lines, transposed), room) = (a.in_rows(), Room::<N>::new(x.len));
     let kernel = match (transposed, !a.is_upper()) {
         (false, false) => solve::<V, N, false, false>,
@@ -20,6 +24,7 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Col
         (true, false) => solve::<V, N, true, false>,
         (true, true) => solve::<V, N, true, true>,
     };
+    let ahead = bytes_ahead::<N>(&lines, cpu.l2_bytes) * if a.is_upper() { -1 } else { 1 };
     // SAFETY: as the module requires.
     Box::new(move |_, _| unsafe {
         let copy = Column { first: room.first(), step: 1, len: x.len };
@@ -30,6 +35,7 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(a: Placed<N>, x: Col
                 x: copy.first.cast(),
                 sums: copy.first.cast(),
                 spreads_conjugates: a.conjugated,
+                ahead,
             },
             x,
         );

@@ -3,16 +3,19 @@
 //! A block of B stays in the second-level cache while the rows of A pass over it. An operand is
 //! packed only where that pays: A if its rows are not contiguous, and B if it is used many times.
 
+use super::ahead::{Ahead, Later};
 use super::pack::{pack, packed_row};
 use super::product::{even, steps};
-use super::sums::tile_shape;
-use super::tile::{A_ROW_BYTES, Ahead, Source, kernel};
+use super::sums::{LINE_BYTES, tile_shape};
+use super::tile::{A_ROW_BYTES, Source, compute};
 use super::{Matrix, Method, Product};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::Vector;
 
 /// The first-level cache of every processor with AVX2 is at least this large.
 const L1_BYTES: usize = 32 << 10;
+/// A B whose rows start cache lines is read about as fast from the second-level cache as a copy of it is.
+const ALIGNED_BYTES: usize = 3 * L1_BYTES;
 /// With this few rows in A, a copy of B would cost as much as their arithmetic.
 const FEW_ROWS: usize = 24;
 /// How many pages of a B that is not copied are read side by side.
@@ -28,13 +31,34 @@ struct Blocking {
     block_columns: usize,
     block_terms: usize,
     b: Source,
-    /// Whether a slab of A stays in the second-level cache. Blocks of B are then small, and each is
-    /// fetched while the one before it is used.
-    a_stays: bool,
+    far: Far,
+}
+
+/// What does not stay in the second-level cache, so that tiles fetch it ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Far {
+    Neither,
+    /// Its blocks are then small, and each is fetched while the one before it is used.
+    B,
+    Both,
 }
 
 pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<V::Real> {
     let blocking = Blocking::new::<V>(product, l2_bytes);
+    if blocking.b == Source::Cached && product.a.across == 1 {
+        // SAFETY: a method is given valid products. With nothing to copy, blocks would only cost time.
+        return Box::new(move |product, _| unsafe {
+            for rows in steps(product.m, blocking.tile_rows) {
+                for columns in steps(product.n, blocking.tile_columns) {
+                    compute::<V>(
+                        &product.piece(rows.clone(), columns, 0..product.k),
+                        Source::Cached,
+                        None,
+                    );
+                }
+            }
+        });
+    }
     // SAFETY: a method is given valid products, and a blocking fits the scratch memory.
     Box::new(move |product, scratch| unsafe {
         blocking.run::<V>(product, scratch.elements_mut().as_mut_ptr())
@@ -50,33 +74,41 @@ impl Blocking {
         let [most_rows, tile_columns] = tile_shape::<V>(n);
         let tile_rows = even(m, most_rows, 1);
         let row_bytes = b.down.unsigned_abs() * size;
+        let is_aligned = (b.first.addr() | row_bytes).is_multiple_of(LINE_BYTES);
         let source = match b.across {
-            1 if (k - 1) * row_bytes + n * size <= L1_BYTES => Source::Cached,
+            1 if (k - 1) * row_bytes + n * size
+                <= if is_aligned { ALIGNED_BYTES } else { L1_BYTES } =>
+            {
+                Source::Cached
+            }
             1 if m <= FEW_ROWS => Source::Streamed,
             _ => Source::Packed,
         };
         let terms = even(k, A_ROW_BYTES / size, V::LANES);
-        let a_stays = m * terms * size <= l2_bytes / 3;
+        let far = if source != Source::Packed && m * (k + n) * size <= l2_bytes
+            || (m * (k + n) + 2 * k * n) * size <= l2_bytes / 2
+        {
+            Far::Neither
+        } else if m * terms * size <= l2_bytes / 3 {
+            Far::B
+        } else {
+            Far::Both
+        };
+        // A small B is worth copying for the sake of the kernel that fetches A and C.
+        let source =
+            if source == Source::Cached && far != Far::Neither { Source::Packed } else { source };
         let (block_terms, block_columns) = if source == Source::Streamed {
             let most = (STREAMS * b.rows_in_a_page()).min(L1_BYTES / 2 / (tile_columns * size));
             (even(k, most, 4), tile_columns)
         } else {
-            let bytes = if a_stays { l2_bytes / 6 } else { l2_bytes / 2 };
+            let bytes = if far == Far::B { l2_bytes / 6 } else { l2_bytes / 2 };
             (terms, even(n, bytes / (terms * size), tile_columns))
         };
         let room_for_a =
             (SCRATCH_BYTES - B_BYTES) / size / packed_row::<V>(block_terms) - tile_rows;
         let block_rows = if a.across == 1 { m } else { even(m, room_for_a, tile_rows) };
         assert!(source != Source::Packed || block_terms * block_columns * size <= B_BYTES);
-        Blocking {
-            tile_rows,
-            tile_columns,
-            block_rows,
-            block_columns,
-            block_terms,
-            b: source,
-            a_stays,
-        }
+        Blocking { tile_rows, tile_columns, block_rows, block_columns, block_terms, b: source, far }
     }
 
     /// # Safety
@@ -119,38 +151,30 @@ impl Blocking {
         next: &Product<V::Real>,
         scratch: *mut V::Real,
     ) {
-        let (mut later, mut lines) = (Ahead::NOTHING, 0);
         if self.b == Source::Packed {
             // SAFETY: as for `run`; `new` has left room for the block.
             unsafe { pack::<V>(block.b, block.k, block.n, self.tile_columns, scratch) };
-            if self.a_stays {
-                (later, lines) = lines_of_b(next);
-            }
         }
+        let mut next_b =
+            if self.far == Far::B { Later::of_b(next, self.tile_rows) } else { Later::NOTHING };
         for rows in steps(block.m, self.tile_rows) {
+            let strip = block.piece(rows, 0..block.n, 0..block.k);
+            let mut next_a = match self.far {
+                Far::Neither => Later::NOTHING,
+                _ => Later::below(&strip, block.n.div_ceil(self.tile_columns)),
+            };
             for columns in steps(block.n, self.tile_columns) {
-                let mut tile = block.piece(rows.clone(), columns.clone(), 0..block.k);
-                let mut ahead = Ahead::NOTHING;
+                let mut tile = strip.piece(0..strip.m, columns.clone(), 0..block.k);
                 if self.b == Source::Packed {
                     let first = scratch.wrapping_add(columns.start * block.k);
                     tile.b = Matrix { first, down: self.tile_columns as isize, across: 1 };
-                    if lines > 0 {
-                        (ahead, lines) = (later, lines.saturating_sub(tile.m));
-                        later.first = later.first.wrapping_offset(tile.m as isize * later.apart);
-                    } else if columns.end == block.n {
-                        ahead = Ahead::below(&tile);
-                    }
                 }
+                let ahead = (self.far != Far::Neither).then(|| {
+                    next_b.take(&tile).or_else(|| next_a.take(&tile)).unwrap_or(Ahead::NOTHING)
+                });
                 // SAFETY: the tile is part of a valid product, or of its packed copies.
-                unsafe { kernel::<V>(tile.m, tile.n, self.b)(&tile, &ahead) };
+                unsafe { compute::<V>(&tile, self.b, ahead) };
             }
         }
     }
-}
-
-/// The first of the lines that a block of B lies in, and how many there are.
-fn lines_of_b<T>(&Product { n, k, b, .. }: &Product<T>) -> (Ahead, usize) {
-    let (lines, len, apart) = if b.across == 1 { (k, n, b.down) } else { (n, k, b.across) };
-    let size = size_of::<T>();
-    (Ahead { first: b.first.cast(), apart: apart * size as isize, bytes: len * size }, lines)
 }

@@ -66,8 +66,8 @@ impl Grid {
         let [m, n, k] = self.ranges(product, 0).map(|range| range.len() as f64);
         let arithmetic = m * n * k / 256.0;
         // Part of a row of B drags in its neighbours too.
-        let moving = (m * k + 2.0 * k * (n + 32.0) + m * n) / 128.0;
-        let gathering = self.partial_sums(product) as f64 / 4.0;
+        let moving = (m * k + 2.0 * k * (n + 64.0) + m * n) / 128.0;
+        let gathering = self.partial_sums(product) as f64 / 32.0;
         (arithmetic + moving + gathering) * size_of::<T>() as f64
     }
 }

@@ -1,5 +1,6 @@
 //! The matrix product: chooses a method and a division among threads once, and then follows them.
 
+pub(super) mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod blocked;
 #[cfg(target_arch = "x86_64")]
@@ -13,6 +14,8 @@ pub(super) mod sums;
 #[cfg(test)]
 mod tests;
 pub(super) mod tile;
+
+use std::slice;
 
 use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::blas::Gemm;
@@ -91,13 +94,22 @@ impl<T: Real> Plan<T> {
             }
             method(&piece, scratch);
         });
-        let rest = Product { alpha: T::one(), beta: T::one(), ..*product };
         for sums in self.partial_sums.chunks(layer) {
-            for (row, sums) in steps(m * n, n).map(|row| &sums[row]).enumerate() {
-                // SAFETY: the caller's promise, for an element of C.
-                sums.iter()
-                    .enumerate()
-                    .for_each(|(column, &sum)| unsafe { rest.update(row, column, sum) });
+            for (row, sums) in sums[..m * n].chunks(n).enumerate() {
+                let c = product.c.at(row, 0);
+                // SAFETY: the caller's promise, for a row of C.
+                unsafe {
+                    match c.across {
+                        1 => slice::from_raw_parts_mut(c.first, n)
+                            .iter_mut()
+                            .zip(sums)
+                            .for_each(|(c, sum)| *c += *sum),
+                        _ => sums
+                            .iter()
+                            .enumerate()
+                            .for_each(|(column, sum)| *c.at(0, column).first += *sum),
+                    }
+                }
             }
         }
     }

@@ -6,13 +6,12 @@
 use num_traits::Zero;
 
 use super::Product;
-use super::sums::{LINE_BYTES, UNROLL, add_term, for_shape, opaque, prefetch};
+use super::ahead::{Ahead, turns};
+use super::sums::{UNROLL, add_term, for_shape, opaque, prefetch};
 use crate::fast::simd::Vector;
 
 /// How much of a row of A a tile takes: enough to make loading and storing C a small part.
 pub const A_ROW_BYTES: usize = 2048;
-
-pub type Kernel<T> = unsafe fn(&Product<T>, &Ahead);
 
 /// Where a tile's B is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,39 +24,26 @@ pub enum Source {
     Streamed,
 }
 
-/// Memory for later tiles, which a tile on a packed B fetches as it goes: a line of a matrix for each of its rows.
-#[derive(Clone, Copy, Debug)]
-pub struct Ahead {
-    pub first: *const u8,
-    /// From one line to the next, and the length of each, in bytes.
-    pub apart: isize,
-    pub bytes: usize,
-}
-
-impl Ahead {
-    pub const NOTHING: Ahead = Ahead { first: &0, apart: 0, bytes: 0 };
-
-    /// The rows of A of the tile below this one.
-    #[inline(always)]
-    pub fn below<T>(&Product { m, k, a, .. }: &Product<T>) -> Ahead {
-        let size = size_of::<T>();
-        Ahead { first: a.at(m, 0).first.cast(), apart: a.down * size as isize, bytes: k * size }
-    }
-}
-
-/// The kernel for tiles of these rows and columns.
+/// Computes a tile. With something `ahead`, it fetches that and its own part of C, which pays unless
+/// all is in cache.
 #[inline(always)]
-pub fn kernel<V: Vector>(rows: usize, columns: usize, b: Source) -> Kernel<V::Real> {
-    match b {
-        Source::Packed => for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, true, false>),
-        Source::Cached if columns.is_multiple_of(V::LANES) => {
+pub unsafe fn compute<V: Vector>(product: &Product<V::Real>, b: Source, ahead: Option<Ahead>) {
+    let (rows, columns) = (product.m, product.n);
+    let fills_its_panel = product.b.down == columns.next_multiple_of(V::LANES) as isize;
+    let kernel: unsafe fn(&Product<V::Real>, &Ahead) = match b {
+        Source::Packed if ahead.is_some() && fills_its_panel => {
+            for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, true, false>)
+        }
+        _ if b == Source::Packed || b == Source::Cached && columns.is_multiple_of(V::LANES) => {
             for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, false, false>)
         }
         _ => for_shape!(V, rows, columns, tile::<V, ROWS, VECTORS, false, true>),
-    }
+    };
+    // SAFETY: as the module requires, and the kernel is of its shape.
+    unsafe { kernel(product, &ahead.unwrap_or(Ahead::NOTHING)) }
 }
 
-/// `FETCHES` C and what is ahead. `CAREFUL` reads no further than B's last column, and fetches the
+/// `FETCHES` C and what is ahead, and takes a B with no gaps. `CAREFUL` reads no further than B's last column, and fetches the
 /// columns of a later tile.
 unsafe fn tile<
     V: Vector,
@@ -85,41 +71,50 @@ unsafe fn tile<
                 let mut sums = [[V::zero(); VECTORS]; ROWS];
                 let (mut b_row, mut term) = (b.first.cast_const(), 0);
                 macro_rules! add {
-                    ($term:expr) => {{
-                        add_term(
-                            &mut sums,
-                            (a_rows, $term as isize),
-                            (b_row, CAREFUL.then_some(last)),
-                        );
-                        prefetch::<true>(
-                            b_row.wrapping_byte_add(256),
-                            if CAREFUL { row_bytes } else { 0 },
-                        );
-                        b_row = opaque(b_row.wrapping_offset(b.down));
+                    ($count:expr) => {{
+                        for within in 0..$count {
+                            let own = if FETCHES {
+                                b_row.add(within * VECTORS * V::LANES)
+                            } else {
+                                b_row
+                            };
+                            add_term(
+                                &mut sums,
+                                (a_rows, (term + within) as isize),
+                                (own, CAREFUL.then_some(last)),
+                            );
+                            prefetch::<true>(
+                                own.wrapping_byte_add(256),
+                                if CAREFUL { row_bytes } else { 0 },
+                            );
+                            b_row = opaque(b_row.wrapping_offset(if FETCHES { 0 } else { b.down }));
+                        }
+                        b_row = b_row.wrapping_add(if FETCHES {
+                            $count * VECTORS * V::LANES
+                        } else {
+                            0
+                        });
+                        term += $count;
                     }};
                 }
-                // Fetches that come all at once hold up the loads behind them. So each row of C, and
-                // each line ahead, has a round of its own, and a last round takes the other terms.
-                let each_turn = (ROWS * UNROLL * size_of::<V::Real>()).next_multiple_of(LINE_BYTES);
-                let turns = ahead.bytes.div_ceil(each_turn).max(VECTORS).min(k / UNROLL / ROWS);
-                for round in if FETCHES { 0 } else { ROWS }..ROWS + 1 {
-                    let (mut next, mut step, mut end) =
-                        (Ahead::NOTHING.first, 0, k / UNROLL * UNROLL);
-                    if round < ROWS {
-                        prefetch::<false>(c.at(round, 0).first, row_bytes);
-                        next = ahead.first.wrapping_offset(round as isize * ahead.apart);
-                        (step, end) = (each_turn.min(ahead.bytes), term + turns * UNROLL);
-                    }
+                // Fetches that come all at once hold up the loads behind them, so each row has a round of its own.
+                for round in if FETCHES { 0 } else { ROWS - 1 }..ROWS {
+                    let end = if round + 1 < ROWS {
+                        term + turns(ROWS, k) * UNROLL
+                    } else {
+                        k / UNROLL * UNROLL
+                    };
+                    let (mut next, step) =
+                        (ahead.first.wrapping_offset(round as isize * ahead.apart), ahead.step);
+                    prefetch::<false>(c.at(round, 0).first, if FETCHES { row_bytes } else { 0 });
                     while term < end {
-                        prefetch::<false>(next, if FETCHES { each_turn } else { 0 });
-                        for within in 0..UNROLL {
-                            add!(term + within);
-                        }
-                        (next, term) = (next.wrapping_add(step), term + UNROLL);
+                        prefetch::<false>(next, usize::from(FETCHES));
+                        next = next.wrapping_add(step);
+                        add!(UNROLL);
                     }
                 }
-                for within in 0..k % UNROLL {
-                    add!(term + within);
+                while term < k {
+                    add!(1);
                 }
                 // Beta = 0 must not read C: callers may pass NaN there.
                 match (product.beta.is_zero(), n == VECTORS * V::LANES) {

@@ -7,6 +7,7 @@ use etalon_ops::layers::Normalisation;
 
 use super::lines::{Axes, Lines, Shares, Totals, along};
 use crate::fast::gemm::steps;
+use crate::fast::gemm::sums::prefetch;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::{Call, Cpu};
@@ -92,6 +93,10 @@ pub fn prepare<V: Vector>(
                             let (middle, mut own) =
                                 (mean.load::<V>(0, some), [Lanes::<V>::splat(Real::of(0.0)); 2]);
                             for pixel in pixels.start + band.start..pixels.start + band.end {
+                                // Hardware does not follow a walk down so many short lines.
+                                [x, dz].into_iter().for_each(|view| {
+                                    prefetch::<false>(view.at(pixel + 2 * BAND, some.0), 1)
+                                });
                                 let dz = dz.load::<V>(pixel, some);
                                 own =
                                     [own[0] + dz, dz.mul_add(x.load(pixel, some) - middle, own[1])];
@@ -167,6 +172,7 @@ unsafe fn moments<V: Vector>(
                     along!(V, len, |some| {
                         let [mut sum, mut squares] = [Lanes::<V>::splat(Real::of(0.0)); 2];
                         for pixel in own.clone() {
+                            prefetch::<false>(x.at(pixel + 2 * BAND, some.0), 1);
                             sum = sum + x.load(pixel, some);
                         }
                         let middle = sum * weights.shares[1];

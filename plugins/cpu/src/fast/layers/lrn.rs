@@ -46,11 +46,14 @@ pub fn prepare<V: Vector>(cpu: &Cpu, layer: &Lrn, buffers: &Buffers<HostBuffer>)
                             squares = value.mul_add(value, squares);
                         }
                     }
-                    z.store(
-                        line,
-                        some,
-                        x.load::<V>(line, some) * (squares.mul_add(alpha, k).ln() * -beta).exp(),
-                    );
+                    let (own, base) = (x.load::<V>(line, some), squares.mul_add(alpha, k));
+                    // ONNX's default exponent takes two roots, in place of a logarithm and an exponential.
+                    let damped = if beta == 0.75 {
+                        own / (base.sqrt() * base.sqrt().sqrt())
+                    } else {
+                        own * (base.ln() * -beta).exp()
+                    };
+                    z.store(line, some, damped);
                 });
             },
         )

@@ -37,7 +37,11 @@ impl Simd {
     pub fn available() -> Vec<Simd> {
         let mut paths = vec![Simd(Path::Portable)];
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+        {
             paths.insert(0, Simd(Path::Avx2));
             if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw") {
                 paths.insert(0, Simd(Path::Avx512));

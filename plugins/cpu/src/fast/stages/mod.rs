@@ -33,13 +33,14 @@ const LINE: usize = 64;
 pub fn prepare<T: Real>(
     cpu: &Cpu,
     step: &Step,
-    recipe: Recipe,
+    mut recipe: Recipe,
     buffers: &Buffers<HostBuffer>,
 ) -> Result<Call> {
     // Each view lies within its operand, and this panics unless that lies within its buffer.
     step.operands()
         .iter()
         .for_each(|operand| _ = buffers.get(operand.buffer).lowest_address(operand));
+    correlation::narrow::rewrite(&mut recipe);
     let temporaries =
         recipe.temporaries.iter().map(|&elements| HostBuffer::new(elements * size_of::<T>()));
     let temporaries = temporaries.collect::<Result<Vec<_>>>()?;

@@ -6,12 +6,15 @@ use etalon_ops::layers::Pooled;
 use etalon_ops::recipe::Slide;
 
 use super::planes::{HELD, Plane};
+use crate::fast::gemm::steps;
 use crate::fast::gemm::sums::opaque;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
 
 /// The neighbouring pixels that are made at once. They share each load of a weight.
 const PIXELS: usize = 4;
+/// So much of each pixel is made along a whole row at a time, so that its weights stay in the first-level cache.
+const PIECE_BYTES: usize = 512;
 
 /// What sums of products start from.
 #[derive(Clone, Copy)]
@@ -139,7 +142,7 @@ pub fn kernel<V: Vector>() -> Kernel<V::Real> {
 struct Group<'a, T> {
     /// Where the first one's first tap would be, and from there the next pixel's, and the next taps.
     image: *const T,
-    steps: [isize; 3],
+    moves: [isize; 3],
     taps: [&'a Range<usize>; 2],
     z: *mut T,
     z_across: isize,
@@ -155,7 +158,7 @@ unsafe fn each_row<V: Vector>(
     rows: Range<usize>,
 ) {
     let ([down, across], pixels) = (sweep.slides, image.pixels);
-    let steps = [
+    let moves = [
         across.stride * pixels.across,
         down.dilation * pixels.down,
         across.dilation * pixels.across,
@@ -164,14 +167,17 @@ unsafe fn each_row<V: Vector>(
         let tap_rows = taps_of(down, row, sweep.taps[0], image.size[0]);
         let top =
             (down.start + row as isize * down.stride) * pixels.down + across.start * pixels.across;
-        for (columns, tap_columns) in &sweep.columns {
+        let pieces = steps(z.channels, PIECE_BYTES / size_of::<V::Real>());
+        for (piece, (columns, tap_columns)) in
+            pieces.flat_map(|piece| sweep.columns.iter().map(move |own| (piece.clone(), own)))
+        {
             let share = match made {
                 Made::Pooled(Pooled::Mean) => 1.0 / (tap_rows.len() * tap_columns.len()) as f64,
                 _ => 1.0 / (sweep.taps[0] * sweep.taps[1]) as f64,
             };
             let group = Group {
-                image: pixels.first.wrapping_offset(top + columns.start as isize * steps[0]),
-                steps,
+                image: pixels.first.wrapping_offset(top + columns.start as isize * moves[0]),
+                moves,
                 taps: [&tap_rows, tap_columns],
                 z: z.pixels.at(row, columns.start).first,
                 z_across: z.pixels.across,
@@ -179,13 +185,13 @@ unsafe fn each_row<V: Vector>(
             };
             macro_rules! channels {
                 ($pixels:expr, $held:expr) => {{
-                    let mut first = 0;
-                    while first + $held * V::LANES <= z.channels {
+                    let mut first = piece.start;
+                    while first + $held * V::LANES <= piece.end {
                         some::<V, $pixels, $held>(&group, made, first, V::LANES);
                         first += $held * V::LANES;
                     }
-                    while first < z.channels {
-                        some::<V, $pixels, 1>(&group, made, first, z.channels - first);
+                    while first < piece.end {
+                        some::<V, $pixels, 1>(&group, made, first, piece.end - first);
                         first += V::LANES;
                     }
                 }};
@@ -206,7 +212,7 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
     first: usize,
     lanes: usize,
 ) {
-    let [apart, down, across] = group.steps;
+    let [apart, down, across] = group.moves;
     let output = |pixel: usize, vector: usize| {
         group
             .z

@@ -91,6 +91,7 @@ unsafe fn add<V: Vector, const N: usize>(
                 }
                 for tap in shared.clone() {
                     let dz = channels.load(filter.pixels.at(tap_row, tap));
+                    #[allow(clippy::needless_range_loop, reason = "the macro takes the index")]
                     for next in 0..N {
                         add!(next, tap, dz);
                     }

@@ -3,6 +3,7 @@
 mod depthwise;
 mod direct;
 mod gradient;
+pub mod narrow;
 
 use std::cmp::Reverse;
 
@@ -18,7 +19,8 @@ use crate::fast::real::Real;
 use crate::fast::simd::on_path;
 
 pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
-    let bare = Correlation { bias: None, residual: None, activation: None, ..correlation.clone() };
+    let Correlation { image, filter, z, slides, .. } = correlation.clone();
+    let bare = Correlation::bare(image, filter, z, slides);
     let sums: Pass = if depthwise::suits(&correlation) {
         if depthwise::can_finish(&correlation) {
             return Ok(depthwise::prepare::<T>(site, correlation));

@@ -2,6 +2,7 @@
 //!
 //! Only the filter is packed. Sums go straight to z if its filters are neighbours, and else by way of a buffer.
 
+mod ahead;
 mod cuts;
 mod offsets;
 mod pixels;
@@ -14,13 +15,14 @@ use etalon_core::{HostBuffer, Result};
 use etalon_ops::layers::Activation;
 use etalon_ops::recipe::{Correlation, Strided};
 
+use self::ahead::{Ahead, FETCHES, fetches};
 use self::cuts::Cuts;
 use self::pixels::{Band, Pixels};
 use self::terms::Block;
-use self::tile::{FETCHES, Tile};
+use self::tile::Tile;
 use super::limits;
 use crate::fast::gemm::pack::packed_row;
-use crate::fast::gemm::sums::{LINE_BYTES, UNROLL};
+use crate::fast::gemm::sums::UNROLL;
 use crate::fast::gemm::{Matrix, steps};
 use crate::fast::pool::{Pool, SCRATCH_BYTES};
 use crate::fast::real::Real;
@@ -30,6 +32,8 @@ use crate::fast::stages::{Address, Pass, Site};
 
 /// A sum of this many terms is worth far more than moving it alone.
 const LONG_SUM: usize = 1024;
+/// With no more terms than this, planning a tile's fetches costs more than they save.
+const SHORT_SUM: usize = 32;
 
 /// One view of each group.
 #[derive(Clone, Copy)]
@@ -203,87 +207,15 @@ impl<T: Real> Direct<T> {
     ) {
         let z = self.z.at(group, columns.start);
         let c = if band.in_z.is_empty() { z } else { quarter(scratch, 2) };
-        let (image, width) = (self.image.at(group, 0), self.cuts.tile[1]);
-        let across = columns.len().div_ceil(width);
-        // SAFETY: the caller's promise. The cuts leave room for a block, a panel and the sums, and
-        // the runs of a strip are of its taps that are inside the image.
+        // SAFETY: the caller's promise. The cuts leave room for a block, a panel and the sums.
         unsafe {
             for block in &self.blocks {
-                let (is_first, is_last) =
-                    (block.start == 0, block.start + block.len() == self.cuts.sizes[2]);
                 let panels = self.panels::<V>(group, &columns, block).unwrap_or_else(|| {
-                    self.pack::<V>(
-                        group,
-                        &columns,
-                        block,
-                        [quarter(scratch, 0), quarter(scratch, 1)],
-                    );
-                    quarter(scratch, 0)
+                    let room = [quarter(scratch, 0), quarter(scratch, 1)];
+                    self.pack::<V>(group, &columns, block, room);
+                    room[0]
                 });
-                let activation = self.activation.filter(|_| is_last);
-                let (limits, fetches) =
-                    (limits(activation), (block.len() / UNROLL * FETCHES).max(1));
-                // Between them, the tiles of a block fetch the next block of the filter.
-                let bytes = block.len() * columns.len().next_multiple_of(V::LANES) * size_of::<T>();
-                let (mut later, mut left) =
-                    (panels.wrapping_byte_add(bytes).cast::<u8>().cast_const(), bytes);
-                let step =
-                    (2 * bytes).div_ceil(band.strips.len() * across * fetches).min(LINE_BYTES);
-                let fetches_filter = self.packed.is_some() && !self.filter_stays;
-                for (number, (rows, taps)) in band.strips.iter().enumerate() {
-                    let runs = &block.runs[*taps];
-                    let fetched =
-                        runs.iter().map(|run| run.len() / UNROLL * FETCHES).sum::<usize>();
-                    let mut ahead = (later, 0);
-                    if let (false, Some((below, _))) = (fetches_filter, band.strips.get(number + 1))
-                    {
-                        // Where the next strip's last term is, and what follows that.
-                        let (first, last) =
-                            (band.rows[below.start].image, band.rows[below.end - 1].image);
-                        let span = (last - first).unsigned_abs() * size_of::<T>() * below.len()
-                            / (below.len() - 1).max(1);
-                        let end = block.in_image[block.len() - 1]
-                            - (span / size_of::<T>() / below.len()) as isize;
-                        ahead = (
-                            image.wrapping_offset(first + end + 1).cast_const().cast(),
-                            (span / (across * fetched).max(1)).min(LINE_BYTES),
-                        );
-                    }
-                    for panel in steps(columns.len(), width) {
-                        if fetches_filter {
-                            ahead = (later, if left > 0 { step } else { 0 });
-                            (later, left) = (
-                                later.wrapping_add(ahead.1 * fetched),
-                                left.saturating_sub(step * fetched),
-                            );
-                        }
-                        let of = |view: Grouped<T>| {
-                            view.at(group, columns.start + panel.start).cast_const()
-                        };
-                        let tile = Tile {
-                            rows: &band.rows[rows.clone()],
-                            columns: panel.len(),
-                            image,
-                            in_image: &block.in_image,
-                            runs,
-                            panel: panels.add(panel.start * block.len()),
-                            bias: self.bias.filter(|_| is_first).map(of),
-                            addend: if is_first {
-                                self.residual.map(of)
-                            } else {
-                                Some(c.add(panel.start).cast_const())
-                            },
-                            limits,
-                            c: c.add(panel.start),
-                            ahead,
-                        };
-                        tile::compute::<V>(&tile);
-                        if activation == Some(Activation::Gelu) {
-                            tile::gelu::<V>(&tile);
-                        }
-                        ahead.0 = ahead.0.wrapping_add(ahead.1 * fetched);
-                    }
-                }
+                self.add_block::<V>((group, band, &columns), block, [panels, c]);
             }
             let sums =
                 Matrix { first: c, down: packed_row::<V>(self.cuts.most[1]) as isize, across: 1 };
@@ -299,6 +231,64 @@ impl<T: Real> Direct<T> {
                     stretch.places.len(),
                     columns.len(),
                 );
+            }
+        }
+    }
+
+    /// Adds a block of terms to the sums of a task, which are at `c`.
+    unsafe fn add_block<V: Vector<Real = T>>(
+        &self,
+        (group, band, columns): (usize, &Band, &Range<usize>),
+        block: &Block,
+        [panels, c]: [*mut T; 2],
+    ) {
+        let (image, width) = (self.image.at(group, 0).cast_const(), self.cuts.tile[1]);
+        let (is_first, across) = (block.start == 0, columns.len().div_ceil(width));
+        let activation =
+            self.activation.filter(|_| block.start + block.len() == self.cuts.sizes[2]);
+        let [bias, residual] =
+            [self.bias, self.residual].map(|view| Some(view?.at(group, columns.start)));
+        let (bias, addend) = if is_first { (bias, residual) } else { (None, Some(c)) };
+        // The next block of the filter follows this one. It should have come halfway through the tiles.
+        let fetches_filter = self.packed.is_some() && !self.filter_stays;
+        let len =
+            block.len() * columns.len().next_multiple_of(V::LANES) * usize::from(fetches_filter);
+        let mut ahead = Ahead::new(
+            panels.wrapping_add(len),
+            len,
+            band.strips.len() * across * (block.len() / UNROLL * FETCHES) / 2,
+        );
+        let fetches_image = !fetches_filter && block.len() > SHORT_SUM;
+        for (number, (rows, taps)) in band.strips.iter().enumerate() {
+            let runs = &block.runs[*taps];
+            let own_fetches = fetches(runs);
+            if fetches_image {
+                let (below, _) = &band.strips[(number + 1).min(band.strips.len() - 1)];
+                ahead =
+                    Ahead::of_strip(image, &band.rows[below.clone()], block, across * own_fetches);
+            }
+            for panel in steps(columns.len(), width) {
+                let of_panel = |first: *mut T| first.wrapping_add(panel.start).cast_const();
+                let tile = Tile {
+                    rows: &band.rows[rows.clone()],
+                    columns: panel.len(),
+                    image,
+                    in_image: &block.in_image,
+                    runs,
+                    panel: panels.wrapping_add(panel.start * block.len()),
+                    bias: bias.map(of_panel),
+                    addend: addend.map(of_panel),
+                    limits: limits(activation),
+                    c: c.wrapping_add(panel.start),
+                    ahead: ahead.take(own_fetches),
+                };
+                // SAFETY: as for `run`, and the runs of a strip are of its taps that are inside the image.
+                unsafe {
+                    tile::compute::<V>(&tile);
+                    if activation == Some(Activation::Gelu) {
+                        tile::gelu::<V>(&tile);
+                    }
+                }
             }
         }
     }

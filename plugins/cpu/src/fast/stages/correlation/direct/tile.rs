@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
+use super::ahead::FETCHES;
 use super::pixels::Row;
 use crate::fast::gemm::steps;
 use crate::fast::gemm::sums::{UNROLL, add_term, for_shape, opaque, prefetch};
 use crate::fast::simd::{Lanes, Vector};
-
-/// The lines that a tile fetches in each turn of its loop.
-pub const FETCHES: usize = 2;
 
 /// A tile is *valid* if each term of each run can be read at each row of the image, the panel has
 /// all terms, and each row of C, of the addend and of the bias has its columns.

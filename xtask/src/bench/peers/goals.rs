@@ -1,0 +1,54 @@
+//! The table of targets.
+
+use etalon_results::Record;
+
+use super::work::Part;
+
+/// The least ratios of some cases of a part to their best peer.
+pub struct Goal {
+    pub work: &'static str,
+    pub part: Part,
+    pub has: fn(&Record) -> bool,
+    /// By geometric mean, and in the worst case.
+    pub mean: f64,
+    pub worst: f64,
+}
+
+const fn goal(
+    work: &'static str,
+    part: Part,
+    [mean, worst]: [f64; 2],
+    has: fn(&Record) -> bool,
+) -> Goal {
+    Goal { work, part, has, mean, worst }
+}
+
+fn is_level(result: &Record, level: u8) -> bool {
+    etalon_ops::OPS.iter().any(|op| op.name == result.op && op.level() == Some(level))
+}
+
+fn is_backward(result: &Record) -> bool {
+    result.pass.as_deref() == Some("backward")
+}
+
+pub const GOALS: [Goal; 11] = [
+    goal("sgemm over the best peer", Part::Sgemm, [1.05, 0.85], |_| true),
+    goal("the rest of level 3 over OpenBLAS", Part::Blas, [1.0, 0.8], |own| {
+        is_level(own, 3) && own.routine != "sgemm"
+    }),
+    goal("level 2 over OpenBLAS", Part::Blas, [1.0, 0.7], |own| is_level(own, 2)),
+    goal("level 1 over OpenBLAS", Part::Blas, [1.0, 0.7], |own| is_level(own, 1)),
+    goal("convolution forward over oneDNN", Part::Layers, [1.0, 0.7], |own| {
+        own.op == "conv2d" && !is_backward(own)
+    }),
+    goal("convolution backward over oneDNN", Part::Layers, [0.9, 0.6], |own| {
+        own.op == "conv2d" && is_backward(own)
+    }),
+    goal("softmax over oneDNN", Part::Layers, [0.9, 0.6], |own| own.op == "softmax"),
+    goal("norms over oneDNN", Part::Layers, [0.9, 0.6], |own| {
+        own.op.ends_with("_norm") || own.op == "lrn"
+    }),
+    goal("pooling over oneDNN", Part::Layers, [0.9, 0.6], |own| own.op.ends_with("_pool")),
+    goal("models over ONNX Runtime", Part::Models, [1.0, 0.85], |_| true),
+    goal("sgemm in AVX2 over OpenBLAS's Haswell kernels", Part::Avx2, [0.95, 0.85], |_| true),
+];

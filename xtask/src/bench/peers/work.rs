@@ -1,0 +1,120 @@
+//! The cases and the models of each part, and where they come from.
+
+use std::path::Path;
+
+use anyhow::Context;
+use etalon_ops::Case;
+use xshell::cmd;
+
+use super::runs::{Batch, Subject};
+use crate::bench::{Bench, document};
+use crate::setup::vendor_folder;
+
+/// Powers of two, and sizes between them.
+const SQUARES: [usize; 17] =
+    [8, 12, 16, 24, 32, 50, 64, 100, 128, 200, 256, 400, 512, 750, 1024, 1500, 2048];
+const NETWORKS: [&str; 3] = ["resnet50", "squeezenet", "shufflenet"];
+const MINILM: &str = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Part {
+    Blas,
+    Layers,
+    Models,
+    Avx2,
+    Sgemm,
+}
+
+impl Part {
+    pub fn batches(self, bench: &Bench, deepbench: &Path) -> anyhow::Result<Vec<Batch>> {
+        let table = |name: &str| {
+            let file = bench.shell.current_dir().join(deepbench).join(format!("{name}.csv"));
+            listed(bench, &["--cases", &file.display().to_string()])
+                .context("give DeepBench's tables with --deepbench")
+        };
+        let squares = || {
+            listed(
+                bench,
+                &["-r", "sgemm", "-a", &format!("size={}", etalon_ops::join(SQUARES, ","))],
+            )
+        };
+        let (lists, backends): (_, &'static [&'static str]) = match self {
+            Part::Sgemm => (
+                vec![squares()?, table("gemm_inference_device")?, table("gemm_inference_server")?],
+                &["cpu", "onednn", "openblas"],
+            ),
+            Part::Avx2 => (
+                vec![squares()?, table("gemm_inference_device")?],
+                &["cpu:simd=avx2,label=cpu", "openblas"],
+            ),
+            Part::Blas => (
+                vec![
+                    listed(bench, &["--suite", "blas"])?,
+                    listed(bench, &["-r", "dgemm,cgemm,zgemm", "-a", "size=1000"])?,
+                ],
+                &["cpu", "openblas"],
+            ),
+            Part::Layers => {
+                let ops = "conv2d,softmax,batch_norm,layer_norm,lrn,max_pool,avg_pool";
+                (
+                    vec![
+                        table("conv_inference_device")?,
+                        listed(bench, &["--suite", "layers", "-r", ops])?,
+                    ],
+                    &["cpu", "onednn"],
+                )
+            }
+            Part::Models => return models(bench),
+        };
+        let mut cases = lists.concat();
+        cases.sort_by(|a, b| a.id().cmp(b.id()));
+        cases.dedup_by(|a, b| a.id() == b.id());
+        // Five trials of each of the largest would take an hour.
+        let is_slow =
+            |case: &Case| case.signature().cost.flops > 4e9 || case.signature().cost.bytes > 4e8;
+        let (slow, quick): (Vec<_>, Vec<_>) = cases.into_iter().partition(is_slow);
+        let seconds = if self == Part::Blas { "0.05" } else { "0.15" };
+        let batches = [(quick, ["--max-time", seconds]), (slow, ["-n", "3"])]
+            .into_iter()
+            .filter(|own| !own.0.is_empty());
+        Ok(Vec::from_iter(batches.map(|(cases, pace)| Batch {
+            subject: Subject::Cases(cases.iter().map(|case| case.id().to_owned()).collect()),
+            backends,
+            pace,
+            kernels: (self == Part::Avx2).then_some("Haswell"),
+        })))
+    }
+}
+
+fn listed(bench: &Bench, selection: &[&str]) -> anyhow::Result<Vec<Case>> {
+    let listed = document(
+        std::process::Command::new(&bench.etalon)
+            .args(["list", "--format", "json"])
+            .args(selection),
+    )?;
+    let ids =
+        listed["cases"].as_array().into_iter().flatten().filter_map(|row| row["case"].as_str());
+    Ok(ids.map(str::parse).collect::<Result<_, _>>()?)
+}
+
+/// The networks are made afresh, and MiniLM is downloaded once.
+fn models(bench: &Bench) -> anyhow::Result<Vec<Batch>> {
+    let (shell, folder) = (bench.shell, bench.new_folder()?);
+    cmd!(shell, "python3 tests/models/networks.py {folder} {NETWORKS...}")
+        .env("PYTHONPATH", vendor_folder()?.join("wheels"))
+        .quiet()
+        .run()
+        .context("the networks need the package onnx, which `cargo xtask setup` installs")?;
+    let minilm = dirs::cache_dir().context("no home folder")?.join("etalon/models/minilm.onnx");
+    if !minilm.exists() {
+        cmd!(shell, "curl --fail --location --no-progress-meter --create-dirs --remove-on-error --output {minilm} {MINILM}").run()?;
+    }
+    let networks = NETWORKS.map(|name| (folder.join(format!("{name}.onnx")), &[][..]));
+    let sentence = (minilm, &["--dim", "batch_size=1", "--dim", "sequence_length=128"][..]);
+    Ok(Vec::from_iter(networks.into_iter().chain([sentence]).map(|(file, flags)| Batch {
+        subject: Subject::Model(file, flags),
+        backends: &["cpu", "onnxruntime"],
+        pace: ["--max-time", "3"],
+        kernels: None,
+    })))
+}

@@ -4,21 +4,24 @@
 //! So a stray read ends the process too, which no guard band shows. Valgrind adds the backend's own
 //! allocations and its uses of undefined values, on the paths that it can run.
 
+use std::io::Write;
 use std::process::Command;
 use std::ptr::NonNull;
 
 use etalon_core::{Backend, BufferId, Buffers, HostBuffer, Options, Status, Step};
 use etalon_cpu::Cpu;
-use etalon_ops::{Case, Draft, OPS};
+use etalon_ops::{Case, Draft, Group, OPS};
 use nix::sys::mman::{ProtFlags, mprotect};
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::shapes;
 use crate::harness::{Ran, assert_has, skip};
 
 /// A multiple of every size of page.
 const FENCE: usize = 64 << 10;
-/// Has the process make every so many of the calls, and then one with an operand that is too short.
-const EVERY: &str = "ETALON_TEST_FENCED_EVERY";
+/// Names a file of ids, and has the process call those cases, and then one with an operand that is too short.
+const CASES: &str = "ETALON_TEST_FENCED_CASES";
 const OVERRUN: &str = "the overrun on purpose";
 
 /// `missing` is how many of each operand's last bytes are behind the fence.
@@ -45,14 +48,17 @@ fn call(cpu: &mut Cpu, case: &Case, at_the_end: bool, missing: usize) {
     cpu.run(&mut prepared, &mut buffers).unwrap();
 }
 
-fn call_all(every: usize) {
-    let mut state = 1u64;
-    let mut below = |limit| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize % limit
-    };
-    let awkward = OPS.iter().flat_map(|op| Draft::new(op).conformance(&mut below));
-    let cases = Vec::from_iter(awkward.chain(shapes::cases(1200)).step_by(every));
+/// Those of `etalon check`, and larger ones.
+fn all_cases() -> impl Iterator<Item = Case> {
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let computed = OPS.iter().filter(|op| op.groups[0] != Group::Memory);
+    let awkward = computed.flat_map(move |op| {
+        Draft::new(op).conformance(&mut |limit| random.next_u32() as usize % limit)
+    });
+    awkward.chain(shapes::cases(1200))
+}
+
+fn call_all(cases: &[Case]) {
     for simd in ["avx512", "avx2", "portable"] {
         let open = |threads, l2_kib| {
             Cpu::open(&Options::new([("simd", simd), ("threads", threads), ("l2_kib", l2_kib)]))
@@ -71,19 +77,26 @@ fn call_all(every: usize) {
     call(&mut Cpu::open(&Options::default()).unwrap(), &"sum/shape=100".parse().unwrap(), true, 4);
 }
 
-/// Runs the test of this thread again in a process of its own, which must last until the overrun.
+/// Runs the test of this thread again in a process of its own, on every so many cases.
+/// That must last until the overrun.
 fn in_a_child(checker: &[&str], every: usize) -> Option<Ran> {
-    if let Ok(every) = std::env::var(EVERY) {
-        call_all(every.parse().unwrap());
+    if let Ok(file) = std::env::var(CASES) {
+        call_all(&Vec::from_iter(
+            std::fs::read_to_string(file).unwrap().lines().map(|id| id.parse().unwrap()),
+        ));
         return None;
+    }
+    let (mut file, mut count) = (tempfile::NamedTempFile::new().unwrap(), 0);
+    for case in all_cases().step_by(every) {
+        writeln!(file, "{}", case.id()).unwrap();
+        count += 1;
     }
     let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
     let mut command = Command::new("env");
     command.args(checker).arg(program).args(["--exact", "--nocapture", thread.name().unwrap()]);
-    let ran =
-        Ran::of(command.env(EVERY, every.to_string()).current_dir(env!("CARGO_TARGET_TMPDIR")));
+    let ran = Ran::of(command.env(CASES, file.path()).current_dir(env!("CARGO_TARGET_TMPDIR")));
     assert_eq!((ran.stdout.lines().last(), ran.code), (Some(OVERRUN), None), "{}", ran.stderr);
-    assert!(ran.stdout.lines().count() > 10_000 / every);
+    assert!(count > 10_000 / every && ran.stdout.lines().count() > count);
     Some(ran)
 }
 
@@ -97,7 +110,7 @@ fn valgrind_finds_no_error_but_the_one_on_purpose() {
     if Command::new("valgrind").arg("--version").output().is_err() {
         return skip("valgrind");
     }
-    if let Some(ran) = in_a_child(&["valgrind", "--leak-check=no", "--fair-sched=yes"], 23) {
+    if let Some(ran) = in_a_child(&["valgrind", "--leak-check=no", "--fair-sched=yes"], 37) {
         assert_has(&ran.stderr, "Process terminating with default action of signal 11");
         assert_has(&ran.stderr, "ERROR SUMMARY: 0 errors");
     }

@@ -4,7 +4,7 @@ use etalon_ops::layers::{Pooled, Window};
 use etalon_ops::recipe::Pool;
 
 use super::planes::{Channels, Grain, HELD, Images, Plane, share_out, tasks};
-use super::window::{Made, Sweep, kernel};
+use super::window::{Sweep, kernel};
 use super::{Pass, Site};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
@@ -86,7 +86,7 @@ pub fn prepare<T: Real>(site: &Site, Pool { pooled, windows, x, z, dx }: Pool) -
             move |task, [for_x, for_z, ..]| unsafe {
                 let planes =
                     [x.read(&task.with_rows(sweep.reach(&task.rows)), for_x), z.plane(task, for_z)];
-                kernel(&sweep, Made::Pooled(pooled), planes, task.rows.clone());
+                kernel(&sweep, pooled.into(), planes, task.rows.clone());
                 z.write(task, planes[1]);
             },
         );

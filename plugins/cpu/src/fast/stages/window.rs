@@ -33,7 +33,19 @@ pub enum Made<T> {
         start: Start<T>,
         limits: [Option<T>; 2],
     },
-    Pooled(Pooled),
+    Largest,
+    Mean {
+        counts_padding: bool,
+    },
+}
+
+impl<T> From<Pooled> for Made<T> {
+    fn from(pooled: Pooled) -> Made<T> {
+        match pooled {
+            Pooled::Largest => Made::Largest,
+            mean => Made::Mean { counts_padding: mean == Pooled::MeanWithPadding },
+        }
+    }
 }
 
 /// A window's way over an image.
@@ -115,25 +127,20 @@ pub fn kernel<V: Vector>() -> Kernel<V::Real> {
     // SAFETY: as a kernel requires.
     |sweep, made, planes, rows| unsafe {
         // Each arm has a loop of its own, with no choice left in it.
+        macro_rules! making {
+            ($made:expr) => {
+                V::enabled(
+                    #[inline(always)]
+                    move || each_row::<V>(sweep, $made, planes, rows),
+                )
+            };
+        }
         match made {
-            Made::Products { .. } => V::enabled(
-                #[inline(always)]
-                || each_row::<V>(sweep, made, planes, rows),
-            ),
-            Made::Pooled(Pooled::Largest) => {
-                V::enabled(
-                    #[inline(always)]
-                    || each_row::<V>(sweep, Made::Pooled(Pooled::Largest), planes, rows),
-                );
+            Made::Products { filter, start, limits } => {
+                making!(Made::Products { filter, start, limits })
             }
-            Made::Pooled(mean) => {
-                let mean =
-                    if mean == Pooled::Mean { Pooled::Mean } else { Pooled::MeanWithPadding };
-                V::enabled(
-                    #[inline(always)]
-                    || each_row::<V>(sweep, Made::Pooled(mean), planes, rows),
-                );
-            }
+            Made::Largest => making!(Made::Largest),
+            Made::Mean { counts_padding } => making!(Made::Mean { counts_padding }),
         }
     }
 }
@@ -172,7 +179,9 @@ unsafe fn each_row<V: Vector>(
             pieces.flat_map(|piece| sweep.columns.iter().map(move |own| (piece.clone(), own)))
         {
             let share = match made {
-                Made::Pooled(Pooled::Mean) => 1.0 / (tap_rows.len() * tap_columns.len()) as f64,
+                Made::Mean { counts_padding: false } => {
+                    1.0 / (tap_rows.len() * tap_columns.len()) as f64
+                }
                 _ => 1.0 / (sweep.taps[0] * sweep.taps[1]) as f64,
             };
             let group = Group {
@@ -231,8 +240,7 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                 }
             };
         }
-        let identity =
-            if let Made::Pooled(Pooled::Largest) = made { f64::NEG_INFINITY } else { 0.0 };
+        let identity = if let Made::Largest = made { f64::NEG_INFINITY } else { 0.0 };
         let mut held = [[Lanes::<V>::splat(Real::of(identity)); VECTORS]; PIXELS];
         macro_rules! each {
             (|$own:ident, $pixel:pat, $vector:pat_param| $body:expr) => {
@@ -270,8 +278,8 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                             ),
                             *own,
                         ),
-                        Made::Pooled(Pooled::Largest) => own.at_least(x),
-                        Made::Pooled(_) => *own + x,
+                        Made::Largest => own.at_least(x),
+                        Made::Mean { .. } => *own + x,
                     }
                 });
             }
@@ -285,8 +293,8 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                     each!(|own, _, _| *own = own.at_most(Lanes::splat(most)));
                 }
             }
-            Made::Pooled(Pooled::Largest) => {}
-            Made::Pooled(_) => each!(|own, _, _| *own = *own * Lanes::splat(group.share)),
+            Made::Largest => {}
+            Made::Mean { .. } => each!(|own, _, _| *own = *own * Lanes::splat(group.share)),
         }
         each!(|own, pixel, vector| if VECTORS == 1 {
             own.store_masked(output(pixel, vector), mask)

@@ -15,7 +15,7 @@ use crate::fast::simd::Vector;
 
 /// A block that the diagonal crosses is halved until it is no larger than this.
 const SMALL: usize = 8;
-/// The same for a triangular matrix, whose blocks are copied whole and then cleared in part.
+/// The same for a triangular matrix, whose blocks are copied under a mask.
 const TRIANGLE: usize = 64;
 
 /// Copies some rows and columns, with all that is implied, into rows that are `pitch` apart.
@@ -54,9 +54,13 @@ pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(
         } else if is_off_diagonal {
             (0..size[0]).for_each(|row| to.add(row * pitch).write_bytes(0, size[1]));
         } else if !from.is_mirrored() && size[0].max(size[1]) <= TRIANGLE {
-            // The other triangle is in memory too, whatever it holds.
-            rectangle::<V, N>(source(*from), from.conjugated, size, to, pitch);
-            keep_stored::<V, N>(from.view, [rows, columns], to, pitch);
+            let mut rows_from = source(*from);
+            if from.across != 1 || from.conjugated {
+                // The other triangle is in memory too, whatever it holds.
+                rectangle::<V, N>(rows_from, from.conjugated, size, to, pitch);
+                rows_from = Matrix { first: to, down: pitch as isize, across: 1 };
+            }
+            keep_stored::<V, N>((from.view, rows_from), [rows, columns], to, pitch);
         } else if size[0].max(size[1]) <= SMALL {
             for (row, down) in rows.zip(0..) {
                 columns.clone().zip(0..).for_each(|(column, across)| {
@@ -82,9 +86,10 @@ pub unsafe fn copy<V: Vector<Real = N::Part>, N: Number>(
     }
 }
 
-/// Makes a copy of a triangular block right where nothing is stored.
+/// Copies the stored part of a triangular block from contiguous rows, which may be the copy's own, and
+/// fills in the rest.
 unsafe fn keep_stored<V: Vector<Real = N::Part>, N: Number>(
-    from: View,
+    (from, source): (View, Matrix<N>),
     [rows, columns]: [Range<usize>; 2],
     to: *mut N,
     pitch: usize,
@@ -96,14 +101,15 @@ unsafe fn keep_stored<V: Vector<Real = N::Part>, N: Number>(
             move || {
                 for row in rows.clone() {
                     let (stored, to) = (from.stored(row), to.add((row - rows.start) * pitch));
-                    let [start, end] = [stored.start, stored.end]
+                    let [start, end] = [stored.start, stored.end.min(columns.end)]
                         .map(|at| (at as isize - columns.start as isize) * N::PARTS as isize);
+                    let source = source.at(row - rows.start, 0).first.cast::<N::Part>();
                     for_vectors!(V, columns.len() * N::PARTS, 1, |at, mask, _| {
                         let (own, kept) = (
                             to.cast::<N::Part>().add(at),
                             V::between(start - at as isize, end - at as isize),
                         );
-                        V::load_some(own, mask).keep(kept).store_some(own, mask);
+                        V::load_masked(source.wrapping_add(at), kept).store_some(own, mask);
                     });
                     if from.structure == Structure::Unit && columns.contains(&row) {
                         *to.add(row - columns.start) = N::one();

@@ -49,7 +49,7 @@ impl<N: Number> Multiply<N> {
     }
 
     /// The rows and columns of c for each thread.
-    fn shares<V: Vector>(&self, pool: &Pool) -> Vec<[Range<usize>; 2]> {
+    pub fn shares<V: Vector>(&self, pool: &Pool) -> Vec<[Range<usize>; 2]> {
         let (Multiply { a, b, c, .. }, (m, n)) = (self, (self.c.rows, self.c.columns));
         let (b_columns, c_columns) = (b.transposed(), c.transposed());
         let weight = |column| c_columns.stored(column).len() * b_columns.reach(column).len();

@@ -10,6 +10,7 @@ mod matrix_vector;
 mod measure;
 mod number;
 mod placed;
+mod rank_2k;
 mod rotation;
 mod shares;
 mod solve_matrix;
@@ -98,6 +99,9 @@ unsafe fn plan<V: Vector<Real = N::Part>, N: Number>(
                 buffers,
             )?,
             Routine::Update(product) => update::prepare::<V, N>(cpu, product, buffers),
+            Routine::MatrixMatrix(product) if rank_2k::suits::<N>(&product) => {
+                rank_2k::prepare::<V, N>(cpu, product, buffers)?
+            }
             Routine::MatrixMatrix(product) => {
                 matrix_matrix::prepare::<V, N>(cpu, product, buffers)?
             }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use etalon_core::{Buffers, HostBuffer, Operand};
 
 use crate::fast::gemm::Matrix;
+use crate::fast::gemm::sums::prefetch;
 use crate::fast::pool::{NANOSECONDS_A_BYTE, Pool, share};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
@@ -48,6 +49,12 @@ impl<T: Real> Lines<T> {
     #[inline(always)]
     pub fn at(self, line: usize, element: usize) -> *mut T {
         self.0.at(line, 0).first.wrapping_add(element)
+    }
+
+    /// Fetches what is a page further on. Hardware stops at the end of each, and does not follow a walk down short lines.
+    #[inline(always)]
+    pub fn fetch(self, line: usize, element: usize) {
+        prefetch::<false>(self.at(line, element).wrapping_byte_add(4096), 1);
     }
 
     /// Up to a vector of elements of a line.

@@ -4,7 +4,8 @@
 //! Every unsafe function here needs the processor to have `V`, and its lines to lie in their buffers.
 //! No two threads write one element.
 
-mod batch_norm;
+mod batch_norm_pixels;
+mod batch_norm_planes;
 mod layer_norm;
 mod lines;
 mod lrn;
@@ -39,7 +40,11 @@ fn prepare_on<V: Vector>(
             buffers,
         ),
         "layer_norm" => layer_norm::prepare::<V>(cpu, &Normalisation::read(step)?, buffers),
-        "batch_norm" => batch_norm::prepare::<V>(cpu, &Normalisation::read(step)?, buffers),
+        "batch_norm" => {
+            let layer = Normalisation::read(step)?;
+            batch_norm_pixels::prepare::<V>(cpu, &layer, buffers)
+                .or_else(|| batch_norm_planes::prepare::<V>(cpu, &layer, buffers))
+        }
         "lrn" => lrn::prepare::<V>(cpu, &Lrn::read(step)?, buffers),
         _ => None,
     })

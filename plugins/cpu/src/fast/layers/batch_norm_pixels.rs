@@ -7,7 +7,6 @@ use etalon_ops::layers::Normalisation;
 
 use super::lines::{Axes, Lines, Shares, Totals, along};
 use crate::fast::gemm::steps;
-use crate::fast::gemm::sums::prefetch;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::{Call, Cpu};
@@ -68,6 +67,7 @@ pub fn prepare<V: Vector>(
                 move |pixels| {
                     for pixel in latest_first(pixels, len) {
                         along!(V, len, |some| {
+                            [x, z].into_iter().for_each(|view| view.fetch(pixel, some.0));
                             let away = x.load::<V>(pixel, some) - mean.load(0, some);
                             z.store(
                                 pixel,
@@ -93,10 +93,7 @@ pub fn prepare<V: Vector>(
                             let (middle, mut own) =
                                 (mean.load::<V>(0, some), [Lanes::<V>::splat(Real::of(0.0)); 2]);
                             for pixel in pixels.start + band.start..pixels.start + band.end {
-                                // Hardware does not follow a walk down so many short lines.
-                                [x, dz].into_iter().for_each(|view| {
-                                    prefetch::<false>(view.at(pixel + 2 * BAND, some.0), 1)
-                                });
+                                [x, dz].into_iter().for_each(|view| view.fetch(pixel, some.0));
                                 let dz = dz.load::<V>(pixel, some);
                                 own =
                                     [own[0] + dz, dz.mul_add(x.load(pixel, some) - middle, own[1])];
@@ -134,6 +131,7 @@ pub fn prepare<V: Vector>(
             move |pixels| {
                 for pixel in latest_first(pixels, len) {
                     along!(V, len, |some| {
+                        [x, dz, dx].into_iter().for_each(|view| view.fetch(pixel, some.0));
                         let away = x.load::<V>(pixel, some) - mean.load(0, some);
                         let rest = dz.load(pixel, some)
                             - away.mul_add(tilt.load(0, some), shift.load(0, some));
@@ -148,7 +146,7 @@ pub fn prepare<V: Vector>(
 /// Pixels of so many channels, in pieces from the last to the first: the last are still in cache.
 #[inline(always)]
 fn latest_first(pixels: Range<usize>, channels: usize) -> impl Iterator<Item = usize> {
-    let (piece, Range { start, end }) = ((16_384 / channels).max(1), pixels);
+    let (piece, Range { start, end }) = ((65_536 / channels).max(1), pixels);
     (start..end).step_by(piece).rev().flat_map(move |first| first..end.min(first + piece))
 }
 
@@ -172,7 +170,7 @@ unsafe fn moments<V: Vector>(
                     along!(V, len, |some| {
                         let [mut sum, mut squares] = [Lanes::<V>::splat(Real::of(0.0)); 2];
                         for pixel in own.clone() {
-                            prefetch::<false>(x.at(pixel + 2 * BAND, some.0), 1);
+                            x.fetch(pixel, some.0);
                             sum = sum + x.load(pixel, some);
                         }
                         let middle = sum * weights.shares[1];

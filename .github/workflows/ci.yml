@@ -38,6 +38,16 @@ jobs:
       - run: cargo xtask setup --backend ${{ matrix.backend }}
       - run: cargo xtask test --backend ${{ matrix.backend }}
 
+  install:
+    runs-on: ubuntu-24.04
+    container: rust:1.95-bookworm
+    timeout-minutes: 25
+    steps:
+      - uses: actions/checkout@v4
+      # The checkout is another user's, and the chore clones it.
+      - run: git config --global --add safe.directory '*'
+      - run: cargo xtask test-install
+
   kit:
     # Only where the repository's variable says that there is such a runner, and never for a pull
     # request, whose code would run on it.

@@ -1,7 +1,7 @@
 //! Builds the binary and the plugins, and puts the plugins where the binary looks for them.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde_json::Value;
@@ -52,10 +52,23 @@ pub fn release(shell: &Shell, plugins: &[String]) -> anyhow::Result<PathBuf> {
     for library in
         files.filter_map(Value::as_str).filter(|file| file.ends_with(".so")).map(PathBuf::from)
     {
-        // Renamed into place: writing over a library would crash a run that has it loaded.
-        let partial = folder.with_file_name("plugin.partial");
-        fs::copy(&library, &partial)?;
-        fs::rename(&partial, folder.join(library.file_name().context("a file name")?))?;
+        replace(&library, &folder.join(library.file_name().context("a file name")?))?;
     }
     Ok(binary.into())
+}
+
+/// Where [`release`] leaves a plugin.
+pub fn plugin_file(binary: &Path, name: &str) -> PathBuf {
+    binary.with_file_name(format!("plugins/libetalon_{}.so", name.replace('-', "_")))
+}
+
+/// Copies by renaming into place: writing over a program or a library would crash a run that has it loaded.
+pub fn replace(from: &Path, to: &Path) -> anyhow::Result<()> {
+    let copy = || -> std::io::Result<()> {
+        // In a folder of its own, where no search for plugins finds it half written.
+        let staging = tempfile::tempdir_in(to.parent().unwrap_or(Path::new(".")))?;
+        let partial = staging.path().join("partial");
+        fs::copy(from, &partial).and_then(|_| fs::rename(&partial, to))
+    };
+    copy().with_context(|| format!("cannot write {}", to.display()))
 }

@@ -1,5 +1,7 @@
 //! The files that are generated from Rust types, and committed.
 
+mod ops;
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -13,6 +15,7 @@ use crate::root;
 pub fn refresh() -> anyhow::Result<Vec<PathBuf>> {
     let files = [
         ("crates/core/include/etalon.h", header()?),
+        ("docs/ops.md", ops::page()?.into()),
         ("docs/schema/run.schema.json", schema::<Run>()?),
         ("docs/schema/result.schema.json", schema::<Record>()?),
     ];

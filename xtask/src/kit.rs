@@ -15,7 +15,7 @@ pub fn make(shell: &Shell) -> anyhow::Result<PathBuf> {
     let kit = binary.with_file_name("gpu-kit");
     shell.remove_path(&kit)?;
     let plugins = shell.create_dir(kit.join("plugins"))?;
-    shell.copy_file(binary.with_file_name("plugins/libetalon_cuda.so"), &plugins)?;
+    shell.copy_file(build::plugin_file(&binary, "cuda"), &plugins)?;
     shell.copy_file(binary, &kit)?;
     for file in [
         "xtask/kit/run",

@@ -4,11 +4,13 @@
 mod bench;
 mod build;
 mod generated;
+mod install;
 mod kit;
 mod setup;
 mod test;
+mod test_install;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
@@ -21,6 +23,14 @@ use crate::bench::Bench;
 enum Chore {
     /// Build target/release/etalon and target/release/plugins/*.so
     Build,
+    /// Build, then install the binary, plugins, header, completions, manual pages and docs
+    Install {
+        /// The folder that gets bin/, lib/, include/ and share/, such as ~/.local
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+    },
+    /// Make an archive of the same, which works wherever it is unpacked
+    Dist,
     /// Build, then check and time every backend that is found; arguments go to `etalon run`
     #[command(disable_help_flag = true)]
     BenchAll {
@@ -48,6 +58,8 @@ enum Chore {
         #[arg(last = true)]
         arguments: Vec<String>,
     },
+    /// Install the last commit in every way, and use each installation with its source gone
+    TestInstall,
     /// Install the optional libraries; the only chore that needs root
     Setup {
         /// Install only what this plugin's tests need; it may be repeated
@@ -61,7 +73,7 @@ enum Chore {
     Lint,
     /// Make a folder that checks and benchmarks CUDA on a machine with a GPU and no Rust
     GpuKit,
-    /// Write crates/core/include/etalon.h and docs/schema/ from the Rust types
+    /// Write crates/core/include/etalon.h, docs/ops.md and docs/schema/ from the code
     Generate,
 }
 
@@ -75,6 +87,11 @@ fn main() -> anyhow::Result<ExitCode> {
     let build_all = || build::release(&shell, &build::plugins(&shell)?);
     match Chore::parse() {
         Chore::Build => println!("{}", build_all()?.display()),
+        Chore::Install { prefix } => {
+            println!("{}", install::install(&shell, &std::path::absolute(prefix)?)?.display())
+        }
+        Chore::Dist => println!("{}", install::dist(&shell)?.display()),
+        Chore::TestInstall => test_install::test_install(&shell)?,
         Chore::BenchAll { arguments } => {
             let mut etalon = Command::new(build_all()?);
             etalon.arg("run").args(arguments).arg("--plugins").arg(root().join("plugins"));
@@ -103,7 +120,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Chore::Lint => {
             let tools = setup::vendor_folder()?.join("bin");
             let workflows = shell.read_dir(".github/workflows")?;
-            cmd!(shell, "{tools}/actionlint -config-file .github/actionlint.yaml -shellcheck {tools}/shellcheck {workflows...} docs/recipes/gate.yml").run()?;
+            cmd!(shell, "{tools}/actionlint -config-file .github/actionlint.yaml -shellcheck {tools}/shellcheck {workflows...} crates/cli/templates/workflow.yml").run()?;
             cmd!(shell, "{tools}/shellcheck .ci/run xtask/kit/run docs/recipes/shards.sbatch")
                 .run()?;
         }

@@ -21,8 +21,7 @@ pub fn legs(shell: &Shell, names: &[String], arguments: &[String]) -> anyhow::Re
     for name in others {
         // With no tests of its own, it must pass the conformance cases on some backend.
         let binary = build::release(shell, names)?;
-        let plugin =
-            binary.with_file_name(format!("plugins/libetalon_{}.so", name.replace('-', "_")));
+        let plugin = build::plugin_file(&binary, name);
         cmd!(shell, "{binary} check -b {plugin}").run()?;
     }
     Ok(())

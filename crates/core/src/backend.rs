@@ -52,14 +52,15 @@ pub type Facts = Vec<(String, String)>;
 ///         }
 ///         let (x, z) = (step.operand("x")?, step.operand("z")?);
 ///         let all_axes = step.ints("axes")?.len() == x.shape.len();
-///         if x.dtype != Dtype::F32 || !x.is_contiguous() || !all_axes {
+///         if x.dtype != Dtype::F32 || !all_axes {
 ///             return Err(step.unsupported());
 ///         }
 ///         Ok((x.clone(), z.clone()))
 ///     }
 ///
 ///     fn run(&mut self, (x, z): &mut Self::Prepared, all: &mut Buffers<HostBuffer>) -> Result<()> {
-///         let total: f32 = all.get(x.buffer).elements::<f32>()[x.span()].iter().sum();
+///         let elements = all.get(x.buffer).elements::<f32>();
+///         let total: f32 = x.positions().map(|at| elements[at]).sum();
 ///         all.get_mut(z.buffer).elements_mut()[z.offset] = total;
 ///         Ok(())
 ///     }

@@ -2,7 +2,7 @@
 //!
 //! A plugin is a shared library that exports one C symbol, `etalon_query`, which returns the
 //! function tables of [`abi`]. In Rust, implement [`Backend`] and call [`export_backend!`]. In C,
-//! include `include/etalon.h`.
+//! include `include/etalon.h`. `etalon new-plugin` writes a project of either kind.
 
 pub mod abi;
 mod backend;

@@ -9,6 +9,7 @@ use crate::{BufferId, Dtype, Error, Flags, Result};
 /// The value of an attribute. A scalar is a list of one.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub enum Value {
     /// Integers.
     Ints(Vec<i64>),
@@ -42,6 +43,44 @@ impl Operand {
     /// The number of elements.
     pub fn count(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// Where an element is in the buffer. Axes that the index leaves out are at 0.
+    #[inline]
+    pub fn position(&self, index: &[usize]) -> usize {
+        let moves = index.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride);
+        self.offset.wrapping_add_signed(moves.sum())
+    }
+
+    /// The positions along the last axis, at an index of the others: `line(&[i])` is row `i` of a matrix.
+    #[inline]
+    pub fn line(&self, index: &[usize]) -> impl Iterator<Item = usize> + use<> {
+        let (first, step) = (self.position(index), self.strides.last().copied().unwrap_or(0));
+        let len = self.shape.last().copied().unwrap_or(1);
+        (0..len).map(move |at| first.wrapping_add_signed(at as isize * step))
+    }
+
+    /// The position of every element, in row-major order.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        let outer = &self.shape[..self.shape.len().saturating_sub(1)];
+        let lines = if self.count() == 0 { 0 } else { outer.iter().product() };
+        let mut index = vec![0; outer.len()];
+        (0..lines).flat_map(move |_| {
+            let line = self.line(&index);
+            for (at, &size) in index.iter_mut().zip(outer).rev() {
+                *at = (*at + 1) % size;
+                if *at > 0 {
+                    break;
+                }
+            }
+            line
+        })
+    }
+
+    /// The same elements with the axes in reverse order, as in the transpose of a matrix.
+    pub fn transposed(&self) -> Operand {
+        let (shape, strides) = self.shape.iter().zip(&self.strides).rev().unzip();
+        Operand { shape, strides, ..self.clone() }
     }
 
     /// The elements of the buffer from the lowest that the operand uses to the highest.
@@ -106,7 +145,7 @@ impl Step {
 
     /// An operand that the op may or may not have.
     pub fn optional(&self, name: &str) -> Option<&Operand> {
-        self.asked.borrow_mut().insert(name.to_owned());
+        self.ignore(name);
         self.operands.iter().find(|operand| operand.name == name)
     }
 
@@ -117,8 +156,13 @@ impl Step {
 
     /// An attribute that the op may or may not have.
     pub fn attribute(&self, name: &str) -> Option<&Value> {
-        self.asked.borrow_mut().insert(name.to_owned());
+        self.ignore(name);
         self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// Counts an operand or an attribute as asked for, where the result does not depend on it.
+    pub fn ignore(&self, name: &str) {
+        self.asked.borrow_mut().insert(name.to_owned());
     }
 
     /// An attribute that is a list of integers.
@@ -192,6 +236,15 @@ mod tests {
         assert_eq!(operand(&[2, 3], &[5, 1]).span(), 10..18);
         assert_eq!(operand(&[4], &[-2]).span(), 4..11);
         assert_eq!(operand(&[0, 3], &[5, 1]).span(), 10..10);
+    }
+
+    #[test]
+    fn positions_follow_any_strides_in_row_major_order() {
+        let all = |operand: Operand| Vec::from_iter(operand.positions());
+        assert_eq!(all(operand(&[2, 2, 2], &[100, 0, -1])), [10, 9, 10, 9, 110, 109, 110, 109]);
+        assert_eq!(all(operand(&[2, 3], &[5, 1]).transposed()), [10, 15, 11, 16, 12, 17]);
+        assert_eq!(all(operand(&[], &[])), [10]);
+        assert_eq!(all(operand(&[2, 0, 3], &[1, 1, 1])), [0; 0]);
     }
 
     #[test]

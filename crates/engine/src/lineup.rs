@@ -40,6 +40,8 @@ pub struct Lineup {
     pub missing: BTreeMap<String, String>,
     /// Unusable files and backends that nobody asked for, each with the reason.
     pub skipped: Vec<(String, String)>,
+    /// How to get more, if that may be wanted.
+    pub hint: Option<&'static str>,
     /// The baseline's label.
     pub(crate) baseline: Option<String>,
 }
@@ -78,6 +80,9 @@ impl Lineup {
                 lineup.add_named(&catalog, &Spec::named(name));
             }
         }
+        lineup.hint = catalog
+            .hint()
+            .filter(|_| wanted.specs.is_empty() || needs_catalog && !lineup.missing.is_empty());
         lineup.make_labels_unique()?;
         lineup.choose_baseline(wanted.baseline.as_deref())?;
         Ok(lineup)

@@ -89,6 +89,17 @@ impl Catalog {
         catalog
     }
 
+    /// How to get the other plugins, if there is no file of any.
+    pub fn hint(&self) -> Option<&'static str> {
+        let is_bare = self.rejected.is_empty()
+            && self.offers.iter().all(|offer| offer.source == Source::BuiltIn);
+        is_bare.then_some(
+            "no plugin file was found, so there are only the built-in backends; for BLAS libraries, oneDNN, \
+             ONNX Runtime, OpenCL and CUDA, run `cargo xtask install --prefix DIR` in Etalon's source, \
+             where DIR is ~/.cargo if `cargo install` put this program there",
+        )
+    }
+
     fn add(&mut self, offer: Offer) {
         let name = &offer.description.name;
         let earlier = self.offers.iter().find(|earlier| earlier.description.name == *name);

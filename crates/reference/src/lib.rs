@@ -12,8 +12,10 @@ mod lines;
 mod output;
 mod rounded;
 mod sum;
+mod wording;
 
 pub use array::{Array, Run, axes_last, encode, in_parts, runs, stored, stretches};
 pub use bound::{Expected, Math, smallest_normal, unit_roundoff};
 pub use families::{Claim, Identity, Reference, Rotation, Solve, claim};
 pub use output::Output;
+pub use wording::{BOUND_SYMBOLS, bound_in_words};

@@ -1,5 +1,6 @@
 //! The command line. Scripts are written against it: add freely, but never change or remove.
 
+mod files;
 mod gate;
 mod model;
 mod report;
@@ -12,6 +13,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use etalon_engine::{Axis, Part, Selection, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
 
+pub use self::files::{CompletionsArgs, Language, ManArgs, NewPluginArgs};
 pub use self::gate::{AbArgs, CompareArgs, Limits};
 pub use self::model::ModelArgs;
 pub use self::report::{Export, ReportArgs};
@@ -22,9 +24,8 @@ const MAX_TRIALS: u64 = 1_000_000;
 /// Says whether compute backends are right, and how fast they are, side by side.
 #[derive(Debug, Parser)]
 #[command(name = "etalon", version, max_term_width = 100)]
-#[command(
-    after_help = "Exit codes: 0 good, 1 slower, 2 bad input, 3 a wrong result, 4 could not measure, 130 interrupted."
-)]
+#[command(after_help = "Examples:\n  etalon backends\n  etalon run\n  etalon check -b ./my.so\n\n\
+    Exit codes: 0 good, 1 slower, 2 bad input, 3 a wrong result, 4 could not measure, 130 interrupted.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -48,7 +49,7 @@ pub enum Command {
         after_help = "Examples:\n  etalon run\n  etalon run -r nd4j.sum,nd4j.mean -n 100\n  \
         etalon run -b cpu -b ./my.so -r gemm -a size=64..1024:x2 --threads 1,2\n  \
         etalon run -r img_crop -n 100 --batch 10\n  \
-        etalon run -b cpu -b cblas:lib=/opt/libblas.so --cases sizes.csv --format json"
+        etalon run -b cpu -b cblas:lib=./libblas.so --cases sizes.csv --format json"
     )]
     Run(RunArgs),
     /// Check backends on dozens of awkward cases of each op, and shrink what fails
@@ -60,8 +61,8 @@ pub enum Command {
     /// Check, time and profile an ONNX model on backends
     #[command(
         after_help = "The flags of TensorFlow's benchmark_model are aliases.\n\nExamples:\n  \
-        etalon model resnet.onnx\n  \
-        etalon model bert.onnx --dim batch_size=1 --dim sequence_length=128 -b cpu -b onnxruntime\n  \
+        etalon model net.onnx --dim batch=1\n  \
+        etalon model net.onnx --dim batch=8 -b cpu -b onnxruntime\n  \
         etalon model net.onnx --input x=x.npy --expect y=y.npy --trace trace.json"
     )]
     Model(Box<ModelArgs>),
@@ -76,10 +77,21 @@ pub enum Command {
     )]
     Compare(CompareArgs),
     /// Make a page, Markdown or an export from one stored run or many
-    #[command(after_help = "Examples:\n  etalon report etalon-runs/20260101-120000\n  \
+    #[command(after_help = "Examples:\n  etalon report runs/monday\n  \
         etalon report legs/ --require cpu,opencl --out site\n  \
-        etalon report laptop=runs/a server=runs/b --format csv --out all.csv")]
+        etalon report before=runs/monday after=runs/tuesday --format csv --out all.csv")]
     Report(ReportArgs),
+    /// Write a plugin's project, with one working op, a README and a workflow for CI
+    #[command(
+        after_help = "Examples:\n  etalon new-plugin mine --lang rust\n  etalon new-plugin src/warp --lang c"
+    )]
+    NewPlugin(NewPluginArgs),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  etalon completions bash > etalon.bash")]
+    Completions(CompletionsArgs),
+    /// Write the manual pages
+    #[command(after_help = "Example:\n  etalon man man/man1")]
+    Man(ManArgs),
 }
 
 #[derive(Debug, Args)]

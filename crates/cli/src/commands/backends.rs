@@ -31,7 +31,9 @@ struct Device {
 
 pub fn backends(launcher: &Launcher, args: &BackendsArgs) -> anyhow::Result<()> {
     let folders = args.plugins.folders(launcher);
-    let rows = rows(launcher, Catalog::discover(launcher, &folders));
+    let catalog = Catalog::discover(launcher, &folders);
+    catalog.hint().inspect(|hint| terminal::say("note", hint));
+    let rows = rows(launcher, catalog);
     let folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
     if args.output.format == Format::Json {
         return Ok(terminal::print_json(&json!({"backends": rows, "folders": folders}))?);

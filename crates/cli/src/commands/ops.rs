@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use etalon_engine::{Error, Lineup, Support, Wanted, support};
 use etalon_host::Launcher;
-use etalon_ops::{Fallback, Group, OPS, Op, Param};
+use etalon_ops::{Fallback, Group, Interface, Member, OPS, Op, Param};
+use etalon_reference::{BOUND_SYMBOLS, bound_in_words};
 use serde_json::{Map, Value, json};
 
 use crate::args::{Format, OpsArgs};
@@ -108,6 +109,7 @@ fn as_json(ops: &[&Op], matrix: &Matrix) -> Value {
             "groups": words(op.groups),
             "synonyms": op.synonyms,
             "about": op.about,
+            "bound": bound_in_words(op),
             "params": op.params.iter().map(param).collect::<Value>(),
             "backends": backends.collect::<Map<_, _>>(),
         })
@@ -132,7 +134,7 @@ fn overview(ops: &[&Op], matrix: &Matrix) -> String {
     format!("{table}\n\n{} ops, by group:\n{}", ops.len(), totals.join(", "))
 }
 
-fn details(op: &Op, matrix: &Matrix) -> String {
+fn details(op: &'static Op, matrix: &Matrix) -> String {
     let mut lines = vec![format!("{}: {}", op.name, op.about), format!("hash: {}", op.hash())];
     lines.push(format!("groups: {}", words(op.groups).join(", ")));
     lines
@@ -150,5 +152,17 @@ fn details(op: &Op, matrix: &Matrix) -> String {
         &["backend", "dtypes"],
         matrix.iter().map(|(label, all)| vec![label.clone(), cell(&all[0])]),
     );
-    format!("{}\n\n{params}\n\n{backends}", lines.join("\n"))
+    let steps = op.interfaces().into_iter().map(|Interface { example, members }| {
+        let rows = members.iter().map(|member| words(&member.cells()));
+        format!(
+            "A step, such as that of {}:\n{}\n\n",
+            example.id(),
+            terminal::table(&Member::HEADINGS, rows)
+        )
+    });
+    let bound = terminal::table(
+        &["error bound"],
+        [vec![bound_in_words(op)], vec![BOUND_SYMBOLS.to_owned()]],
+    );
+    format!("{}\n\n{params}\n\n{}{bound}\n\n{backends}", lines.join("\n"), String::from_iter(steps))
 }

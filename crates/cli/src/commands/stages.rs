@@ -68,6 +68,7 @@ fn begin(plan: &Plan, args: &Common) -> Result<Store, Error> {
     for (what, reason) in &plan.lineup.skipped {
         terminal::say("skipped", &format!("{what}: {reason}"));
     }
+    plan.lineup.hint.inspect(|hint| terminal::say("note", hint));
     let store = match (&args.resume, &args.out) {
         (Some(resumed), Some(out))
             if std::path::absolute(resumed)? != std::path::absolute(out)? =>

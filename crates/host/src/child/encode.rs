@@ -68,6 +68,7 @@ impl Strings {
                 ..none
             },
             Value::Text(text) => abi::Attribute { text: self.keep(text)?, ..none },
+            other => return Err(Error::unsupported(format!("`core.1` cannot carry {other:?}"))),
         })
     }
 

@@ -18,6 +18,7 @@ use etalon_core::{Operand, Result, Step};
 use etalon_ops::{Group, OPS, Timed};
 
 pub use self::blas::{Identity, Rotation, Solve};
+pub(crate) use self::transform::ulps;
 use crate::{Array, Expected, Math};
 
 /// What one [`Output`](crate::Output) of a step must hold. Each part of a complex number counts as

@@ -10,6 +10,7 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
     let (dtype, x) = (x.dtype, Array::new(&x, buffers));
     // IEEE 754 fixes these results. Rounding one through f64 on the way to f32 changes nothing.
     let nearest = move |value| Expected::nearest(dtype, value);
+    let ulps = super::ulps(step.op()).unwrap_or_default();
     let truth = |holds| Expected::exactly(f64::from(holds));
     macro_rules! paired {
         (|$x:ident, $y:ident $(, $third:ident = $array:ident)?| $result:expr) => {
@@ -25,9 +26,8 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
         "add" => paired!(|x, y| nearest(x + y)),
         "subtract" => paired!(|x, y| nearest(x - y)),
         "multiply" => paired!(|x, y| nearest(x * y)),
-        // What OpenCL allows, and one more for the reference itself.
-        "divide" => paired!(|x, y| approximately(dtype, 3.5, x / y, &[x, y])),
-        "pow" => paired!(|x, y| approximately(dtype, 17.0, x.powf(y), &[x, y])),
+        "divide" => paired!(|x, y| approximately(dtype, ulps, x / y, &[x, y])),
+        "pow" => paired!(|x, y| approximately(dtype, ulps, x.powf(y), &[x, y])),
         "minimum" => paired!(|x, y| Expected::exactly(if x < y || x.is_nan() { x } else { y })),
         "maximum" => paired!(|x, y| Expected::exactly(if x > y || x.is_nan() { x } else { y })),
         "less" => paired!(|x, y| truth(x < y)),

@@ -58,18 +58,16 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
     let transform = Transform::read(step)?;
     let (x, dtype, to) =
         ([Array::new(&transform.x, buffers)], transform.x.dtype, transform.output().dtype);
-    // Each is what OpenCL, the laxest standard here, allows, and one more for the reference itself.
-    let (ulps, function): (f64, fn(f64) -> f64) = match step.op() {
-        "exp" => (4.0, f64::exp),
-        "log" => (4.0, f64::ln),
-        "sqrt" => (4.0, f64::sqrt),
-        "reciprocal" => (3.5, f64::recip),
-        "sin" => (5.0, f64::sin),
-        "cos" => (5.0, f64::cos),
-        "tanh" => (6.0, f64::tanh),
-        "erf" => (17.0, libm::erf),
-        // 3 in exp, 2.5 in the division, 0.5 in the addition, and up to 2 in this very formula.
-        "sigmoid" => (8.0, |x| 1.0 / (1.0 + (-x).exp())),
+    let function: fn(f64) -> f64 = match step.op() {
+        "exp" => f64::exp,
+        "log" => f64::ln,
+        "sqrt" => f64::sqrt,
+        "reciprocal" => f64::recip,
+        "sin" => f64::sin,
+        "cos" => f64::cos,
+        "tanh" => f64::tanh,
+        "erf" => libm::erf,
+        "sigmoid" => |x| 1.0 / (1.0 + (-x).exp()),
         "gelu" => return Ok(costly(x, move |[x]| gelu(dtype, x))),
         "abs" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, x.abs()))),
         "neg" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, -x))),
@@ -86,7 +84,23 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
             return Ok(mapped(x, move |[x]| Expected::exactly(x.clamp(min, max))));
         }
     };
+    let ulps = ulps(step.op()).ok_or_else(|| step.unsupported())?;
     Ok(costly(x, move |[x]| approximately(dtype, ulps, function(x), &[x])))
+}
+
+/// The units in the last place that a function may be off by. Each is what OpenCL, the laxest
+/// standard here, allows, and one more for the reference itself.
+pub(crate) fn ulps(op: &str) -> Option<f64> {
+    Some(match op {
+        "reciprocal" | "divide" => 3.5,
+        "exp" | "log" | "sqrt" => 4.0,
+        "sin" | "cos" => 5.0,
+        "tanh" => 6.0,
+        // 3 in exp, 2.5 in the division, 0.5 in the addition, and up to 2 in the reference's formula.
+        "sigmoid" => 8.0,
+        "erf" | "pow" => 17.0,
+        _ => return None,
+    })
 }
 
 /// Between these, `relu`, `leaky_relu` and `clip` leave x as it is.

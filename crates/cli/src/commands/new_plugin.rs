@@ -1,0 +1,104 @@
+//! Writes a plugin's project, with its own copy of the boundary, since that is on no registry.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use etalon_engine::Error;
+use include_dir::{Dir, include_dir};
+
+use crate::args::{Language, NewPluginArgs};
+use crate::terminal;
+
+const LONGEST_NAME: usize = 64;
+static CORE_SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../core/src");
+
+/// Files of the project, each with the file of this repository that it is made from.
+macro_rules! files {
+    ($($to:literal: $from:literal),+ $(,)?) => {
+        &[$(($to, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $from)))),+]
+    };
+}
+
+const SHARED: &[(&str, &str)] = files![
+    "README.md": "templates/README.md",
+    "cases.toml": "templates/cases.toml",
+    ".github/workflows/etalon.yml": "templates/workflow.yml",
+];
+const RUST: &[(&str, &str)] = files![
+    "Cargo.toml": "templates/rust/Cargo.toml.in",
+    "src/lib.rs": "templates/rust/lib.rs",
+    "src/gemm.rs": "templates/rust/gemm.rs",
+    "etalon-core/Cargo.toml": "../core/Cargo.toml",
+    "etalon-core/LICENSE-MIT": "../../LICENSE-MIT",
+    "etalon-core/LICENSE-APACHE": "../../LICENSE-APACHE",
+];
+const C: &[(&str, &str)] = files![
+    "Makefile": "templates/c/Makefile",
+    "ops.c": "templates/c/ops.c",
+    "ops.h": "templates/c/ops.h",
+    "plugin.c": "templates/c/plugin.c",
+    "etalon.h": "../core/include/etalon.h",
+];
+
+pub fn new_plugin(NewPluginArgs { name: folder, lang }: &NewPluginArgs) -> anyhow::Result<()> {
+    let name = backend_name(folder)?;
+    let library = name.to_lowercase().replace('-', "_");
+    let (own, build, plugin, source, boundary, ignored) = match lang {
+        Language::Rust => {
+            let plugin = format!("target/release/lib{library}.so");
+            (RUST, "cargo build --release", plugin, "src/gemm.rs", "etalon-core/", "/target")
+        }
+        Language::C => (C, "make", format!("{name}.so"), "ops.c", "etalon.h", "/*.so"),
+    };
+    let blanks = [
+        ("@name@", name),
+        ("@library@", &library),
+        ("@build@", build),
+        ("@plugin@", &plugin),
+        ("@source@", source),
+        ("@boundary@", boundary),
+    ];
+    let write_all = || {
+        if folder.exists() && fs::read_dir(folder)?.next().is_some() {
+            return Err(io::Error::other("it is not empty, so it is not written over"));
+        }
+        for (file, template) in SHARED.iter().chain(own) {
+            let text = blanks
+                .iter()
+                .fold((*template).to_owned(), |text, (blank, value)| text.replace(blank, value));
+            write(&folder.join(file), &text)?;
+        }
+        if *lang == Language::Rust {
+            let sources = folder.join("etalon-core/src");
+            fs::create_dir(&sources).and_then(|()| CORE_SOURCES.extract(&sources))?;
+        }
+        write(&folder.join(".gitignore"), &format!("{ignored}\n/etalon-runs\n"))
+    };
+    write_all().map_err(|why| {
+        Error::Input(format!("cannot make the project {}: {why}", folder.display()))
+    })?;
+    let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
+    Ok(terminal::print(|out| writeln!(out, "cd {place}\n{build}\netalon check -b ./{plugin}"))?)
+}
+
+/// It goes into source code, a Makefile and a file's name as it is.
+fn backend_name(folder: &Path) -> Result<&str, Error> {
+    let is_plain = |name: &&str| {
+        let has_plain_characters =
+            name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && has_plain_characters
+            && name.len() <= LONGEST_NAME
+    };
+    folder.file_name().and_then(|name| name.to_str()).filter(is_plain).ok_or_else(|| {
+        Error::Input(format!(
+            "`{}` cannot name a plugin; give up to {LONGEST_NAME} of a-z, A-Z, 0-9, `-` and `_`, starting with a letter",
+            folder.display()
+        ))
+    })
+}
+
+fn write(file: &Path, text: &str) -> io::Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text))
+}

@@ -1,0 +1,56 @@
+//! Lays Etalon out under a prefix, and packs that. Nothing in it knows where it is.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use xshell::{Shell, cmd};
+
+use crate::build::{self, replace};
+
+/// Each shell, and where it looks for completions.
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/etalon"),
+    ("zsh", "share/zsh/site-functions/_etalon"),
+    ("fish", "share/fish/vendor_completions.d/etalon.fish"),
+];
+
+/// Builds and installs everything, and returns the installed binary.
+pub fn install(shell: &Shell, prefix: &Path) -> anyhow::Result<PathBuf> {
+    // Before the build, which takes minutes.
+    let bin = shell.create_dir(prefix.join("bin"))?;
+    let plugins = build::plugins(shell)?;
+    let (binary, installed) = (build::release(shell, &plugins)?, bin.join("etalon"));
+    replace(&binary, &installed)?;
+    let folder = shell.create_dir(prefix.join("lib/etalon/plugins"))?;
+    for file in plugins.iter().map(|name| build::plugin_file(&binary, name)) {
+        replace(&file, &folder.join(file.file_name().context("a file name")?))?;
+    }
+    shell.copy_file("crates/core/include/etalon.h", shell.create_dir(prefix.join("include"))?)?;
+    for (name, file) in COMPLETIONS {
+        shell.write_file(
+            prefix.join(file),
+            cmd!(shell, "{binary} completions {name}").output()?.stdout,
+        )?;
+    }
+    cmd!(shell, "{binary} man {prefix}/share/man/man1").quiet().run()?;
+    let manual = shell.create_dir(prefix.join("share/doc/etalon"))?;
+    cmd!(shell, "cp -R README.md LICENSE-APACHE LICENSE-MIT docs {manual}").quiet().run()?;
+    Ok(installed)
+}
+
+/// Returns the archive, which holds one folder.
+pub fn dist(shell: &Shell) -> anyhow::Result<PathBuf> {
+    let name = format!("etalon-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
+    let staging = tempfile::tempdir()?;
+    let (staging, binary) = (staging.path(), build::release(shell, &build::plugins(shell)?)?);
+    install(shell, &staging.join(&name))?;
+    let archive = binary.with_file_name(format!("{name}.tar.gz"));
+    cmd!(
+        shell,
+        "tar --create --gzip --owner=0 --group=0 --file {archive} --directory {staging} {name}"
+    )
+    .quiet()
+    .run()?;
+    Ok(fs::canonicalize(archive)?)
+}

@@ -47,6 +47,8 @@ jobs:
       # The checkout is another user's, and the chore clones it.
       - run: git config --global --add safe.directory '*'
       - run: cargo xtask test-install
+      - run: apt-get update && apt-get install -y gcc-aarch64-linux-gnu && rustup target add aarch64-unknown-linux-gnu
+      - run: cargo check --workspace --all-targets --target aarch64-unknown-linux-gnu
 
   kit:
     # Only where the repository's variable says that there is such a runner, and never for a pull

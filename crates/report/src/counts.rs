@@ -49,8 +49,9 @@ pub(crate) fn write_counts(
             ops.push((record.op.clone(), vec![Counts::new(); labels.len()]));
             ops.len() - 1
         });
-        let column = labels.iter().position(|label| *label == record.backend).unwrap_or_default();
-        *ops[row].1[column].entry(record.status).or_default() += 1;
+        if let Some(column) = labels.iter().position(|label| *label == record.backend) {
+            *ops[row].1[column].entry(record.status).or_default() += 1;
+        }
     }
     writeln!(out, "{}", devices(run, look))?;
     notes.write_details(run, look.width, out)?;

@@ -137,7 +137,7 @@ fn read_case(case: Value) -> Result<(Option<String>, Draft, Vec<Axis>), String> 
     };
     let mut take =
         |key: &str| keys.extract_if(.., |pair| pair.0 == key).last().map(|pair| plain(&pair.1));
-    let name = take("name");
+    let name = take("name").filter(|name| !name.is_empty());
     let draft: Draft = match (take("id"), take("op")) {
         (Some(text), None) | (None, Some(text)) => {
             text.parse().map_err(|error| format!("{error}"))?

@@ -75,7 +75,7 @@ pub(super) fn parse(
     // In a table for an op that we lack, its strange columns are not the cause.
     let op_column = headings.iter().position(|heading| Column::named(heading) == Some(Column::Op));
     let mut body =
-        rows(text, separator).filter(|row| row.0 > header_line && !row.1[0].starts_with('#'));
+        rows(text, separator).filter(|row| row.0 > header_line && !starts_comment(&row.1[0]));
     let op_of = |cells: &[String]| {
         Some(cells.get(op_column?).filter(|cell| !cell.is_empty())?.parse::<Draft>())
     };
@@ -102,7 +102,7 @@ pub(super) fn parse(
     let mut entries = Vec::new();
     // A name or a row number may start with `#` too, so in those columns it must stand alone.
     let is_comment = |cells: &[String]| {
-        cells[0].starts_with('#')
+        starts_comment(&cells[0])
             && (matches!(columns[0], Column::Op | Column::Param(_))
                 || cells[1..].iter().all(String::is_empty))
     };
@@ -118,6 +118,13 @@ pub(super) fn parse(
         entries.push(Entry::new(name, &draft, &place(line)));
     }
     Ok(entries)
+}
+
+/// A spreadsheet's error, such as `#DIV/0!`, starts with `#` too, and its row must not vanish.
+fn starts_comment(cell: &str) -> bool {
+    let is_error = cell == "#N/A"
+        || cell.ends_with(['!', '?']) && !cell.contains(|c: char| c == ' ' || c.is_lowercase());
+    cell.starts_with('#') && !is_error
 }
 
 /// The row, under any separator, in which most cells name a column; the earliest of equals.

@@ -128,7 +128,12 @@ fn a_foreign_column_is_passed_over_with_a_warning_and_a_hash_hides_no_named_row(
     assert_eq!(table(text).unwrap(), ["#1"]);
     // It resembles `low`, which only other ops have.
     assert_eq!(table("op,shape,workflow\nsum,2,nightly").unwrap(), ["sum/shape=2"]);
-    assert_eq!(table("op,shape\n#sum,1\nsum,2").unwrap(), ["sum/shape=2"]);
+    assert_eq!(table("op,shape\n#sum,1\n# too slow!\nsum,2").unwrap(), ["sum/shape=2"]);
+    for error in ["#DIV/0!", "#N/A", "#NAME?"] {
+        let refusal = table(&format!("m,n,k\n1,2,3\n{error},2,3")).unwrap_err();
+        assert!(refusal.starts_with(&format!("cases.csv, row 3: m is `{error}`")), "{refusal}");
+    }
+    assert_eq!(suite("[[case]]\nname = ''\nid = 'sum/shape=2'").unwrap(), ["sum/shape=2"]);
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn product() -> impl Strategy<Value = String> {
         "dense/rows=M/outputs=N/inputs=K/weights=constant/bias=true/residual=true/activation=gelu",
         "batch_matmul/batch=3/m=M/n=N/k=K/trans_b=t",
         "trmm/m=M/n=N/diag=unit",
+        "trmm/m=M/n=N/side=right",
         "trmm/m=M/n=N/side=right/trans_a=t",
         "syr2k/n=N/k=K",
         "transpose/shape=3xMxN/permutation=0x2x1",

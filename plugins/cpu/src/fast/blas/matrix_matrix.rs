@@ -6,17 +6,17 @@
 use std::ops::Range;
 
 use etalon_core::{Buffers, HostBuffer, Result};
-use etalon_ops::blas::{self, Triangular, View};
+use etalon_ops::blas::{self, View};
 use num_traits::{One, Zero};
 
 use super::copy::{copy, panel_width, panels, pitch_for, shifted};
 use super::number::Number;
 use super::placed::Placed;
-use super::shares::{by_weight, evenly};
+use super::shares::by_weight;
 use crate::fast::gemm::ahead::{Ahead, Later};
 use crate::fast::gemm::sums::most_rows;
 use crate::fast::gemm::tile::{A_ROW_BYTES, Source, compute};
-use crate::fast::gemm::{Matrix, Product, even, steps};
+use crate::fast::gemm::{Matrix, Product, even, stairs, steps};
 use crate::fast::pool::{Pool, SCRATCH_BYTES};
 use crate::fast::simd::Vector;
 use crate::fast::{Call, Cpu};
@@ -202,9 +202,23 @@ impl<N: Number> Multiply<N> {
                     alpha,
                     beta,
                 };
+                let terms_of = |reals: Range<usize>| {
+                    let columns = shifted(&(reals.start / parts..reals.end / parts), across.start);
+                    let Range { start, end } = overlap(reach(&b_columns, &columns), &own);
+                    (start - own.start) * parts..end.saturating_sub(own.start) * parts
+                };
+                // Stairs fetch nothing ahead, so they must leave out a good part of the terms.
+                let has_stairs = || {
+                    let shortest =
+                        terms_of(0..V::LANES).len().min(terms_of(tile.n - parts..tile.n).len());
+                    8 * shortest < 7 * tile.k
+                };
                 // SAFETY: as for `run`.
                 unsafe {
-                    if bottom.start <= across.start && across.end <= top.end {
+                    if !b.is_plain() && tile.m == stairs::ROWS && tile.n > V::LANES && has_stairs()
+                    {
+                        stairs::compute::<V>(&tile, terms_of);
+                    } else if bottom.start <= across.start && across.end <= top.end {
                         let below = below.get_or_insert_with(|| {
                             if is_far { Later::below(&tile, tiles) } else { Later::NOTHING }
                         });
@@ -307,47 +321,6 @@ pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(
             let diagonal = overlap(shares[part][0].clone(), &shares[part][1]);
             if !diagonal.is_empty() {
                 terms[0].c.block(diagonal.clone(), diagonal).make_diagonal_real();
-            }
-        });
-    }))
-}
-
-/// trmm, from a copy of b.
-pub unsafe fn in_place<V: Vector<Real = N::Part>, N: Number>(
-    cpu: &Cpu,
-    problem: Triangular,
-    buffers: &Buffers<HostBuffer>,
-) -> Result<Call> {
-    let (a, b) = (
-        Placed::<N>::new(problem.a, buffers),
-        Placed::<N>::new(problem.b, buffers).needs_lines("b")?,
-    );
-    let (lines, transposed) = b.in_rows();
-    let pitch = pitch_for::<N>(lines.columns);
-    let room = HostBuffer::new(lines.rows * pitch * size_of::<N>())?;
-    let copied = lines.dense_like(room.start().cast(), pitch);
-    let old = if transposed { copied.transposed() } else { copied };
-    let views = if problem.on_the_right { [old, a, b] } else { [a, old, b] };
-    let multiply = Multiply::new(N::of_scalar(problem.alpha), views, Zero::zero());
-    // Threads that divide only the other side of b need nothing of each other's.
-    let by_rows = problem.on_the_right != transposed;
-    let parts = multiply.shares::<V>(&cpu.pool).len();
-    // SAFETY: as the module requires, and each thread has its own part of b and of the copy.
-    Ok(Box::new(move |cpu, _| unsafe {
-        let (l2_bytes, _lasts) = (cpu.l2_bytes, &room);
-        cpu.pool.run(parts, |part, scratch| {
-            let mut share = [0..lines.rows, 0..lines.columns];
-            share[usize::from(!by_rows)] = evenly(share[usize::from(!by_rows)].end, parts, part);
-            let [rows, columns] = share.clone();
-            if !rows.is_empty() && !columns.is_empty() {
-                copy::<V, N>(
-                    &lines,
-                    rows.clone(),
-                    columns.clone(),
-                    copied.at(rows.start, columns.start),
-                    pitch,
-                );
-                multiply.run::<V>(share, l2_bytes, scratch);
             }
         });
     }))

@@ -4,6 +4,7 @@
 //! to be valid. What it writes is distinct from all else that it is given, unless it says otherwise.
 
 mod copy;
+mod in_place;
 mod lines;
 mod matrix_matrix;
 mod matrix_vector;
@@ -118,9 +119,7 @@ unsafe fn plan<V: Vector<Real = N::Part>, N: Number>(
             Routine::TriangleMatrix(problem) if problem.solves => {
                 solve_matrix::prepare::<V, N>(cpu, problem, buffers)?
             }
-            Routine::TriangleMatrix(problem) => {
-                matrix_matrix::in_place::<V, N>(cpu, problem, buffers)?
-            }
+            Routine::TriangleMatrix(problem) => in_place::prepare::<V, N>(cpu, problem, buffers)?,
         })
     }
 }

@@ -53,7 +53,8 @@ unsafe fn of_rank<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(
         )
     });
     let weight = |row| c.stored(row).len() + 2 * V::LANES / N::PARTS;
-    let bytes = 2 * (0..c.rows).map(weight).sum::<usize>() * size_of::<N>();
+    // An element is loaded and stored, and each term loads another.
+    let bytes = (2 + RANK) * (0..c.rows).map(weight).sum::<usize>() * size_of::<N>();
     let shares = by_weight(0..c.rows, cpu.pool.parts(bytes as f64 * NANOSECONDS_A_BYTE), 1, weight);
     // SAFETY: as the module requires, and each thread has its own rows.
     Box::new(move |cpu, _| unsafe {

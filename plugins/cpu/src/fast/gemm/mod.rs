@@ -10,6 +10,7 @@ mod few_rows;
 mod grid;
 pub(super) mod pack;
 mod product;
+pub(super) mod stairs;
 pub(super) mod sums;
 #[cfg(test)]
 mod tests;

@@ -116,15 +116,28 @@ unsafe fn tile<
                 while term < k {
                     add!(1);
                 }
-                // Beta = 0 must not read C: callers may pass NaN there.
-                match (product.beta.is_zero(), n == VECTORS * V::LANES) {
-                    (true, true) => store::<V, ROWS, VECTORS, false>(sums, product, None),
-                    (true, false) => store::<V, ROWS, VECTORS, false>(sums, product, Some(last)),
-                    (false, true) => store::<V, ROWS, VECTORS, true>(sums, product, None),
-                    (false, false) => store::<V, ROWS, VECTORS, true>(sums, product, Some(last)),
-                }
+                finish(sums, product);
             },
         );
+    }
+}
+
+/// Scales the sums of a whole tile, and adds them to C.
+#[inline(always)]
+pub(super) unsafe fn finish<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    sums: [[V; VECTORS]; ROWS],
+    product: &Product<V::Real>,
+) {
+    // SAFETY: as in `tile`.
+    unsafe {
+        let last = V::first(product.n - (VECTORS - 1) * V::LANES);
+        // Beta = 0 must not read C: callers may pass NaN there.
+        match (product.beta.is_zero(), product.n == VECTORS * V::LANES) {
+            (true, true) => store::<V, ROWS, VECTORS, false>(sums, product, None),
+            (true, false) => store::<V, ROWS, VECTORS, false>(sums, product, Some(last)),
+            (false, true) => store::<V, ROWS, VECTORS, true>(sums, product, None),
+            (false, false) => store::<V, ROWS, VECTORS, true>(sums, product, Some(last)),
+        }
     }
 }
 

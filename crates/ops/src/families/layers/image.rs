@@ -102,6 +102,7 @@ impl Window {
     }
 
     /// Where the taps of an output are that lie inside an axis of this size, if they are adjacent.
+    #[inline]
     pub fn inside(self, output: usize, size: usize) -> Range<usize> {
         let start = output * self.stride;
         start.saturating_sub(self.pad)..(start + self.kernel - self.pad).min(size)

@@ -15,6 +15,7 @@ mod pooling;
 mod random;
 pub(super) mod rows;
 mod search;
+mod square;
 mod window;
 
 use etalon_core::{Buffers, HostBuffer, Result, Step};

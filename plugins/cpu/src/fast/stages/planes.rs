@@ -30,7 +30,11 @@ pub struct Plane<T> {
 
 /// The lanes that a plane of up to [`HELD`] vectors fills. A kernel makes it once.
 #[derive(Clone, Copy)]
-pub struct Channels<V: Vector>([V::Mask; HELD]);
+pub struct Channels<V: Vector> {
+    masks: [V::Mask; HELD],
+    /// Then no mask is used: a load soon after a masked store has to wait for it to reach the cache.
+    are_whole: bool,
+}
 
 impl<V: Vector> Channels<V> {
     /// # Safety
@@ -39,7 +43,8 @@ impl<V: Vector> Channels<V> {
     pub unsafe fn of(plane: &Plane<V::Real>) -> Self {
         let end = plane.channels as isize;
         // SAFETY: the caller's promise.
-        unsafe { Channels([V::between(0, end), V::between(0, end - V::LANES as isize)]) }
+        let masks = unsafe { [V::between(0, end), V::between(0, end - V::LANES as isize)] };
+        Channels { masks, are_whole: plane.channels == HELD * V::LANES }
     }
 
     /// # Safety
@@ -48,10 +53,14 @@ impl<V: Vector> Channels<V> {
     pub unsafe fn load(self, pixel: Matrix<V::Real>) -> [Lanes<V>; HELD] {
         // SAFETY: the caller's promise.
         unsafe {
-            [
-                Lanes::load_masked(pixel.first, self.0[0]),
-                Lanes::load_masked(pixel.first.wrapping_add(V::LANES), self.0[1]),
-            ]
+            let (first, second) = (pixel.first, pixel.first.wrapping_add(V::LANES));
+            match self.are_whole {
+                true => [Lanes::load(first, V::LANES), Lanes::load(second, V::LANES)],
+                false => [
+                    Lanes::load_masked(first, self.masks[0]),
+                    Lanes::load_masked(second, self.masks[1]),
+                ],
+            }
         }
     }
 
@@ -61,8 +70,14 @@ impl<V: Vector> Channels<V> {
     pub unsafe fn store(self, pixel: Matrix<V::Real>, values: [Lanes<V>; HELD]) {
         // SAFETY: the caller's promise.
         unsafe {
-            values[0].store_masked(pixel.first, self.0[0]);
-            values[1].store_masked(pixel.first.wrapping_add(V::LANES), self.0[1]);
+            for (vector, value) in values.into_iter().enumerate() {
+                let to = pixel.first.wrapping_add(vector * V::LANES);
+                if self.are_whole {
+                    value.store(to, V::LANES)
+                } else {
+                    value.store_masked(to, self.masks[vector])
+                }
+            }
         }
     }
 }
@@ -191,8 +206,8 @@ pub enum Grain {
     Any,
     /// [`HELD`] vectors of channels, in rows that each need so many pixels to be copied.
     Bands(usize),
-    /// That many channels, in all rows.
-    Planes,
+    /// That many channels, in at most so many rows.
+    Rows(usize),
 }
 
 /// The tasks for each thread, of an output of so many items, channels and rows that has so many terms.
@@ -210,13 +225,17 @@ pub fn tasks<T: Real>(
     let width = if grain == Grain::Any && items * rows >= parts { channels } else { held };
     let planes = items * channels.div_ceil(width);
     let bands = match grain {
-        Grain::Any | Grain::Planes => 1,
+        Grain::Any => 1,
+        Grain::Rows(most) => rows.div_ceil(most),
         Grain::Bands(pixels) => (rows * pixels * held * size_of::<T>()).div_ceil(BAND_BYTES).max(1),
     };
     // Otherwise, rows are cut only to even out the threads' shares.
     let is_even = (planes * bands).is_multiple_of(parts) || planes * bands >= 8 * parts;
-    let bands =
-        if is_even || grain == Grain::Planes { bands } else { bands.next_multiple_of(parts) };
+    let bands = if is_even || matches!(grain, Grain::Rows(_)) {
+        bands
+    } else {
+        bands.next_multiple_of(parts)
+    };
     let all = (0..items).flat_map(|item| {
         let bands = steps(rows, rows.div_ceil(bands));
         bands.flat_map(move |rows| {

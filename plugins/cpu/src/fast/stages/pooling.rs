@@ -1,5 +1,7 @@
 //! Both passes of the pooling layers.
 
+use std::ops::Range;
+
 use etalon_ops::layers::{Pooled, Window};
 use etalon_ops::recipe::Pool;
 
@@ -9,8 +11,12 @@ use super::{Pass, Site};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
 
-/// Takes x, dz and dx, which have up to [`HELD`] vectors of channels. The processor must have its path.
-type Backward<T> = unsafe fn(Pooled, [Window; 2], [Plane<T>; 3]);
+/// The height of a band of dx, in windows. Those on its edges are visited for its neighbours too.
+const WINDOWS_A_BAND: usize = 5;
+
+/// Takes x, dz and dx, which have up to [`HELD`] vectors of channels, then the rows of dx to make and those of dz
+/// that reach them. The processor must have its path.
+type Backward<T> = unsafe fn(Pooled, [Window; 2], [Plane<T>; 3], [Range<usize>; 2]);
 
 /// The body of a loop over each pixel of a window.
 macro_rules! in_window {
@@ -23,13 +29,14 @@ macro_rules! in_window {
 
 fn backward<V: Vector>() -> Backward<V::Real> {
     // SAFETY: as a kernel requires, and each window lies inside x.
-    |pooled, windows, [x, z, dx]| unsafe {
+    |pooled, windows, [x, z, dx], [band, reaching]| unsafe {
         V::enabled(
             #[inline(always)]
-            || {
+            move || {
+                // In locals, these need not be read again after each store.
+                let (windows, [x, z, dx], band) = (windows, [x, z, dx], band.start..band.end);
                 let (zero, channels) = (Lanes::<V>::splat(Real::of(0.0)), Channels::<V>::of(&z));
-                let (inputs, outputs) =
-                    ([0..dx.size[0], 0..dx.size[1]], [0..z.size[0], 0..z.size[1]]);
+                let (inputs, outputs) = ([band.clone(), 0..dx.size[1]], [reaching, 0..z.size[1]]);
                 in_window!(i, j in inputs { channels.store(dx.pixels.at(i, j), [zero; HELD]) });
                 in_window!(row, column in outputs {
                     let window = [windows[0].inside(row, x.size[0]), windows[1].inside(column, x.size[1])];
@@ -39,7 +46,8 @@ fn backward<V: Vector>() -> Backward<V::Real> {
                             Pooled::Mean => window[0].len() * window[1].len(),
                             _ => windows[0].kernel * windows[1].kernel,
                         } as f64;
-                        in_window!(i, j in window {
+                        let own = [window[0].start.max(band.start)..window[0].end.min(band.end), window[1].clone()];
+                        in_window!(i, j in own {
                             let [a, b] = channels.load(dx.pixels.at(i, j));
                             channels.store(dx.pixels.at(i, j), [dz[0].mul_add(share, a), dz[1].mul_add(share, b)]);
                         });
@@ -51,13 +59,16 @@ fn backward<V: Vector>() -> Backward<V::Real> {
                         largest = [a.at_least(largest[0]), b.at_least(largest[1])];
                     });
                     in_window!(i, j in window {
-                        let mut sums = channels.load(dx.pixels.at(i, j));
                         // The first that is the largest takes the gradient, and leaves none.
-                        for (vector, value) in channels.load(x.pixels.at(i, j)).into_iter().enumerate() {
-                            let taken = dz[vector].only_if(value.equals(largest[vector]), 0.0);
-                            (sums[vector], dz[vector]) = (sums[vector] + taken, dz[vector] - taken);
+                        let mut taken = channels.load(x.pixels.at(i, j));
+                        for (vector, taken) in taken.iter_mut().enumerate() {
+                            *taken = dz[vector].only_if(taken.equals(largest[vector]), 0.0);
+                            dz[vector] = dz[vector] - *taken;
                         }
-                        channels.store(dx.pixels.at(i, j), sums);
+                        if band.contains(&i) {
+                            let [a, b] = channels.load(dx.pixels.at(i, j));
+                            channels.store(dx.pixels.at(i, j), [a + taken[0], b + taken[1]]);
+                        }
                     });
                 });
             },
@@ -92,14 +103,32 @@ pub fn prepare<T: Real>(site: &Site, Pool { pooled, windows, x, z, dx }: Pool) -
         );
     };
     let backward = on_path!(site.cpu.simd, T, backward());
-    // SAFETY: likewise. Windows that overlap add to the same rows, so a task has them all.
+    // SAFETY: likewise.
     share_out(
-        tasks::<T>(site, shape, Grain::Planes, terms),
+        tasks::<T>(site, shape, Grain::Rows(WINDOWS_A_BAND * taps[0]), terms),
         move |task, [for_x, for_z, for_dx, _]| unsafe {
-            let output = dx.plane(task, for_dx);
-            let x = if pooled == Pooled::Largest { x.read(task, for_x) } else { output };
-            backward(pooled, windows, [x, z.read(&task.with_rows(0..z.size()[0]), for_z), output]);
+            let (output, reaching) =
+                (dx.plane(task, for_dx), reaching(windows[0], &task.rows, z.size()[0]));
+            let x = if pooled == Pooled::Largest && !reaching.is_empty() {
+                let inside = |row| windows[0].inside(row, shape[2]);
+                x.read(
+                    &task.with_rows(inside(reaching.start).start..inside(reaching.end - 1).end),
+                    for_x,
+                )
+            } else {
+                output
+            };
+            let dz = z.read(&task.with_rows(reaching.clone()), for_z);
+            backward(pooled, windows, [x, dz, output], [task.rows.clone(), reaching]);
             dx.write(task, output);
         },
     )
+}
+
+/// Those of so many outputs whose windows have any of these inputs.
+fn reaching(window: Window, inputs: &Range<usize>, outputs: usize) -> Range<usize> {
+    let first =
+        (inputs.start + window.pad + 1).saturating_sub(window.kernel).div_ceil(window.stride);
+    let end = (inputs.end + window.pad).div_ceil(window.stride).min(outputs);
+    first.min(end)..end
 }

@@ -6,8 +6,9 @@ use etalon_ops::layers::Pooled;
 use etalon_ops::recipe::Slide;
 
 use super::planes::{HELD, Plane};
-use crate::fast::gemm::steps;
+use super::square::{self, Run, SIDE};
 use crate::fast::gemm::sums::opaque;
+use crate::fast::gemm::{Matrix, steps};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
 
@@ -55,6 +56,9 @@ pub struct Sweep {
     image: [usize; 2],
     /// The columns of the output, [`PIXELS`] or one at a time, with their taps that are inside the image.
     columns: Vec<(Range<usize>, Range<usize>)>,
+    /// The columns that suit the kernel of [`square`], and the others.
+    run: Option<Range<usize>>,
+    ends: Vec<(Range<usize>, Range<usize>)>,
 }
 
 /// Takes the image and z, and the rows of z to make. The processor must have its path, and the image
@@ -74,7 +78,12 @@ impl Sweep {
                 groups.map(|group| (group[0].0..group[0].0 + group.len(), group[0].1.clone())),
             );
         }
-        Sweep { slides, taps, image, columns }
+        let (whole, ends): (Vec<_>, _) =
+            columns.iter().cloned().partition(|own| own.1.len() == SIDE);
+        let suits = taps == [SIDE; 2] && slides[1].stride == 1 && slides[1].dilation.abs() == 1;
+        let run = whole.first().zip(whole.last()).map(|(first, last)| first.0.start..last.0.end);
+        let run = run.filter(|run| suits && run.len() >= square::SHORTEST_RUN);
+        Sweep { slides, taps, image, columns, run, ends }
     }
 
     /// The rows of the image that some rows of the output read.
@@ -174,9 +183,36 @@ unsafe fn each_row<V: Vector>(
         let tap_rows = taps_of(down, row, sweep.taps[0], image.size[0]);
         let top =
             (down.start + row as isize * down.stride) * pixels.down + across.start * pixels.across;
+        let mut rest = &sweep.columns;
+        if let (Made::Products { filter, start, limits }, Some(run)) = (made, &sweep.run)
+            && tap_rows.len() == SIDE
+            && !matches!(start, Start::Output)
+        {
+            // The taps of a backward pass go from right to left.
+            let leftmost = if across.dilation < 0 { SIDE - 1 } else { 0 };
+            let away = top + run.start as isize * moves[0] + leftmost as isize * moves[2];
+            let run = Run {
+                image: Matrix {
+                    first: pixels.first.wrapping_offset(away),
+                    down: moves[1],
+                    across: moves[0],
+                },
+                filter: Matrix {
+                    across: across.dilation * filter.pixels.across,
+                    ..filter.pixels.at(0, leftmost)
+                },
+                bias: if let Start::Bias(bias) = start { Some(bias) } else { None },
+                limits,
+                z: z.pixels.at(row, run.start),
+                pixels: run.len(),
+            };
+            // SAFETY: as a kernel requires, and all taps of the run are inside the image.
+            unsafe { square::make::<V>(run, z.channels) };
+            rest = &sweep.ends;
+        }
         let pieces = steps(z.channels, PIECE_BYTES / size_of::<V::Real>());
         for (piece, (columns, tap_columns)) in
-            pieces.flat_map(|piece| sweep.columns.iter().map(move |own| (piece.clone(), own)))
+            pieces.flat_map(|piece| rest.iter().map(move |own| (piece.clone(), own)))
         {
             let share = match made {
                 Made::Mean { counts_padding: false } => {

@@ -19,7 +19,13 @@ struct Pocl(Sandbox);
 
 impl Pocl {
     fn new() -> Option<Pocl> {
-        let Ok(driver) = fs::read(POCL) else {
+        // Removing Debian's package leaves this file, without the library that it names.
+        let is_installed = |driver: &String| {
+            let found =
+                Ran::of(Command::new("cc").arg(format!("-print-file-name={}", driver.trim())));
+            Path::new(found.stdout.trim()).exists()
+        };
+        let Some(driver) = fs::read_to_string(POCL).ok().filter(is_installed) else {
             skip("PoCL");
             return None;
         };

@@ -6,7 +6,7 @@ use etalon_ops::layers::{Pooled, Window};
 use etalon_ops::recipe::Pool;
 
 use super::planes::{Channels, Grain, HELD, Images, Plane, share_out, tasks};
-use super::window::{Sweep, kernel};
+use super::window::{Sweep, kernel, reach};
 use super::{Pass, Site};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
@@ -110,11 +110,8 @@ pub fn prepare<T: Real>(site: &Site, Pool { pooled, windows, x, z, dx }: Pool) -
             let (output, reaching) =
                 (dx.plane(task, for_dx), reaching(windows[0], &task.rows, z.size()[0]));
             let x = if pooled == Pooled::Largest && !reaching.is_empty() {
-                let inside = |row| windows[0].inside(row, shape[2]);
-                x.read(
-                    &task.with_rows(inside(reaching.start).start..inside(reaching.end - 1).end),
-                    for_x,
-                )
+                let rows = reach(windows[0].into(), [&reaching, &(0..taps[0])], shape[2]);
+                x.read(&task.with_rows(rows), for_x)
             } else {
                 output
             };

@@ -162,7 +162,7 @@ pub const fn panel_width<V: Vector>() -> usize {
 }
 
 /// Copies some terms and columns of B, times `alpha`, into panels, one after another. Each holds
-/// `PARTS` rows for a term, and is padded with zeros.
+/// `PARTS` rows for a term, and is padded with zeros. Terms beyond a panel's [`reach`] are left unwritten.
 pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(
     b: &Placed<N>,
     alpha: N,
@@ -171,67 +171,83 @@ pub unsafe fn panels<V: Vector<Real = N::Part>, N: Number>(
     to: *mut N,
 ) {
     let (width, pitch) = (panel_width::<V>() / N::PARTS, panel_width::<V>());
-    // A few rows at a time from end to end is what prefetchers follow best.
-    let band = if b.is_plain() && b.lies_in_rows() { 16 } else { terms.len() };
     // Conjugating is left to the pass that scales.
-    let (b, conjugates) = (&b.with(View { conjugated: false, ..b.view }), b.conjugated);
-    for some in steps(terms.len(), band) {
-        for panel in steps(columns.len(), width) {
-            // SAFETY: as for `copy`.
-            unsafe {
-                let to = to.add((panel.start * terms.len() * N::PARTS) + some.start * pitch);
-                copy::<V, N>(
-                    b,
-                    shifted(&some, terms.start),
-                    shifted(&panel, columns.start),
-                    to,
-                    pitch,
-                );
-                if N::IS_COMPLEX || panel.len() < width {
-                    complete::<V, N>(
-                        (alpha, conjugates),
-                        to.cast(),
-                        some.len(),
-                        panel.len() * N::PARTS,
+    let (b, scale) = (&b.with(View { conjugated: false, ..b.view }), (alpha, b.conjugated));
+    let each_panel = || steps(columns.len(), width).map(|some| shifted(&some, columns.start));
+    let place = |term: usize, column: usize| {
+        let panel = (column - columns.start) * terms.len() * N::PARTS;
+        to.wrapping_add(panel + (term - terms.start) * pitch)
+    };
+    // SAFETY: as for `copy`.
+    unsafe {
+        if b.is_plain() && b.lies_in_rows() {
+            // A few rows at a time from end to end is what prefetchers follow best.
+            for band in steps(terms.len(), 16).map(|some| shifted(&some, terms.start)) {
+                for panel in each_panel() {
+                    let from = (b.at(band.start, panel.start), b.down);
+                    let size = [band.len(), panel.len()];
+                    fill::<V, N>(scale, from, size, place(band.start, panel.start));
+                }
+            }
+            return;
+        }
+        for panel in each_panel() {
+            let own = overlap(reach(&b.transposed(), &panel), &terms);
+            if own.is_empty() {
+                continue;
+            }
+            // Only the square on the diagonal is slow to copy.
+            let [top, bottom] = [panel.start, panel.end]
+                .map(|term| if b.is_plain() { own.end } else { term.clamp(own.start, own.end) });
+            for some in [own.start..top, top..bottom, bottom..own.end] {
+                if !some.is_empty() {
+                    copy::<V, N>(
+                        b,
+                        some.clone(),
+                        panel.clone(),
+                        place(some.start, panel.start),
+                        pitch,
                     );
                 }
+            }
+            if N::IS_COMPLEX || panel.len() < width {
+                let first = place(own.start, panel.start);
+                fill::<V, N>(scale, (first, pitch as isize), [own.len(), panel.len()], first);
             }
         }
     }
 }
 
-/// Pads rows that hold `len` reals. If they are complex, also conjugates and scales them, and adds their second rows.
-unsafe fn complete<V: Vector<Real = N::Part>, N: Number>(
+/// Makes rows of a panel from contiguous ones, which may be its own: pads them and, if they are complex,
+/// conjugates and scales them, and adds their second rows.
+unsafe fn fill<V: Vector<Real = N::Part>, N: Number>(
     (alpha, conjugates): (N, bool),
-    panel: *mut N::Part,
-    terms: usize,
-    len: usize,
+    (from, down): (*mut N, isize),
+    [terms, columns]: [usize; 2],
+    panel: *mut N,
 ) {
-    let width = panel_width::<V>();
     // SAFETY: as for `copy`.
     unsafe {
         V::enabled(
             #[inline(always)]
             move || {
+                let (width, len) = (panel_width::<V>(), columns * N::PARTS);
                 let factor = Factor::<V>::new(alpha, N::IS_COMPLEX);
                 for term in 0..terms {
+                    let from = from.offset(term as isize * down).cast::<N::Part>();
+                    let to = panel.add(term * width).cast::<N::Part>();
                     for vector in 0..width / V::LANES {
-                        let at = panel.add(term * width * N::PARTS + vector * V::LANES);
-                        let value = V::load(at)
-                            .keep(V::between(0, len as isize - (vector * V::LANES) as isize));
-                        let value = if N::IS_COMPLEX && conjugates {
-                            value.mul(signs(false))
-                        } else {
-                            value
-                        };
-                        store_row::<V, N>(
-                            if N::IS_COMPLEX && !alpha.is_one() {
-                                factor.times(value)
-                            } else {
-                                value
-                            },
-                            at,
-                        );
+                        let at = vector * V::LANES;
+                        let mask =
+                            Some(V::between(0, len as isize - at as isize)).filter(|_| len < width);
+                        let mut value = V::load_some(from.wrapping_add(at), mask);
+                        if N::IS_COMPLEX && conjugates {
+                            value = value.mul(signs(false));
+                        }
+                        if N::IS_COMPLEX && !alpha.is_one() {
+                            value = factor.times(value);
+                        }
+                        store_row::<V, N>(value, to.add(at));
                     }
                 }
             },
@@ -254,6 +270,17 @@ pub unsafe fn store_row<V: Vector<Real = N::Part>, N: Number>(value: V, at: *mut
 #[inline(always)]
 pub fn shifted(range: &Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
+}
+
+#[inline(always)]
+pub fn overlap(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+/// The columns in which some rows may hold anything but zeros.
+#[inline(always)]
+pub fn reach(view: &View, rows: &Range<usize>) -> Range<usize> {
+    view.reach(rows.start).start..view.reach(rows.end - 1).end
 }
 
 /// The distance between copied rows of A, in elements: an odd number of cache lines, so that they

@@ -9,7 +9,7 @@ use etalon_core::{Buffers, HostBuffer, Result};
 use etalon_ops::blas::{self, View};
 use num_traits::{One, Zero};
 
-use super::copy::{copy, panel_width, panels, pitch_for, shifted};
+use super::copy::{copy, overlap, panel_width, panels, pitch_for, reach, shifted};
 use super::number::Number;
 use super::placed::Placed;
 use super::shares::by_weight;
@@ -283,17 +283,6 @@ fn is_ready(a: &View) -> bool {
 #[inline(always)]
 pub fn in_parts<N: Number>(matrix: Matrix<N>) -> Matrix<N::Part> {
     Matrix { first: matrix.first.cast(), down: matrix.down * N::PARTS as isize, across: 1 }
-}
-
-#[inline(always)]
-fn overlap(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
-    a.start.max(b.start)..a.end.min(b.end)
-}
-
-/// The columns in which some rows may hold anything but zeros.
-#[inline(always)]
-fn reach(view: &View, rows: &Range<usize>) -> Range<usize> {
-    view.reach(rows.start).start..view.reach(rows.end - 1).end
 }
 
 pub unsafe fn prepare<V: Vector<Real = N::Part>, N: Number>(

@@ -139,36 +139,44 @@ unsafe fn substitute<V: Vector<Real = N::Part>, N: Number>(
     is_upper: bool,
     panel: *mut N::Part,
 ) {
-    let (width, vectors) = (panel_width::<V>(), panel_width::<V>() / V::LANES);
     // SAFETY: as for `small`.
     unsafe {
         V::enabled(
             #[inline(always)]
             move || {
-                let nth =
-                    |index: usize| if is_upper { rows.end - 1 - index } else { rows.start + index };
-                let at = |row: usize, vector: usize| {
-                    panel.add(row * width * N::PARTS + vector * V::LANES)
+                let (width, vectors) = (panel_width::<V>(), panel_width::<V>() / V::LANES);
+                let (first, step) = if is_upper { (rows.end - 1, -1) } else { (rows.start, 1) };
+                let corner = Matrix {
+                    first: triangle.at(first, first).first,
+                    down: step * triangle.down,
+                    across: step,
                 };
-                for index in 0..rows.len() {
-                    let (row, mut sums) = (nth(index), [V::zero(); 4]);
-                    for (vector, sum) in sums[..vectors].iter_mut().enumerate() {
-                        *sum = V::load(at(row, vector));
+                let own = Matrix {
+                    first: panel.add(first * width * N::PARTS),
+                    down: step * (width * N::PARTS) as isize,
+                    across: V::LANES as isize,
+                };
+                // Every loop has a constant length, so that all the rows stay in registers.
+                let mut sums = [[V::zero(); 4]; 8];
+                for row in 0..tile_rows::<V>() {
+                    if row == rows.len() {
+                        break;
                     }
-                    for earlier in (0..index).map(nth) {
-                        let element = -*triangle.at(row, earlier).first;
-                        for (part, factor) in
-                            [element.re(), element.im()].into_iter().enumerate().take(N::PARTS)
-                        {
-                            for (vector, sum) in sums[..vectors].iter_mut().enumerate() {
-                                *sum = V::load(at(earlier, vector).add(part * width))
-                                    .mul_add(V::splat(factor), *sum);
+                    for vector in 0..vectors {
+                        let mut sum = V::load(own.at(row, vector).first);
+                        for (earlier, solved) in sums[..tile_rows::<V>()].iter().enumerate() {
+                            if earlier < row {
+                                let element = -*corner.at(row, earlier).first;
+                                sum = Factor::<V>::new(element, N::IS_COMPLEX)
+                                    .add_times(solved[vector], sum);
                             }
                         }
+                        let reciprocal =
+                            Factor::<V>::new(*corner.at(row, row).first, N::IS_COMPLEX);
+                        sums[row][vector] = reciprocal.times(sum);
                     }
-                    let reciprocal = Factor::<V>::new(*triangle.at(row, row).first, N::IS_COMPLEX);
-                    for (vector, sum) in sums[..vectors].iter().enumerate() {
-                        store_row::<V, N>(reciprocal.times(*sum), at(row, vector));
+                    for (vector, solved) in sums[row][..vectors].iter().enumerate() {
+                        store_row::<V, N>(*solved, own.at(row, vector).first);
                     }
                 }
             },

@@ -9,6 +9,7 @@ use super::NANOSECONDS_A_BYTE;
 use super::number::{Factor, Number};
 use super::placed::{Column, Placed, Room};
 use super::shares::by_weight;
+use crate::fast::gemm::sums::UNROLL;
 use crate::fast::simd::Vector;
 use crate::fast::{Call, Cpu};
 
@@ -72,19 +73,19 @@ unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(
     rows: Range<usize>,
 ) {
     #[inline(always)]
-    unsafe fn step<V: Vector, const RANK: usize>(
+    unsafe fn updated<V: Vector, const RANK: usize>(
         to: *mut V::Real,
         terms: &[(Factor<V>, *const V::Real); RANK],
-        at: isize,
+        at: usize,
         mask: Option<V::Mask>,
-    ) {
+    ) -> V {
         // SAFETY: as in `update`.
         unsafe {
-            let mut sum = V::load_some(to.wrapping_offset(at), mask);
+            let mut sum = V::load_some(to.wrapping_add(at), mask);
             for (factor, from) in terms {
-                sum = factor.add_times(V::load_some(from.wrapping_offset(at), mask), sum);
+                sum = factor.add_times(V::load_some(from.wrapping_add(at), mask), sum);
             }
-            sum.store_some(to.wrapping_offset(at), mask);
+            sum
         }
     }
     // SAFETY: as the module requires. A lane is used only within its row's stored elements.
@@ -92,13 +93,11 @@ unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(
         V::enabled(
             #[inline(always)]
             move || {
-                let (c, outers, lanes) = (c, outers, V::LANES as isize);
+                let (c, outers, lanes) = (c, outers, V::LANES);
                 for row in rows.clone() {
                     let stored = c.stored(row);
-                    let (to, len) = (
-                        c.at(row, stored.start).cast::<N::Part>(),
-                        (stored.len() * N::PARTS) as isize,
-                    );
+                    let (to, len) =
+                        (c.at(row, stored.start).cast::<N::Part>(), stored.len() * N::PARTS);
                     let mut terms = [(Factor::<V>::new(N::zero(), false), to.cast_const()); RANK];
                     for (term, Outer { alpha, column, row: along }) in terms.iter_mut().zip(&outers)
                     {
@@ -110,20 +109,32 @@ unsafe fn update<V: Vector<Real = N::Part>, N: Number, const RANK: usize>(
                             along.first.add(stored.start).cast(),
                         );
                     }
-                    // Stores that straddle cache lines cost twice.
-                    let mut at =
-                        -((to.addr() % size_of::<V>() / size_of::<N>() * N::PARTS) as isize);
-                    if at < 0 {
-                        step(to, &terms, at, Some(V::between(-at, len - at)));
+                    if len < lanes {
+                        let mask = V::first(len);
+                        updated(to, &terms, 0, Some(mask)).store_masked(to, mask);
+                        continue;
+                    }
+                    // Stores that straddle cache lines cost twice, and masked ones far more on some processors.
+                    // So whole vectors at both ends, made from the old row, overlap the aligned ones between them.
+                    let (head, tail) =
+                        (updated(to, &terms, 0, None), updated(to, &terms, len - lanes, None));
+                    let mut at = lanes - to.addr() % size_of::<V>() / size_of::<N>() * N::PARTS;
+                    while at + UNROLL * lanes < len {
+                        let mut sums = [head; UNROLL];
+                        for (slot, sum) in sums.iter_mut().enumerate() {
+                            *sum = updated(to, &terms, at + slot * lanes, None);
+                        }
+                        for sum in sums {
+                            sum.store(to.add(at));
+                            at += lanes;
+                        }
+                    }
+                    while at + lanes < len {
+                        updated(to, &terms, at, None).store(to.add(at));
                         at += lanes;
                     }
-                    while at + lanes <= len {
-                        step(to, &terms, at, None);
-                        at += lanes;
-                    }
-                    if at < len {
-                        step(to, &terms, at, Some(V::first((len - at) as usize)));
-                    }
+                    head.store(to);
+                    tail.store(to.add(len - lanes));
                 }
                 c.block(rows.clone(), rows).make_diagonal_real();
             },

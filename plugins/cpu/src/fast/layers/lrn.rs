@@ -4,9 +4,13 @@ use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::layers::Lrn;
 
 use super::lines::{Axes, Shares, along};
+use crate::fast::gemm::steps;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::{Call, Cpu};
+
+/// The vectors that share a loop over the window, so that their sums and roots do not wait for each other.
+const TOGETHER: usize = 4;
 
 pub fn prepare<V: Vector>(cpu: &Cpu, layer: &Lrn, buffers: &Buffers<HostBuffer>) -> Option<Call> {
     let (&Lrn { window, alpha, beta, k, .. }, output) = (layer, layer.operands.z.as_ref()?);
@@ -31,30 +35,46 @@ pub fn prepare<V: Vector>(cpu: &Cpu, layer: &Lrn, buffers: &Buffers<HostBuffer>)
                 let channel = line % channels;
                 let neighbours =
                     line - channel.min(half)..line + (channels - channel).min(half + 1);
-                along!(V, len, |some| {
-                    let mut squares = Lanes::<V>::splat(Real::of(0.0));
-                    if is_last {
-                        for first in some.0 as isize - half as isize..(some.0 + half + 1) as isize {
-                            let mask = V::between(-first, len as isize - first);
-                            let value =
-                                Lanes::<V>::load_masked(x.at(line, 0).wrapping_offset(first), mask);
-                            squares = value.mul_add(value, squares);
+                macro_rules! vectors {
+                    ($count:expr, $first:expr, $lanes:expr) => {{
+                        let some = |vector: usize| ($first + vector * V::LANES, $lanes);
+                        let mut squares = [Lanes::<V>::splat(Real::of(0.0)); $count];
+                        if is_last {
+                            for away in -(half as isize)..half as isize + 1 {
+                                for (vector, squares) in squares.iter_mut().enumerate() {
+                                    let first = some(vector).0 as isize + away;
+                                    let mask = V::between(-first, len as isize - first);
+                                    let from = x.at(line, 0).wrapping_offset(first);
+                                    let value = Lanes::<V>::load_masked(from, mask);
+                                    *squares = value.mul_add(value, *squares);
+                                }
+                            }
+                        } else {
+                            for other in neighbours.clone() {
+                                for (vector, squares) in squares.iter_mut().enumerate() {
+                                    let value = x.load::<V>(other, some(vector));
+                                    *squares = value.mul_add(value, *squares);
+                                }
+                            }
                         }
-                    } else {
-                        for other in neighbours.clone() {
-                            let value = x.load::<V>(other, some);
-                            squares = value.mul_add(value, squares);
+                        for (vector, squares) in squares.into_iter().enumerate() {
+                            let own = x.load::<V>(line, some(vector));
+                            let base = squares.mul_add(alpha, k);
+                            // ONNX's default exponent takes two roots, in place of a logarithm and an exponential.
+                            let damped = if beta == 0.75 {
+                                own / (base.sqrt() * base.sqrt().sqrt())
+                            } else {
+                                own * (base.ln() * -beta).exp()
+                            };
+                            z.store(line, some(vector), damped);
                         }
-                    }
-                    let (own, base) = (x.load::<V>(line, some), squares.mul_add(alpha, k));
-                    // ONNX's default exponent takes two roots, in place of a logarithm and an exponential.
-                    let damped = if beta == 0.75 {
-                        own / (base.sqrt() * base.sqrt().sqrt())
-                    } else {
-                        own * (base.ln() * -beta).exp()
-                    };
-                    z.store(line, some, damped);
-                });
+                    }};
+                }
+                let together = len - len % (TOGETHER * V::LANES);
+                for some in steps(together, TOGETHER * V::LANES) {
+                    vectors!(TOGETHER, some.start, V::LANES);
+                }
+                along!(V, len - together, |some| vectors!(1, together + some.0, some.1));
             },
         )
     })

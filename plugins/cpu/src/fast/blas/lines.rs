@@ -135,11 +135,6 @@ impl<N: Number> Pass<N> {
                 if SPREAD && !N::IS_COMPLEX { V::load(self.sums.offset(at)) } else { V::zero() },
                 V::zero(),
             ];
-            if self.ahead != 0 {
-                for row in state.rows {
-                    prefetch::<false>(row.wrapping_offset(at).wrapping_byte_offset(self.ahead), 1);
-                }
-            }
             for (row, mask) in masks.into_iter().enumerate() {
                 let a = V::load_some(state.rows[row].wrapping_offset(at), mask);
                 for (part, spread) in spread[..N::PARTS].iter_mut().enumerate() {
@@ -166,6 +161,12 @@ impl<N: Number> Pass<N> {
             }
             if SPREAD {
                 spread[0].store(self.sums.offset(at));
+            }
+            // Last, because the compiler narrows AVX2's masks and widens them again to cross a branch.
+            if self.ahead != 0 {
+                for row in state.rows {
+                    prefetch::<false>(row.wrapping_offset(at).wrapping_byte_offset(self.ahead), 1);
+                }
             }
         }
     }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::layers::Normalisation;
 
-use super::lines::{Axes, Lines, Shares, Totals, along};
+use super::lines::{Axes, Lines, Shares, Totals};
 use crate::fast::gemm::steps;
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector};
+use crate::fast::simd::{Lanes, Vector, along};
 use crate::fast::{Call, Cpu};
 
 /// The pixels that are summed in registers before the totals are updated.

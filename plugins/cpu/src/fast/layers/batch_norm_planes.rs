@@ -6,9 +6,9 @@ use etalon_core::{Buffers, HostBuffer, Operand};
 use etalon_ops::layers::Normalisation;
 use num_traits::{Float, Zero};
 
-use super::lines::{Axes, Shares, along, combined};
+use super::lines::{Axes, Shares, combined};
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector};
+use crate::fast::simd::{Lanes, Vector, along};
 use crate::fast::{Call, Cpu};
 
 pub fn prepare<V: Vector>(

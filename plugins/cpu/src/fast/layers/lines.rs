@@ -80,23 +80,6 @@ impl<T: Real> Lines<T> {
     }
 }
 
-/// Runs the body for each vector along a line, given as its start and its count of elements.
-macro_rules! along {
-    ($V:ty, $len:expr, |$some:ident| $body:expr) => {{
-        let mut at = 0;
-        while at + <$V>::LANES <= $len {
-            let $some = (at, <$V>::LANES);
-            $body;
-            at += <$V>::LANES;
-        }
-        if at < $len {
-            let $some = (at, $len - at);
-            $body;
-        }
-    }};
-}
-pub(super) use along;
-
 /// Combines, lane by lane, an array of terms for each vector along a line.
 macro_rules! combined {
     ($V:ty, $len:expr, [$identity:expr; $count:literal], $combine:expr, |$some:ident| $terms:expr) => {{

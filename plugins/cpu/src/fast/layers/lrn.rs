@@ -3,10 +3,10 @@
 use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::layers::Lrn;
 
-use super::lines::{Axes, Shares, along};
+use super::lines::{Axes, Shares};
 use crate::fast::gemm::steps;
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector};
+use crate::fast::simd::{Lanes, Vector, along};
 use crate::fast::{Call, Cpu};
 
 /// The vectors that share a loop over the window, so that their sums and roots do not wait for each other.

@@ -215,3 +215,20 @@ impl<V: Vector> Lanes<V> {
         unsafe { Lanes::load(all.as_ptr(), V::LANES) }
     }
 }
+
+/// Runs the body for each vector along a line, given as its start and its count of elements.
+macro_rules! along {
+    ($V:ty, $len:expr, |$some:ident| $body:expr) => {{
+        let mut at = 0;
+        while at + <$V>::LANES <= $len {
+            let $some = (at, <$V>::LANES);
+            $body;
+            at += <$V>::LANES;
+        }
+        if at < $len {
+            let $some = (at, $len - at);
+            $body;
+        }
+    }};
+}
+pub(crate) use along;

@@ -14,6 +14,7 @@ use std::fmt;
 use etalon_core::{Error, Result};
 
 pub use self::lanes::Lanes;
+pub(super) use self::lanes::along;
 pub use self::portable::Portable;
 pub use self::vector::{Vector, square};
 

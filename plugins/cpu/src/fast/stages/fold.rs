@@ -11,7 +11,7 @@ use super::{Address, LINE, Pass, Site, share};
 use crate::fast::gemm::{Matrix, steps};
 use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::real::Real;
-use crate::fast::simd::{Lanes, Vector, on_path};
+use crate::fast::simd::{Lanes, Vector, along, on_path};
 
 /// Takes the totals, x and y, and their rows and columns. The processor must have its path, and each
 /// block must be as a feed gives it.
@@ -51,20 +51,17 @@ unsafe fn fold_down<V: Vector>(
     x: Matrix<V::Real>,
     len: usize,
 ) {
-    for piece in steps(len, V::LANES) {
-        // SAFETY: as a kernel requires.
-        unsafe {
-            let (to, mask) = (totals.add(piece.start), V::first(piece.len()));
-            let mut total = Lanes::<V>::load(to, piece.len());
+    // SAFETY: as a kernel requires.
+    unsafe {
+        along!(V, len, |some| {
+            let (at, count) = some;
+            let mut total = Lanes::<V>::load(totals.add(at), count);
             for row in 0..DOWN {
-                total = combined_lanes(
-                    combine,
-                    total,
-                    Lanes::load_masked(x.at(row, 0).first.add(piece.start), mask),
-                );
+                let terms = Lanes::load(x.at(row, 0).first.add(at), count);
+                total = combined_lanes(combine, total, terms);
             }
-            total.store(to, piece.len());
-        }
+            total.store(totals.add(at), count);
+        });
     }
 }
 
@@ -230,9 +227,11 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
                 .for_each(|(total, &own)| *total = combined(combine, *total, own));
         }
         outputs.for_each(0..count, |[at], row| {
+            // Copies, which a store cannot change, so that the loop becomes one of vectors.
+            let (first, [stride], scale) = (z.at(at), outputs.strides(), scale);
             for (index, &total) in totals[row].iter().enumerate() {
                 // SAFETY: z has this row.
-                unsafe { *z.at(at).offset(index as isize * outputs.strides()[0]) = total * scale };
+                unsafe { *first.offset(index as isize * stride) = total * scale };
             }
         });
     })

@@ -24,6 +24,9 @@ pub fn built(name: &str) -> PathBuf {
         match env::var("ETALON_TEST_PLUGINS") {
             Ok(names) => cargo
                 .arg("--package=etalon")
+                .args(
+                    names.split(',').any(|name| name == "cpu").then_some("--package=etalon-fenced"),
+                )
                 .args(names.split(',').map(|name| format!("--package=etalon-{name}"))),
             Err(_) => cargo.args(["--workspace", "--exclude", "etalon-xtask"]),
         };

@@ -118,11 +118,13 @@ fn run(sandbox: &Sandbox, line: &str) -> Ran {
         }
         command += &format!(" --shard {0}/{0}", listed.json()["cases"].as_array().unwrap().len());
     }
-    if ["run", "model", "ab"].contains(&&*words[1])
-        && !command.contains("--max-time")
-        && !is_resumed
-    {
-        command += " --max-time 0.05";
+    if ["run", "model", "ab"].contains(&&*words[1]) && !is_resumed {
+        // Threads that spin for each other, as BLIS's do, take seconds beside another test.
+        for (flag, value) in [("max-time", "0.05"), ("threads", "1")] {
+            if !command.contains(flag) {
+                command += &format!(" --{flag} {value}");
+            }
+        }
     }
     sandbox.etalon(&command)
 }

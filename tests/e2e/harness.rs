@@ -174,6 +174,8 @@ impl Sandbox {
         command
             .env("XDG_DATA_HOME", self.path("data"))
             .env("XDG_CACHE_HOME", self.path("cache"))
+            // PoCL takes a minute over all kernels, so the tests share what it has compiled.
+            .env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"))
             .env_remove("ETALON_PLUGINS")
             .env_remove("GITHUB_STEP_SUMMARY")
             .env_remove("RUST_BACKTRACE");

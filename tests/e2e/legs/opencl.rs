@@ -92,10 +92,10 @@ fn cpu_tiles_pass_on_pocl() {
     let ran =
         pocl.check(&format!("-b opencl {} --threads 3", pocl.0.cases(&["large"])), &[]).all_ok(30);
     assert_eq!(ran.results()[0]["threads"], 3);
+    // PoCL takes seconds to compile each kernel. Oclgrind and CUDA's stand-in run them all in f32 too.
     pocl.check(&format!("-b opencl {}", all_ops_in(&["f64", "c32"])), &[]).all_ok(4000);
 }
 
-/// PoCL takes seconds to compile each. Oclgrind and CUDA's stand-in run them all in f32 too.
 #[test]
 fn a_device_measures_its_peaks_on_request() {
     let Some(pocl) = Pocl::new() else { return };
@@ -202,14 +202,16 @@ fn a_build_failure_shows_the_compilers_log() {
 #[test]
 fn a_program_is_cached_by_its_source_and_options_and_survives_damage() {
     let Some(pocl) = Pocl::new() else { return };
+    let own = pocl.0.path("cache/pocl");
     let compiles = |words: &str| {
         let _ = fs::remove_dir_all(pocl.0.path("work/run"));
-        let ran = pocl.run(&format!("{words} --api-log --out run"), &[]).all_ok(1);
+        let variables = [("POCL_CACHE_DIR", own.to_str().unwrap())];
+        let ran = pocl.run(&format!("{words} --api-log --out run"), &variables).all_ok(1);
         ApiLog::of(&pocl.0, &ran.results()[0]).arguments_of("clCreateProgramWithSource").len()
     };
     assert_eq!(compiles("-b opencl -r less/shape=9"), 1);
     // Without PoCL's own cache, so that ours must be whole.
-    fs::remove_dir_all(pocl.0.path("cache/pocl")).unwrap();
+    fs::remove_dir_all(&own).unwrap();
     assert_eq!(compiles("-b opencl -r less/shape=70"), 0);
     assert_eq!(compiles("-b opencl:cache=false -r less/shape=9"), 1);
     assert_eq!(compiles("-b opencl:flags=-cl-mad-enable -r less/shape=9"), 1);

@@ -63,7 +63,7 @@ fn examples_of_the_help(sandbox: &Sandbox) -> Vec<String> {
 /// With the files that the examples name, in `fixtures`.
 fn with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
-    ["cblas", "onednn", "onnxruntime", "opencl"].into_iter().for_each(|name| sandbox.install(name));
+    ["cblas", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
     sandbox.share_vendor_folder();
     let cpu = format!("-DCPU=\"{}\"", built("libetalon_cpu.so").display());
     for file in ["my.so", "main/my.so", "pr/my.so", "build/my.so"] {
@@ -147,6 +147,11 @@ fn every_command_of_the_docs_and_the_help_runs() {
                 .unwrap()
                 .success()
         );
+        // PoCL takes a minute over all kernels, so it is there only for the commands that name it.
+        let _ = fs::remove_file(sandbox.path("bin/plugins/libetalon_opencl.so"));
+        if line.contains("opencl") || line.contains("clblast") {
+            sandbox.install("opencl");
+        }
         let ran = run(&sandbox, &line);
         let missing = ran.stderr.lines().find(|line| line.contains(" is missing: "));
         match (ran.code, missing) {

@@ -14,8 +14,6 @@ fn shell(sandbox: &Sandbox, folder: &str, lines: &str) -> Ran {
     command.envs(etalon.get_envs().filter_map(|(name, value)| Some((name, value?))));
     // The workspace has fetched every dependency already.
     command.env("PATH", path).env("CARGO_NET_OFFLINE", "true").env_remove("CARGO_TARGET_DIR");
-    // Optimising them would take most of the test's time.
-    command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
     Ran::of(command.args(["-ec", lines]).current_dir(sandbox.path("work").join(folder))).exits(0)
 }
 

@@ -10,7 +10,7 @@ use etalon_ops::blas::{Structure, View};
 use super::number::{Factor, Number, for_vectors, signs};
 use super::placed::Placed;
 use crate::fast::gemm::pack::across_lines;
-use crate::fast::gemm::{Matrix, steps};
+use crate::fast::gemm::{Matrix, overlap, steps};
 use crate::fast::simd::Vector;
 
 /// A block that the diagonal crosses is halved until it is no larger than this.
@@ -270,11 +270,6 @@ pub unsafe fn store_row<V: Vector<Real = N::Part>, N: Number>(value: V, at: *mut
 #[inline(always)]
 pub fn shifted(range: &Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
-}
-
-#[inline(always)]
-pub fn overlap(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
-    a.start.max(b.start)..a.end.min(b.end)
 }
 
 /// The columns in which some rows may hold anything but zeros.

@@ -9,14 +9,14 @@ use etalon_core::{Buffers, HostBuffer, Result};
 use etalon_ops::blas::{self, View};
 use num_traits::{One, Zero};
 
-use super::copy::{copy, overlap, panel_width, panels, pitch_for, reach, shifted};
+use super::copy::{copy, panel_width, panels, pitch_for, reach, shifted};
 use super::number::Number;
 use super::placed::Placed;
 use super::shares::by_weight;
 use crate::fast::gemm::ahead::{Ahead, Later};
 use crate::fast::gemm::sums::most_rows;
 use crate::fast::gemm::tile::{A_ROW_BYTES, Source, compute};
-use crate::fast::gemm::{Matrix, Product, even, stairs, steps};
+use crate::fast::gemm::{Matrix, Product, even, overlap, stairs, steps};
 use crate::fast::pool::{Pool, SCRATCH_BYTES};
 use crate::fast::simd::Vector;
 use crate::fast::{Call, Cpu};

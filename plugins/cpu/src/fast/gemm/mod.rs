@@ -22,7 +22,7 @@ use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::blas::Gemm;
 
 use self::grid::Grid;
-pub use self::product::{Matrix, Product, even, steps};
+pub use self::product::{Matrix, Product, even, overlap, steps};
 use super::pool::Pool;
 use super::real::Real;
 use super::simd::Path;

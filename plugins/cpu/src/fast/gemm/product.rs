@@ -100,6 +100,11 @@ impl<T: Real> Product<T> {
     }
 }
 
+#[inline(always)]
+pub fn overlap(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
 /// Cuts `0..len` into pieces of `step`, the last of which may be short.
 #[inline(always)]
 pub fn steps(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {

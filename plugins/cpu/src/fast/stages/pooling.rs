@@ -8,6 +8,7 @@ use etalon_ops::recipe::Pool;
 use super::planes::{Channels, Grain, HELD, Images, Plane, share_out, tasks};
 use super::window::{Sweep, kernel, reach};
 use super::{Pass, Site};
+use crate::fast::gemm::overlap;
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, on_path};
 
@@ -46,7 +47,7 @@ fn backward<V: Vector>() -> Backward<V::Real> {
                             Pooled::Mean => window[0].len() * window[1].len(),
                             _ => windows[0].kernel * windows[1].kernel,
                         } as f64;
-                        let own = [window[0].start.max(band.start)..window[0].end.min(band.end), window[1].clone()];
+                        let own = [overlap(window[0].clone(), &band), window[1].clone()];
                         in_window!(i, j in own {
                             let [a, b] = channels.load(dx.pixels.at(i, j));
                             channels.store(dx.pixels.at(i, j), [dz[0].mul_add(share, a), dz[1].mul_add(share, b)]);

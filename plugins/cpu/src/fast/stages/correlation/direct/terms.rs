@@ -8,7 +8,7 @@ use super::offsets::{Stretch, indices, memory_order, offset, stretches};
 use super::pixels::Taps;
 use crate::fast::gemm::pack::pack;
 use crate::fast::gemm::sums::UNROLL;
-use crate::fast::gemm::{Matrix, even, steps};
+use crate::fast::gemm::{Matrix, even, overlap, steps};
 use crate::fast::simd::Vector;
 
 /// Channels change fastest, so that the taps inside the image are a few long runs of terms.
@@ -63,9 +63,8 @@ pub fn blocks(
                     - channels.start
             };
             let runs = |[down, across]: &Taps| {
-                let (left, right) = (across.start.max(columns.start), across.end.min(columns.end));
-                let rows =
-                    (down.start.max(rows.start)..down.end.min(rows.end)).filter(|_| left < right);
+                let Range { start: left, end: right } = overlap(across.clone(), &columns);
+                let rows = overlap(down.clone(), &rows).filter(|_| left < right);
                 in_rounds(
                     rows.map(|row| {
                         place([channels.start, row, left])..place([channels.start, row, right])

@@ -86,6 +86,7 @@ unsafe fn group<
 ) {
     let (a, x) = (&pass.a, pass.sums.cast::<N>());
     let beside = if FORWARDS == SPREAD { first + R..a.columns } else { 0..first };
+    let rows: [*mut N; R] = std::array::from_fn(|row| a.at(first + row, 0));
     let width = a.filled()[1].abs_diff(a.filled()[0]);
     // SAFETY: as the module requires. An element within `width` of the diagonal, on the side that
     // the solved unknowns are on, is stored.
@@ -97,7 +98,7 @@ unsafe fn group<
         }
         let nth = |index: usize| if FORWARDS { index } else { R - 1 - index };
         let element = |row: usize, column: usize| {
-            (*a.at(first + row, first + column)).conjugate_if(a.conjugated)
+            (*rows[row].wrapping_add(first + column)).conjugate_if(a.conjugated)
         };
         for index in 0..R {
             let row = nth(index);

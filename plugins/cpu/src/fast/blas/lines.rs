@@ -89,6 +89,9 @@ impl<N: Number> Pass<N> {
                 state.rows[row] = self.a.at(first + row, 0).cast();
                 state.scales[row] = [V::splat(scales[row].re()), V::splat(scales[row].im())];
             }
+            // A mask costs more than the product that it guards, so a side that no row needs is left
+            // out. Masks that are vectors lose more by the branch.
+            let has_bit_masks = size_of::<V::Mask>() < V::LANES;
             // No row starts or ends before the one above it.
             let lanes = V::LANES as isize;
             let mut at = starts[0] & -lanes;
@@ -103,8 +106,18 @@ impl<N: Number> Pass<N> {
                     }
                 }
                 let mut masks = [None; R];
-                for row in 0..R {
-                    masks[row] = Some(V::between(starts[row] - at, ends[row] - at));
+                if has_bit_masks && at >= starts[R - 1] {
+                    for row in 0..R {
+                        masks[row] = Some(V::between(0, ends[row] - at));
+                    }
+                } else if has_bit_masks && at + lanes <= ends[0] {
+                    for row in 0..R {
+                        masks[row] = Some(V::between(starts[row] - at, lanes));
+                    }
+                } else {
+                    for row in 0..R {
+                        masks[row] = Some(V::between(starts[row] - at, ends[row] - at));
+                    }
                 }
                 self.step::<V, R, DOT, SPREAD>(&mut state, at, masks);
                 at += lanes;

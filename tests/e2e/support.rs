@@ -20,12 +20,6 @@ pub fn supported(ops: &Ran, backend: &str) -> BTreeSet<String> {
     found
 }
 
-/// Without those in f16, bf16 and i8.
-pub fn in_full_precision(mut supported: BTreeSet<String>) -> BTreeSet<String> {
-    supported.retain(|own| !["/f16", "/bf16", "/i8"].iter().any(|dtype| own.ends_with(dtype)));
-    supported
-}
-
 #[test]
 fn a_plugin_with_the_table_is_asked_and_prepares_nothing() {
     let sandbox = Sandbox::new();

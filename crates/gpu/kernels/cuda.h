@@ -9,7 +9,7 @@
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 2)
 #define HELPER static __device__ __forceinline__
 #define GLOBAL
-#define SHARED __shared__ __align__(16)
+#define SHARED __shared__ __align__(32)
 #define IN_SHARED
 #define BARRIER() __syncthreads()
 #define GLOBAL_BARRIER() __syncthreads()
@@ -19,6 +19,9 @@
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((Index)blockIdx.x)
 #define GROUPS ((Index)gridDim.x)
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
 
 typedef long long Index;
 typedef unsigned char uchar;

@@ -11,14 +11,19 @@ typedef struct {
     Index combine, term, has_y;
 } How;
 
+typedef ELEMENT(X_AS) X;
+typedef ELEMENT(Y_AS) Y;
+typedef ELEMENT(Z_AS) Z;
+
 typedef struct {
-    Vector x, y;
+    RAW(X_AS) x;
+    RAW(Y_AS) y;
 } Terms;
 
-HELPER void load_terms(Terms *terms, GLOBAL const Real *x, GLOBAL const Real *y, Places at, Places step,
+HELPER void load_terms(Terms *terms, GLOBAL const X *x, GLOBAL const Y *y, Places at, Places step,
                        Index count, Index has_y) {
-    terms->x = load_some(x + at.x, step.x, count);
-    terms->y = has_y ? load_some(y + at.y, step.y, count) : splat(0);
+    terms->x = LOAD(X_AS)(x + at.x, step.x, count);
+    terms->y = has_y ? LOAD(Y_AS)(y + at.y, step.y, count) : TO_RAW(Y_AS)(splat(0));
 }
 
 HELPER Vector combined(Index combine, Vector a, Vector b) {
@@ -31,13 +36,14 @@ HELPER Real combined_reals(Index combine, Real a, Real b) {
     return combine == MULTIPLY ? a * b : a != a || (combine == MINIMUM ? a < b : a > b) ? a : b;
 }
 
-HELPER Vector term_of(Index term, Vector x, Vector y) {
+HELPER Vector term_of(Index term, const Terms *terms) {
+    Vector x = FROM_RAW(X_AS)(terms->x), y = FROM_RAW(Y_AS)(terms->y);
     if (term == PLAIN) return x;
     if (term == PRODUCT) return x * y;
     return term == DISTANCE ? fabs(x - y) : term == EXP ? exp(x - y) : (x - y) * (x - y);
 }
 
 HELPER Vector add_terms(const How *how, Vector total, const Terms *terms) {
-    if (how->term == PRODUCT) return terms->x * terms->y + total;
-    return combined(how->combine, total, term_of(how->term, terms->x, terms->y));
+    if (how->term == PRODUCT) return FROM_RAW(X_AS)(terms->x) * FROM_RAW(Y_AS)(terms->y) + total;
+    return combined(how->combine, total, term_of(how->term, terms));
 }

@@ -2,7 +2,7 @@
 // are its other axes, and `rows` are those of the sum. A group takes one span of one block, whose
 // rows its teams take in turn. A thread keeps up to HELD vectors of sums.
 
-KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
+KERNEL fold_across(GLOBAL const X *x, GLOBAL const Y *y, GLOBAL Z *z, Places start,
                    Axes outputs, Axes rows, Axis line, Split split, Index part_step, How given,
                    Real identity, Real alpha, Real beta) {
     How how = HOW;
@@ -53,10 +53,10 @@ KERNEL fold_across(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, P
     }
 #endif
     for (int v = 0; team == 0 && v < HELD && v * apart < count; v++) {
-        GLOBAL Real *to = z + origin.z + block * part_step + v * apart * step.z;
+        GLOBAL Z *to = z + origin.z + block * part_step + v * apart * step.z;
         Vector result = splat(alpha) * sums[v];
         // Beta = 0 must not read z, which may hold NaN.
-        if (beta != 0) result = splat(beta) * load_some(to, step.z, count - v * apart) + result;
-        store_some(to, step.z, count - v * apart, result);
+        if (beta != 0) result = splat(beta) * FROM_RAW(Z_AS)(LOAD(Z_AS)(to, step.z, count - v * apart)) + result;
+        STORE(Z_AS)(to, step.z, count - v * apart, result);
     }
 }

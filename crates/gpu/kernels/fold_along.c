@@ -1,7 +1,7 @@
 // The fold for terms that follow one another in memory: `line` is an axis of the sum, and `rows`
 // are its other axes. Each team makes one part of one output.
 
-KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Places start,
+KERNEL fold_along(GLOBAL const X *x, GLOBAL const Y *y, GLOBAL Z *z, Places start,
                   Axes outputs, Axes rows, Axis line, Split split, Index part_step, How given,
                   Real identity, Real alpha, Real beta) {
     How how = HOW;
@@ -34,7 +34,7 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
             Terms terms;
             load_terms(&terms, x, y, at, step, left, how.has_y);
             Real parts[WIDTH];
-            unpack(term_of(how.term, terms.x, terms.y), parts);
+            unpack(term_of(how.term, &terms), parts);
             MAY_UNROLL for (int i = 0; i < WIDTH; i++) parts[i] = i < left ? parts[i] : identity;
             sums[0] = combined(how.combine, sums[0], pack(parts));
         }
@@ -54,8 +54,8 @@ KERNEL fold_along(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Real *z, Pl
     }
 #endif
     if (is_needed && member == 0) {
-        GLOBAL Real *to = z + origin.z + part * part_step;
+        GLOBAL Z *to = z + origin.z + part * part_step;
         // Beta = 0 must not read z, which may hold NaN.
-        *to = beta == 0 ? alpha * tree[THREAD] : alpha * tree[THREAD] + beta * *to;
+        *to = TO_ELEMENT(Z_AS)(beta == 0 ? alpha * tree[THREAD] : alpha * tree[THREAD] + beta * FROM_ELEMENT(Z_AS)(*to));
     }
 }

@@ -10,9 +10,24 @@ HELPER Vector load_third(GLOBAL const THIRD *from, Index step, Index count) {
     return pack(parts);
 }
 
-KERNEL map(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Out *z, GLOBAL const THIRD *w,
-           Places start, Axes rows, Axis line, Split split, Index which, Index inputs, Real p, Real q,
-           Real r) {
+// As storage.h has it for the others.
+#ifndef W_AS
+#define W_AS third
+#endif
+typedef THIRD Element_third;
+typedef Vector Raw_third;
+#define from_raw_third from_raw_real
+#define to_raw_third to_raw_real
+
+// The raw elements of the input with this index, and their values. Half precision may not hold p.
+#define FETCH(as, index, from, step, count) (inputs > index ? LOAD(as)(from, step, count) : TO_RAW(as)(splat(p)))
+#define VALUE(as, index, raw) ((sizeof(RAW(as)) < sizeof(Vector)) & (inputs <= index) ? splat(p) : FROM_RAW(as)(raw))
+#define RESULT(a, b, c)                                                                            \
+    function(which, VALUE(X_AS, 0, a), VALUE(Y_AS, 1, b), VALUE(W_AS, 2, c), splat(p), splat(q), splat(r))
+
+KERNEL map(GLOBAL const ELEMENT(X_AS) *x, GLOBAL const ELEMENT(Y_AS) *y, GLOBAL ELEMENT(Z_AS) *z,
+           GLOBAL const ELEMENT(W_AS) *w, Places start, Axes rows, Axis line, Split split, Index which,
+           Index inputs, Real p, Real q, Real r) {
     Places step = LINE_STEP;
     Index item = GROUP * THREADS + THREAD, team = item >> split.team_bits;
     Index member = item - (team << split.team_bits), apart = (Index)WIDTH << split.team_bits;
@@ -25,25 +40,26 @@ KERNEL map(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Out *z, GLOBAL con
         Index left = count;
 #if BATCH > 1
         NO_UNROLL for (; left >= (BATCH - 1) * apart + WIDTH; left -= BATCH * apart) {
-            Vector a[BATCH], b[BATCH], c[BATCH];
+            RAW(X_AS) a[BATCH];
+            RAW(Y_AS) b[BATCH];
+            RAW(W_AS) c[BATCH];
             UNROLL for (int v = 0; v < BATCH; v++) {
                 Places from = moved(at, step, v * apart);
-                a[v] = inputs > 0 ? load_some(x + from.x, step.x, WIDTH) : splat(p);
-                b[v] = inputs > 1 ? load_some(y + from.y, step.y, WIDTH) : splat(p);
-                c[v] = inputs > 2 ? load_third(w + from.w, step.w, WIDTH) : splat(p);
+                a[v] = FETCH(X_AS, 0, x + from.x, step.x, WIDTH);
+                b[v] = FETCH(Y_AS, 1, y + from.y, step.y, WIDTH);
+                c[v] = FETCH(W_AS, 2, w + from.w, step.w, WIDTH);
             }
             UNROLL for (int v = 0; v < BATCH; v++) {
-                Vector result = function(which, a[v], b[v], c[v], splat(p), splat(q), splat(r));
-                store_some(z + at.z + v * apart * step.z, step.z, WIDTH, result);
+                STORE(Z_AS)(z + at.z + v * apart * step.z, step.z, WIDTH, RESULT(a[v], b[v], c[v]));
             }
             at = moved(at, step, BATCH * apart);
         }
 #endif
         NO_UNROLL for (; left > 0; left -= apart, at = moved(at, step, apart)) {
-            Vector a = inputs > 0 ? load_some(x + at.x, step.x, left) : splat(p);
-            Vector b = inputs > 1 ? load_some(y + at.y, step.y, left) : splat(p);
-            Vector c = inputs > 2 ? load_third(w + at.w, step.w, left) : splat(p);
-            store_some(z + at.z, step.z, left, function(which, a, b, c, splat(p), splat(q), splat(r)));
+            RAW(X_AS) a = FETCH(X_AS, 0, x + at.x, step.x, left);
+            RAW(Y_AS) b = FETCH(Y_AS, 1, y + at.y, step.y, left);
+            RAW(W_AS) c = FETCH(W_AS, 2, w + at.w, step.w, left);
+            STORE(Z_AS)(z + at.z, step.z, left, RESULT(a, b, c));
         }
     }
 }

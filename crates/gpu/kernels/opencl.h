@@ -10,7 +10,7 @@
 #define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
 #define HELPER static inline
 #define GLOBAL __global
-#define SHARED __local __attribute__((aligned(16)))
+#define SHARED __local __attribute__((aligned(32)))
 #define IN_SHARED __local
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)

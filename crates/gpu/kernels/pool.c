@@ -26,8 +26,8 @@ HELPER Real taps(Index pooled, const Slide *down, const Slide *across, Index row
 
 // `planes` are the items and the channels. If `inner` of them lie between neighbouring pixels, threads
 // take those first. For the gradients, x is dx and z is dz.
-KERNEL pool(GLOBAL Real *x, GLOBAL Index *winners, GLOBAL Real *z, Places start, Axes planes, Index inner,
-            Slide down, Slide across, Index pooled, Index making) {
+KERNEL pool(GLOBAL ELEMENT(X_AS) *x, GLOBAL Index *winners, GLOBAL ELEMENT(Z_AS) *z, Places start,
+            Axes planes, Index inner, Slide down, Slide across, Index pooled, Index making) {
     Index rows = making == GRADIENTS ? down.inputs : down.outputs;
     Index columns = making == GRADIENTS ? across.inputs : across.outputs;
     FOR_EACH(item, planes.count * rows * columns) {
@@ -38,7 +38,7 @@ KERNEL pool(GLOBAL Real *x, GLOBAL Index *winners, GLOBAL Real *z, Places start,
         if (making == GRADIENTS) {
             NO_UNROLL for (Index i = first_output(&down, row); i < end_output(&down, row); i++) {
                 NO_UNROLL for (Index j = first_output(&across, column); j < end_output(&across, column); j++) {
-                    Real dz = z[at.z + i * down.output_step + j * across.output_step];
+                    Real dz = FROM_ELEMENT(Z_AS)(z[at.z + i * down.output_step + j * across.output_step]);
                     Index window = ((outer * down.outputs + i) * across.outputs + j) * inner + channel;
                     if (pooled != LARGEST) {
                         total += dz / taps(pooled, &down, &across, i, j);
@@ -47,13 +47,13 @@ KERNEL pool(GLOBAL Real *x, GLOBAL Index *winners, GLOBAL Real *z, Places start,
                     }
                 }
             }
-            x[at.x + row * down.input_step + column * across.input_step] = total;
+            x[at.x + row * down.input_step + column * across.input_step] = TO_ELEMENT(X_AS)(total);
             continue;
         }
         Index winner = -1;
         NO_UNROLL for (Index i = first_input(&down, row); i < end_input(&down, row); i++) {
             NO_UNROLL for (Index j = first_input(&across, column); j < end_input(&across, column); j++) {
-                Real value = x[at.x + i * down.input_step + j * across.input_step];
+                Real value = FROM_ELEMENT(X_AS)(x[at.x + i * down.input_step + j * across.input_step]);
                 if (pooled != LARGEST) {
                     total += value;
                 } else if (winner < 0 || value > total || (value != value && total == total)) {
@@ -65,7 +65,7 @@ KERNEL pool(GLOBAL Real *x, GLOBAL Index *winners, GLOBAL Real *z, Places start,
             winners[item] = winner;
         } else {
             Real result = pooled == LARGEST ? total : total / taps(pooled, &down, &across, row, column);
-            z[at.z + row * down.output_step + column * across.output_step] = result;
+            z[at.z + row * down.output_step + column * across.output_step] = TO_ELEMENT(Z_AS)(result);
         }
     }
 }

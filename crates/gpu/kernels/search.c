@@ -3,7 +3,7 @@
 // Each of `parts` takes every so manyth term of an output. With several, they leave their finds in
 // `found`, and a second launch, with `merges` set, takes the least.
 
-KERNEL search(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Index *z, GLOBAL Index *found,
+KERNEL search(GLOBAL const ELEMENT(X_AS) *x, GLOBAL const Real *y, GLOBAL Index *z, GLOBAL Index *found,
               Places start, Axes outputs, Axes terms, Index parts, Index parts_first, Index merges) {
     FOR_EACH(item, merges ? outputs.count : outputs.count * parts) {
         // Neighbouring threads take whichever lie nearer in x: parts, or outputs.
@@ -16,7 +16,7 @@ KERNEL search(GLOBAL const Real *x, GLOBAL const Real *y, GLOBAL Index *z, GLOBA
         } else {
             Real extreme = y[origin.y];
             NO_UNROLL for (place = part; place < terms.count; place += parts) {
-                Real value = x[locate(origin, &terms, place).x];
+                Real value = FROM_ELEMENT(X_AS)(x[locate(origin, &terms, place).x]);
                 if (value == extreme || value != value) break;
             }
         }

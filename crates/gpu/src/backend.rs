@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use etalon_core::{Backend, Buffer, Buffers, Device, Dtype, Error, Facts, Options, Result, Step};
+use etalon_ops::widening;
 
 /// An open device, with one queue that runs its work in order.
 pub trait Queue: Sized + 'static {
@@ -47,6 +48,8 @@ pub trait Routines: Sized + 'static {
     const NAME: &'static str;
     /// As [`Backend::ABOUT`].
     const ABOUT: &'static str;
+    /// Whether `prepare` is to be shown steps in f16, bf16, i8 and the block formats.
+    const LOW_PRECISION: bool = false;
     /// Where the work goes.
     type Queue: Queue;
     /// A step, ready to run.
@@ -127,6 +130,7 @@ impl<R: Routines> Backend for Gpu<R> {
     const NAME: &'static str = R::NAME;
     const VERSION: &'static str = env!("CARGO_PKG_VERSION");
     const ABOUT: &'static str = R::ABOUT;
+    const LOW_PRECISION: &'static [Dtype] = if R::LOW_PRECISION { widening::DTYPES } else { &[] };
     type Buffer = Memory<R::Queue>;
     type Prepared = R::Prepared;
 

@@ -68,6 +68,7 @@ pub struct Prepared<C: Compiler> {
 impl<C: Compiler> Routines for Kernels<C> {
     const NAME: &'static str = C::NAME;
     const ABOUT: &'static str = C::ABOUT;
+    const LOW_PRECISION: bool = true;
     type Queue = C::Queue;
     type Prepared = Prepared<C>;
 

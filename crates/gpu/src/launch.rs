@@ -35,6 +35,7 @@ pub struct Kernel {
     pub threads: usize,
     files: Vec<File>,
     macros: Vec<(&'static str, String)>,
+    has_low_precision: bool,
 }
 
 /// What kernels call a dtype.
@@ -60,7 +61,8 @@ impl Kernel {
     ) -> Kernel {
         let [real, out] = dtypes.map(c_type);
         let (name, threads) = (files[files.len() - 1].0.trim_end_matches(".c"), profile.threads());
-        let kernel = Kernel { name, threads, files: files.to_vec(), macros: Vec::new() }
+        let (files, macros) = (files.to_vec(), Vec::new());
+        let kernel = Kernel { name, threads, files, macros, has_low_precision: false }
             .with("REAL", real)
             .with("OUT", out)
             .with("WIDTH", width)
@@ -78,15 +80,32 @@ impl Kernel {
         self
     }
 
+    /// With the dialect's words for low precision, and `half.h`. Its Real must be float.
+    pub(crate) fn with_low_precision(self) -> Kernel {
+        Kernel { has_low_precision: true, ..self }
+    }
+
+    /// With the dtypes of those among x, y, z and w that are in half precision, as `storage.h` takes them.
+    pub(crate) fn storing(self, halves: impl IntoIterator<Item = Option<Dtype>>) -> Kernel {
+        let names = ["X_AS", "Y_AS", "Z_AS", "W_AS"].into_iter().zip(halves);
+        names.fold(self, |kernel, (name, half)| match half {
+            Some(half) => kernel.with(name, half).with_low_precision(),
+            None => kernel,
+        })
+    }
+
     /// The whole text to compile. A compiler's messages will name the files that it is made from.
     pub(crate) fn source(&self, dialect: Dialect) -> String {
-        let prelude = match dialect {
-            Dialect::Opencl => kernel_file!("opencl.h"),
-            Dialect::Cuda => kernel_file!("cuda.h"),
+        let [prelude, low_precision] = match dialect {
+            Dialect::Opencl => [kernel_file!("opencl.h"), kernel_file!("opencl_low_precision.h")],
+            Dialect::Cuda => [kernel_file!("cuda.h"), kernel_file!("cuda_low_precision.h")],
         };
+        let mut files = vec![prelude, kernel_file!("common.h"), kernel_file!("storage.h")];
+        if self.has_low_precision {
+            files.extend([low_precision, kernel_file!("half.h")]);
+        }
         let macros = self.macros.iter().map(|(name, value)| format!("#define {name} {value}\n"));
-        let files =
-            [prelude, kernel_file!("common.h")].into_iter().chain(self.files.iter().copied());
+        let files = files.iter().chain(&self.files);
         macros.chain(files.map(|(name, text)| format!("#line 1 \"{name}\"\n{text}"))).collect()
     }
 }
@@ -208,5 +227,11 @@ impl Plan {
         let bytes = &mut self.scratch[self.taken - 1];
         *bytes = (elements * dtype.size()).max(*bytes);
         Storage::Scratch(self.taken - 1)
+    }
+
+    /// Scratch memory for so many elements of f32, as a recipe's views name it.
+    pub(crate) fn temporary(&mut self, elements: usize) -> Place {
+        self.scratch(Dtype::F32, elements);
+        Place::Temporary(self.taken - 1)
     }
 }

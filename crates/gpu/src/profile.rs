@@ -70,6 +70,12 @@ impl Profile {
         self.vector_bytes / dtype.size()
     }
 
+    /// The same where the kernel computes in `dtype`, on elements that may be stored in half precision.
+    /// A GPU's vectors are as wide as a load, and a CPU's as a register.
+    pub(crate) fn width_as(self, half: Option<Dtype>, dtype: Dtype) -> usize {
+        self.width(self.either(half.unwrap_or(dtype), dtype))
+    }
+
     /// The groups for a `FOR_EACH` over so many items, of which there is at least one.
     pub(crate) fn groups_for(self, items: usize) -> usize {
         items.div_ceil(self.threads()).min(self.groups_to_fill())

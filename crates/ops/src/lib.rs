@@ -25,6 +25,7 @@ mod signature;
 mod substitutes;
 mod variants;
 mod view;
+pub mod widening;
 
 pub use case::{Case, Draft};
 pub use error::{Error, excerpt, suggestion};

@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use super::{IN_DOUBLE, all_ops_in, kernels_but, launched_all_kernels, sample_of_routines};
+use super::{
+    EACH_KERNEL, all_ops_in, kernels_but, launched_all_kernels, sample_in_low_precision,
+    sample_of_routines,
+};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
-use crate::model::files::example;
+use crate::model::files::{example, in_half_precision};
 use crate::sample::{is_whole, routine, sample};
-use crate::support::{QUERIES, in_full_precision, supported};
+use crate::support::{QUERIES, supported};
 
 const LAUNCH: &str = "cuLaunchKernel";
 const TINY: &str = "-r add/shape=5";
@@ -145,6 +148,16 @@ fn cuda_passes_on_the_stand_in() {
 }
 
 #[test]
+fn low_precision_passes_on_the_stand_in() {
+    let Some(machine) = Machine::whole() else { return };
+    let cases = sample_in_low_precision(&machine.0, "bf16", 100);
+    machine.check(&format!("-b cuda {}", machine.0.select(&cases))).all_ok(cases.len());
+    in_half_precision().save(&machine.0);
+    let command = machine.0.command("model m.onnx -b cuda -n 1 --format json");
+    machine.prepared(command, &[]).all_ok(1);
+}
+
+#[test]
 fn asking_what_is_supported_compiles_nothing() {
     let Some(machine) = Machine::whole() else { return };
     let etalon = |words| machine.prepared(machine.0.command(words), &[]).exits(0);
@@ -152,7 +165,7 @@ fn asking_what_is_supported_compiles_nothing() {
         etalon(words);
     }
     let ops = etalon("ops --format json");
-    assert_eq!(supported(&ops, "cuda"), in_full_precision(supported(&ops, "cpu")));
+    assert_eq!(supported(&ops, "cuda"), supported(&ops, "cpu"));
     assert!(supported(&ops, "cublas").contains("gemm/f32"));
     let cache = machine.0.path("cache/etalon/kernels");
     assert!(!cache.exists());
@@ -262,7 +275,7 @@ fn nvrtc_compiles_the_kernel_of_the_roofline() {
 
 #[test]
 fn nvrtc_compiles_every_kernel_for_sm_80() {
-    nvrtc_compiles_every_kernel("80", IN_DOUBLE, 1);
+    nvrtc_compiles_every_kernel("80", EACH_KERNEL, 1);
 }
 
 #[test]

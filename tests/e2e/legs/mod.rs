@@ -38,9 +38,20 @@ fn sample_of_routines(sandbox: &Sandbox, dtypes: &[&str]) -> Vec<Case> {
     sample(routines, 8, |cases| (group(&cases[0]), cases[0].op().level())).concat()
 }
 
-/// Selects those of some cases that are in double precision. In `kernels.toml` they have every kernel,
-/// in a third of the variants.
-const IN_DOUBLE: &str = "-r '*dtype=?64*'";
+/// The conformance cases in low precision, but not those in one of f16 and bf16, so that two legs
+/// share them. Nearly every case compiles kernels of its own, so the sample is small.
+fn sample_in_low_precision(sandbox: &Sandbox, but: &str, one_in: usize) -> Vec<Case> {
+    let mut cases = sandbox.cases_of("", 8000);
+    cases.retain(|case| case.is_low_precision() && case.dtype().to_string() != but);
+    sample(cases, one_in, group)
+}
+
+/// Selects some cases that in `kernels.toml` have every kernel, in a third of the variants: those in
+/// double precision, and a few in low precision.
+const EACH_KERNEL: &str = "-r '*dtype=?64*,*dtype=i8*,*format=q5_?*,add/dtype=*f16*'";
+
+/// The kernels that compute only in f32, or in integers.
+const LOW_PRECISION_KERNELS: [&str; 3] = ["dequantise", "dots", "pack_bytes"];
 
 /// The name of every kernel of `crates/gpu` that serves an op, but one.
 fn kernels_but(but: &str) -> BTreeSet<String> {
@@ -52,14 +63,16 @@ fn kernels_but(but: &str) -> BTreeSet<String> {
     kernels
 }
 
-/// Asserts that a run with API logs launched every kernel of `crates/gpu` but one, in f32 and f64.
+/// Asserts that a run with API logs launched every kernel of `crates/gpu` but one, in f32, and in f64
+/// if it has that.
 #[track_caller]
 fn launched_all_kernels(sandbox: &Sandbox, ran: &Ran, launch: &str, but: &str) {
     let results = ran.results();
     let logs = results.iter().map(|result| ApiLog::of(sandbox, result));
     let launches: BTreeSet<String> = logs.flat_map(|log| log.arguments_of(launch)).collect();
     for kernel in kernels_but(but) {
-        for real in ["float", "double"] {
+        let has_double = !LOW_PRECISION_KERNELS.contains(&kernel.as_str());
+        for real in ["float"].into_iter().chain(has_double.then_some("double")) {
             let wanted = format!("kernel={kernel}<REAL={real} ");
             assert!(launches.iter().any(|shown| shown.contains(&wanted)), "no {wanted}");
         }

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{IN_DOUBLE, launched_all_kernels, sample_of_routines};
+use super::{EACH_KERNEL, launched_all_kernels, sample_in_low_precision, sample_of_routines};
 use crate::api_log::ApiLog;
 use crate::harness::{Ran, Sandbox, assert_has, skip, text};
-use crate::model::files::example;
+use crate::model::files::{example, in_half_precision};
 use crate::sample::{group, is_whole, sample};
-use crate::support::{QUERIES, in_full_precision, supported};
+use crate::support::{QUERIES, supported};
 
 const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt.so";
@@ -105,6 +105,15 @@ fn cpu_tiles_pass_on_pocl() {
 }
 
 #[test]
+fn low_precision_passes_on_pocl() {
+    let Some(pocl) = Pocl::new() else { return };
+    let cases = sample_in_low_precision(&pocl.0, "f16", 400);
+    pocl.check(&format!("-b opencl {}", pocl.0.select(&cases)), &[]).all_ok(cases.len());
+    in_half_precision().save(&pocl.0);
+    pocl.command("model m.onnx -b opencl -n 1 --format json", &[]).all_ok(1);
+}
+
+#[test]
 fn asking_what_is_supported_compiles_nothing() {
     let Some(pocl) = Pocl::new() else { return };
     let own = pocl.0.path("cache/pocl");
@@ -119,7 +128,7 @@ fn asking_what_is_supported_compiles_nothing() {
         pocl.command(words, &empty_cache).exits(0);
     }
     let ops = pocl.command("ops --format json", &empty_cache);
-    assert_eq!(supported(&ops, "opencl"), in_full_precision(supported(&ops, "cpu")));
+    assert_eq!(supported(&ops, "opencl"), supported(&ops, "cpu"));
     if pocl.command("backends --format json", &[]).backend("clblast")["available"] == true {
         let ops = pocl.command("ops -b clblast --format json", &empty_cache).exits(0);
         let found = supported(&ops, "clblast");
@@ -154,8 +163,8 @@ fn a_model_passes_on_pocl() {
 #[test]
 fn gpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
-    let in_double = pocl.0.cases_of(&format!("{} {IN_DOUBLE}", pocl.0.cases(&["kernels"])), 20);
-    let cases = sample(in_double, 4, |_| ());
+    let cases = pocl.0.cases_of(&format!("{} {EACH_KERNEL}", pocl.0.cases(&["kernels"])), 20);
+    let cases = sample(cases, 4, |_| ());
     let words = format!("-b opencl:tiles=gpu {} --threads 2", pocl.0.select(&cases));
     pocl.check(&words, &[]).all_ok(cases.len());
 }

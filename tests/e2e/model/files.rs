@@ -28,6 +28,7 @@ impl AsRef<[u8]> for Message {
 
 pub const F32: i64 = 1;
 pub const I64: i64 = 7;
+const F16: i64 = 10;
 
 pub fn floats(values: impl IntoIterator<Item = f32>) -> Vec<u8> {
     values.into_iter().flat_map(f32::to_le_bytes).collect()
@@ -119,6 +120,15 @@ pub fn perceptron(last: f32) -> Graph {
         .node("active = Relu first")
         .node("second = MatMul active w2")
         .node("y = MatMul second w3")
+        .output("y")
+}
+
+/// A dense layer in f16, with a ReLU, and then a sum.
+pub fn in_half_precision() -> Graph {
+    (Graph::default().input("x", F16, "3 16").input("w", F16, "16 8").input("r", F16, "3 8"))
+        .node("product = MatMul x w")
+        .node("active = Relu product")
+        .node("y = Add active r")
         .output("y")
 }
 

@@ -17,10 +17,12 @@ pub struct BlockLayout {
     pub scale: Scale,
     /// The factor of its groups' minima, if it has those: ggml's `dmin`.
     pub min_scale: Option<Scale>,
-    groups: GroupScales,
+    /// Where its groups' scales are.
+    pub groups: GroupScales,
     /// The low bits of each code, and any high ones.
-    planes: (Plane, Option<Plane>),
-    levels: Levels,
+    pub planes: (Plane, Option<Plane>),
+    /// What its codes stand for.
+    pub levels: Levels,
 }
 
 /// A field that scales a whole block, with the byte at which it starts.
@@ -47,7 +49,8 @@ pub struct Group<'a> {
 
 /// The integers that scale each group, with the byte at which they start.
 #[derive(Clone, Copy, Debug)]
-enum GroupScales {
+#[non_exhaustive]
+pub enum GroupScales {
     /// The block is one group.
     None,
     /// An i8 for every 16 weights.
@@ -61,16 +64,25 @@ enum GroupScales {
 /// Some bits of every code. The first `run` codes have the lowest bits of `run` bytes, the next ones the bits above
 /// those, and so on until these bytes are full.
 #[derive(Clone, Copy, Debug)]
-struct Plane {
-    start: usize,
-    bits: usize,
-    run: usize,
+#[non_exhaustive]
+pub struct Plane {
+    /// The byte at which it starts.
+    pub start: usize,
+    /// How many bits of each code it has.
+    pub bits: usize,
+    /// The bytes that consecutive codes take turns in.
+    pub run: usize,
 }
 
+/// What a code stands for.
 #[derive(Clone, Copy, Debug)]
-enum Levels {
-    /// The code is the level, and this one stands for a weight of zero.
-    Unsigned { zero: u8 },
+#[non_exhaustive]
+pub enum Levels {
+    /// The code is the level.
+    Unsigned {
+        /// The code of a weight of zero.
+        zero: u8,
+    },
     /// The code is an i8.
     Signed,
     /// The code is a float with a sign, two bits of exponent and one of mantissa.

@@ -7,7 +7,7 @@ mod float;
 use bytemuck::{Pod, pod_read_unaligned};
 use half::{bf16, f16};
 
-pub use self::block::{BlockLayout, Group, Scale};
+pub use self::block::{BlockLayout, Group, GroupScales, Levels, Plane, Scale};
 pub use self::float::Float;
 use crate::Dtype;
 

@@ -48,7 +48,7 @@ impl From<recipe::Fold> for Fold {
         };
         let (summed, kept) = Axis::all(views).map(still).partition(|axis| axis.step[Z] == 0);
         let (operands, how) = (Operands::of(views), How { combine, term, has_y });
-        Fold { dtype: x.dtype, operands, how, kept, summed, alpha: scale, beta: 0.0 }
+        Fold { dtype: x.dtype.accumulator(), operands, how, kept, summed, alpha: scale, beta: 0.0 }
     }
 }
 
@@ -70,7 +70,7 @@ impl Fold {
         (self.kept, self.summed) = (merged(self.kept, lead), merged(self.summed, lead));
         self.kept.sort_by_key(|axis| axis.step[lead] != 0);
 
-        let width = profile.width(self.dtype);
+        let width = self.width(profile);
         let is_across = self.kept.last().is_some_and(|line| {
             let nearest_term = self.summed.last().map_or(i64::MAX, |axis| axis.step[lead].abs());
             let is_nearer = lead == Z || (1..nearest_term).contains(&line.step[lead].abs());
@@ -86,6 +86,7 @@ impl Fold {
     pub(super) fn swap_inputs(&mut self) {
         self.operands.storage.swap(X, Y);
         self.operands.start.swap(X, Y);
+        self.operands.halves.swap(X, Y);
         self.kept.iter_mut().chain(&mut self.summed).for_each(|axis| axis.step.swap(X, Y));
     }
 
@@ -144,15 +145,15 @@ impl Fold {
             (team, span, outputs / length * length.div_ceil(span))
         };
         // Parts come first, since the alignment of their scratch memory has a say in the width.
-        let (team, span, groups) = cut(profile.width(self.dtype));
+        let (team, span, groups) = cut(self.width(profile));
         let at_once = profile.threads() / team * BATCH;
         let rows = terms.div_ceil(parts(profile, groups * profile.threads(), terms, at_once, span));
         let blocks = terms.div_ceil(rows);
         let rest = self.divert(plan, blocks);
         let line = self.kept.pop().expect("an axis to go across");
         // A part starts at a multiple of the line's length, like any other row of z.
-        let width = if blocks > 1 && !length.is_multiple_of(profile.width(self.dtype)) {
-            profile.either(1, profile.width(self.dtype))
+        let width = if blocks > 1 && !length.is_multiple_of(self.width(profile)) {
+            profile.either(1, self.width(profile))
         } else {
             self.width_along(profile, line)
         };
@@ -169,16 +170,22 @@ impl Fold {
         rest
     }
 
+    fn width(&self, profile: Profile) -> usize {
+        profile.width_as(self.operands.halves[X], self.dtype)
+    }
+
     /// The width for a line that has been taken out of the axes.
     fn width_along(&self, profile: Profile, line: Axis) -> usize {
         let others = [&self.kept[..], &self.summed].concat();
-        usable_width(profile, profile.width(self.dtype), self.operands.start, &others, line)
+        usable_width(profile, self.width(profile), self.operands.start, &others, line)
     }
 
     fn kernel(&self, file: File, profile: Profile, width: usize) -> Kernel {
         let ([combine, term, has_y], is_usual) =
             (self.how.indices(), [How::SUM, How::DOT].contains(&self.how));
+        let [x, y, z] = self.operands.halves;
         Kernel::new(&[kernel_file!("fold.h"), file], profile, [self.dtype; 2], width)
+            .storing([x, y.filter(|_| self.how.has_y), z])
             .with(
                 "HOW",
                 if is_usual { format!("{{{combine},{term},{has_y}}}") } else { "given".to_owned() },

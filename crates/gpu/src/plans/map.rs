@@ -1,9 +1,11 @@
 //! A function of each element of up to three inputs.
 
 use etalon_core::Dtype;
-use etalon_ops::recipe::{Function, Map};
+use etalon_ops::recipe::{Function, Map, Strided};
 
-use super::walk::{Axis, BATCH, Split, Z, axes_argument, count, merged, team_for, usable_width};
+use super::walk::{
+    Axis, BATCH, Split, Z, axes_argument, count, half_of, merged, team_for, usable_width,
+};
 use crate::launch::{Plan, c_type, kernel_file};
 use crate::{Argument, Kernel, Launch, Profile};
 
@@ -20,6 +22,12 @@ fn family(function: Function) -> usize {
     }
 }
 
+/// z = x, where each is in f32 or in half precision.
+pub(super) fn copy(plan: &mut Plan, profile: Profile, x: Strided, z: Strided) {
+    let map = Map { function: Function::Copy, inputs: vec![x], scalars: [0.0; 3], z };
+    add_to(plan, profile, Dtype::F32, map);
+}
+
 pub(super) fn add_to(
     plan: &mut Plan,
     profile: Profile,
@@ -31,7 +39,9 @@ pub(super) fn add_to(
     let all = [input(0), input(1), &z, input(2)];
     let mut rows = merged(Axis::all(all), Z);
     let (line, start) = (rows.pop().unwrap_or(Axis::ONE), all.map(|view| view.offset as i64));
-    let width = usable_width(profile, profile.width(dtype), start, &rows, line);
+    let halves = all.map(half_of);
+    let narrowest = halves[Z].filter(|_| !halves.contains(&None));
+    let width = usable_width(profile, profile.width_as(narrowest, dtype), start, &rows, line);
     let team = team_for(profile, line.size, width * BATCH);
     // A GPU does best when each thread takes one batch and ends; a CPU, with a few long stretches.
     let pieces = profile.either(
@@ -39,8 +49,9 @@ pub(super) fn add_to(
         (z.count() / LEAST_FOR_A_CORE).min(profile.groups_to_fill()),
     );
     let split = Split::new(pieces, count(&rows), line.size, team, width);
-    let third = inputs.get(2).map_or(dtype, |third| third.dtype);
-    let is_usual = z.dtype == dtype && third == dtype;
+    let widened = |view: &Strided| half_of(view).map_or(view.dtype, |_| dtype);
+    let (out, third) = (widened(&z), inputs.get(2).map_or(dtype, widened));
+    let is_usual = out == dtype && third == dtype;
     let memory = all.map(|view| Argument::Memory(view.place.into()));
     let walk = [
         Argument::indices(start),
@@ -54,9 +65,10 @@ pub(super) fn add_to(
         kernel: Kernel::new(
             &[kernel_file!("functions.h"), kernel_file!("map.c")],
             profile,
-            [dtype, z.dtype],
+            [dtype, out],
             width,
         )
+        .storing(halves)
         .with("THIRD", c_type(third))
         .with("FAMILY", family(function))
         // The costly functions hide the wait for memory, and would be compiled once for each of a batch.

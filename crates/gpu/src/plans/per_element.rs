@@ -10,7 +10,7 @@ use crate::launch::{File, Plan, kernel_file};
 use crate::{Argument, Kernel, Launch, Profile};
 
 fn kernel(file: File, profile: Profile, dtype: Dtype) -> Kernel {
-    Kernel::new(&[file], profile, [dtype; 2], 1)
+    Kernel::new(&[file], profile, [dtype.accumulator(); 2], 1)
 }
 
 /// The views are x, its extremes and z.
@@ -29,7 +29,8 @@ pub(super) fn search(plan: &mut Plan, profile: Profile, views: [&Strided; 3], ax
     let operands = Operands::of(views);
     for (merges, items) in [parts, 1].into_iter().enumerate().take(parts) {
         plan.launches.push(Launch {
-            kernel: kernel(kernel_file!("search.c"), profile, views[X].dtype),
+            kernel: kernel(kernel_file!("search.c"), profile, views[X].dtype)
+                .storing(operands.halves),
             groups: profile.groups_for(items * count(&outputs)),
             arguments: operands.and([
                 Argument::Memory(found),
@@ -49,7 +50,7 @@ pub(super) fn pick(plan: &mut Plan, profile: Profile, views: [&Strided; 3], rest
     let (operands, all) = (Operands::of(views), merged(Axis::all(views), Z));
     let walk = [Argument::indices(operands.start), axes_argument(&all)];
     plan.launches.push(Launch {
-        kernel: kernel(kernel_file!("pick.c"), profile, views[Z].dtype),
+        kernel: kernel(kernel_file!("pick.c"), profile, views[Z].dtype).storing(operands.halves),
         groups: profile.groups_for(count(&all)),
         arguments: operands
             .and(walk.into_iter().chain(rest.map(|index| Argument::indices([index])))),
@@ -107,7 +108,7 @@ pub(super) fn pool(plan: &mut Plan, profile: Profile, Pool { pooled, windows, x,
         };
         let operands = Operands::of([x, x, &z]).with(Y, winners);
         plan.launches.push(Launch {
-            kernel: kernel(kernel_file!("pool.c"), profile, z.dtype),
+            kernel: kernel(kernel_file!("pool.c"), profile, z.dtype).storing(operands.halves),
             groups: profile.groups_for(made.count()),
             arguments: operands.and([
                 Argument::indices(operands.start),

@@ -1,5 +1,6 @@
 //! How a kernel walks several operands at once. The types mirror those of `common.h`.
 
+use etalon_core::Dtype;
 use etalon_ops::MAX_RANK;
 use etalon_ops::recipe::Strided;
 
@@ -20,6 +21,13 @@ pub(super) const Z: usize = 2;
 pub(super) struct Operands {
     pub(super) storage: [Storage; 3],
     pub(super) start: Places,
+    /// The dtype of each that is in half precision.
+    pub(super) halves: [Option<Dtype>; 3],
+}
+
+/// Its dtype, if that is f16 or bf16.
+pub(super) fn half_of(view: &Strided) -> Option<Dtype> {
+    view.dtype.is_half_precision().then_some(view.dtype)
 }
 
 impl Operands {
@@ -27,12 +35,13 @@ impl Operands {
         Operands {
             storage: views.map(|view| view.place.into()),
             start: views.map(|view| view.offset as i64),
+            halves: views.map(half_of),
         }
     }
 
     /// With one of the three moved to the start of other memory.
     pub(super) fn with(mut self, which: usize, storage: Storage) -> Operands {
-        (self.storage[which], self.start[which]) = (storage, 0);
+        (self.storage[which], self.start[which], self.halves[which]) = (storage, 0, None);
         self
     }
 

@@ -6,27 +6,14 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use etalon_core::{BufferId, Buffers, Dtype, Flags, HostBuffer, Operand, Result, Step};
+use etalon_ops::widening;
+pub use etalon_ops::widening::DTYPES;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::pool::{NANOSECONDS_A_BYTE, Pool};
 use super::{Call, Cpu};
 
-pub const DTYPES: &[Dtype] = &[
-    Dtype::F16,
-    Dtype::BF16,
-    Dtype::I8,
-    Dtype::Q8_0,
-    Dtype::Q4_0,
-    Dtype::Q5_0,
-    Dtype::Q4_K,
-    Dtype::Q5_K,
-    Dtype::Q6_K,
-    Dtype::MXFP4,
-];
-
-/// Attributes that repeat an operand's dtype.
-const FORMATS: [&str; 2] = ["out", "format"];
 /// Threads get multiples of this many elements, so that no two write to one cache line.
 const LINE: usize = 64;
 
@@ -46,29 +33,17 @@ pub fn prepare(cpu: &mut Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Res
             low if low.is_low_precision() => low.accumulator(),
             same => same,
         };
-        let mut wide = Operand { dtype, offset: own.offset - own.span().start, ..own.clone() };
-        if let Some(layout) = own.dtype.block() {
-            if !own.is_contiguous() {
-                return Err(super::unsupported_layout(&own.name));
-            }
-            wide.shape[1] *= layout.weights;
-            wide.strides = vec![wide.shape[1] as isize, 1];
-        }
+        let mut wide = widening::operand(own, dtype)?;
         wide.buffer = copies.insert(HostBuffer::new(wide.span().end.max(1) * dtype.size())?);
         pairs.push(Pair { own: own.clone(), wide });
     }
-    let attributes = step.attributes().iter().filter(|(name, _)| !FORMATS.contains(&name.as_str()));
-    let operands = pairs.iter().map(|pair| pair.wide.clone());
-    let wide = Step::new(step.op(), attributes.cloned().collect(), operands.collect());
+    let operands = pairs.iter().map(|pair| pair.wide.clone()).collect();
 
     let is_constant = |pair: &mut Pair| pair.own.flags.contains(Flags::CONSTANT);
     pairs
         .extract_if(.., is_constant)
         .for_each(|pair| pair.widen(&mut cpu.pool, buffers, &mut copies));
-    let mut call = cpu.prepare_wide(&wide, &copies)?;
-    wide.refuse_unasked()?;
-    step.operands().iter().for_each(|operand| step.ignore(&operand.name));
-    step.attributes().iter().for_each(|(name, _)| step.ignore(name));
+    let mut call = widening::prepare(step, operands, |wide| cpu.prepare_wide(wide, &copies))?;
 
     Ok(Box::new(move |cpu, buffers| {
         let with = |flag| pairs.iter().filter(move |pair| pair.own.flags.contains(flag));

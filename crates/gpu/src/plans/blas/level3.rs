@@ -35,6 +35,7 @@ impl Planner {
             operands: Operands {
                 storage: all.map(|placed| placed.storage),
                 start: [a, b, c].map(|view| view.origin as i64),
+                halves: [None; 3],
             },
             how: How::DOT,
             kept: vec![axis(c.rows, [a.down, 0, c.down]), axis(c.columns, [0, b.across, c.across])],

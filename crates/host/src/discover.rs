@@ -95,7 +95,7 @@ impl Catalog {
             && self.offers.iter().all(|offer| offer.source == Source::BuiltIn);
         is_bare.then_some(
             "no plugin file was found, so there are only the built-in backends; for BLAS libraries, oneDNN, \
-             ONNX Runtime, OpenCL and CUDA, run `cargo xtask install --prefix DIR` in Etalon's source, \
+             ggml, ONNX Runtime, OpenCL and CUDA, run `cargo xtask install --prefix DIR` in Etalon's source, \
              where DIR is ~/.cargo if `cargo install` put this program there",
         )
     }

@@ -1,5 +1,7 @@
 //! Installs the libraries that Etalon can use and does not need, and the tools that test it.
 
+mod ggml;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -16,7 +18,7 @@ struct Needs {
 /// Stands for the tests and chores that are in no leg.
 pub const NO_PLUGIN: &str = "";
 const NOTHING: Needs = Needs { plugin: NO_PLUGIN, debian: &[], conda_forge: &[], pypi: &[] };
-const NEEDS: [Needs; 9] = [
+const NEEDS: [Needs; 10] = [
     Needs { plugin: "cpu", debian: &["valgrind"], ..NOTHING },
     Needs {
         plugin: "cblas",
@@ -30,6 +32,8 @@ const NEEDS: [Needs; 9] = [
         },
         ..NOTHING
     },
+    // What builds it, because conda-forge's build uses no AVX.
+    Needs { plugin: "ggml", debian: &["cmake", "g++", "make", "python3-pip"], ..NOTHING },
     // Its OpenMP build, whose thread count can be set.
     Needs { plugin: "onednn", conda_forge: &["onednn=3.*=omp*"], ..NOTHING },
     Needs {
@@ -90,7 +94,11 @@ pub fn install(shell: &Shell, plugins: &[String]) -> anyhow::Result<()> {
     let prefix = vendor_folder()?;
     from_debian(shell, &all(|needs| needs.debian))?;
     from_conda_forge(shell, &prefix, &all(|needs| needs.conda_forge))?;
-    from_pypi(shell, &prefix.join("wheels"), &all(|needs| needs.pypi))
+    from_pypi(shell, &prefix.join("wheels"), &all(|needs| needs.pypi))?;
+    if wanted.clone().any(|needs| needs.plugin == "ggml") {
+        ggml::install(shell, &prefix.join("ggml"))?;
+    }
+    Ok(())
 }
 
 fn has(shell: &Shell, program: &str) -> bool {

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use etalon_core::library::Library;
-use etalon_core::{Error, Result, Status};
+use etalon_core::{Dtype, Error, Result, Status};
 
 pub type Raw = *mut c_void;
 type Made = *mut Raw;
@@ -13,11 +13,23 @@ type Dims = *const i64;
 pub const CPU_ENGINE: c_int = 1;
 pub const IN_ORDER: c_uint = 1;
 pub const STRICT_MATH: c_int = 0;
-pub const F32: c_int = 3;
 pub const ANY_FORMAT: c_int = 1;
 pub const QUERY_ARGUMENT: c_int = 255;
 /// As a memory's data, this has the library allocate it.
 pub const ALLOCATE: Raw = ptr::without_provenance_mut(usize::MAX);
+
+/// The bits of `dnnl_cpu_isa_t` for AVX-VNNI and AVX-512 VNNI.
+pub const VNNI: c_int = 0x8 | 0x40;
+
+/// `dnnl_data_type_t`.
+pub fn data_type(dtype: Dtype) -> Result<c_int> {
+    match dtype {
+        Dtype::F16 => Ok(1),
+        Dtype::BF16 => Ok(2),
+        Dtype::F32 => Ok(3),
+        _ => Err(Error::unsupported(format!("oneDNN has no such primitive in {dtype}"))),
+    }
+}
 
 /// `dnnl_prop_kind_t`.
 pub mod pass {
@@ -30,6 +42,7 @@ pub mod pass {
 /// `dnnl_alg_kind_t`.
 pub mod method {
     pub const DIRECT: i32 = 0x1;
+    pub const LINEAR: i32 = 0x26;
     pub const MAX: i32 = 0x1FF;
     pub const MEAN_WITH_PADDING: i32 = 0x2FF;
     pub const MEAN: i32 = 0x3FF;
@@ -164,6 +177,16 @@ api! {
     primitive_execute(Raw, Raw, c_int, *const Argument);
     primitive_destroy(Raw);
     sgemm(c_char, c_char, i64, i64, i64, f32, *const f32, i64, *const f32, i64, f32, *mut f32, i64);
+    gemm_u8s8s32(c_char, c_char, c_char, i64, i64, i64, f32, *const u8, i64, u8, *const i8, i64, i8, f32, *mut i32, i64, *const i32);
+    gemm_s8s8s32(c_char, c_char, c_char, i64, i64, i64, f32, *const i8, i64, i8, *const i8, i64, i8, f32, *mut i32, i64, *const i32);
+    primitive_attr_create(Made);
+    primitive_attr_set_post_ops(Raw, Raw);
+    primitive_attr_destroy(Raw);
+    post_ops_create(Made);
+    post_ops_append_eltwise(Raw, c_int, f32, f32);
+    post_ops_append_sum(Raw, f32, i32, c_int);
+    post_ops_destroy(Raw);
+    matmul_primitive_desc_create(Made, Raw, Raw, Raw, Raw, Raw, Raw);
     reorder_primitive_desc_create(Made, Raw, Raw, Raw, Raw, Raw);
     convolution_forward_primitive_desc_create(Made, Raw, c_int, c_int, Raw, Raw, Raw, Raw, Dims, Dims, Dims, Dims, Raw);
     convolution_backward_data_primitive_desc_create(Made, Raw, c_int, Raw, Raw, Raw, Dims, Dims, Dims, Dims, Raw, Raw);

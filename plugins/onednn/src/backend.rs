@@ -3,12 +3,12 @@ use std::path::PathBuf;
 
 use etalon_core::library::{self, Library};
 use etalon_core::{
-    Backend, Buffers, Device, Dtype, Error, Facts, HostBuffer, Options, Result, Step,
+    Backend, Buffers, Device, Dtype, Error, Facts, HostBuffer, Options, Result, Status, Step,
 };
 
 use crate::api::{self, Api, Handle, Threading, Version, make};
 use crate::program::{Program, Purpose};
-use crate::{gemm, layers, linear};
+use crate::{gemm, int8, layers, linear, matmul};
 
 const REMEDY: &str =
     "oneDNN 3 was not found; install it, and set DNNLROOT or add its folder to ETALON_LIBRARY_PATH";
@@ -20,12 +20,16 @@ pub struct Onednn {
     // Before the engine, so that it is destroyed first.
     pub stream: Handle,
     pub engine: Handle,
+    /// The name of the best instruction set that it may use.
+    isa: String,
+    has_vnni: bool,
     threads: usize,
     facts: Facts,
 }
 
 pub enum Prepared {
     Gemm(gemm::Call),
+    Int8(int8::Call),
     Primitives(crate::program::Calls),
 }
 
@@ -80,25 +84,49 @@ impl Onednn {
         buffers: &Buffers<HostBuffer>,
         purpose: Purpose,
     ) -> Result<Prepared> {
-        let mut program = Program::new(self, buffers, purpose);
-        match step.op() {
-            _ if step.operands()[0].dtype != Dtype::F32 => return Err(step.unsupported()),
-            "gemm" => return gemm::Call::new(step, buffers).map(Prepared::Gemm),
+        let dtype = step.operands()[0].dtype;
+        let mut program = Program::new(self, buffers, dtype, purpose);
+        let added = match step.op() {
+            "gemm" if dtype == Dtype::I8 => {
+                let call = int8::Call::new(step, buffers, self.has_vnni)?;
+                return Ok(call.map_or(Prepared::Primitives(program.finish()), Prepared::Int8));
+            }
+            _ if api::data_type(dtype).is_err() => return Err(step.unsupported()),
+            "gemm" if dtype == Dtype::F32 => {
+                return gemm::Call::new(step, buffers).map(Prepared::Gemm);
+            }
+            "gemm" => matmul::add(&mut program, step),
             "conv2d" | "dense" => linear::add(&mut program, step),
             "max_pool" | "avg_pool" => layers::pooling(&mut program, step),
             "softmax" => layers::softmax(&mut program, step),
             "lrn" => layers::lrn(&mut program, step),
             "batch_norm" | "layer_norm" => layers::normalisation(&mut program, step),
             _ => Err(step.unsupported()),
-        }?;
+        };
+        added.map_err(|error| self.explained(error, step))?;
         Ok(Prepared::Primitives(program.finish()))
+    }
+
+    /// The library says only "unimplemented" where the processor lacks the instructions for a type.
+    fn explained(&self, error: Error, step: &Step) -> Error {
+        let half = step.operands().iter().map(|own| own.dtype).find(|own| own.is_half_precision());
+        match half {
+            Some(half)
+                if error.status == Status::UNSUPPORTED && error.reason.starts_with("dnnl_") =>
+            {
+                let (op, isa) = (step.op(), &self.isa);
+                Error::unsupported(format!("oneDNN has no such {op} with {half} on {isa}: {error}"))
+            }
+            _ => error,
+        }
     }
 }
 
 impl Backend for Onednn {
     const NAME: &str = "onednn";
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-    const ABOUT: &str = "oneDNN 3, in strict f32; lib=PATH";
+    const ABOUT: &str = "oneDNN 3, with strict arithmetic; lib=PATH";
+    const LOW_PRECISION: &[Dtype] = &[Dtype::F16, Dtype::BF16, Dtype::I8];
     type Buffer = HostBuffer;
     type Prepared = Prepared;
 
@@ -117,11 +145,10 @@ impl Backend for Onednn {
         let threads = set_threads(&library, threading, options.threads()?);
         // SAFETY: these take and give plain numbers, and a constant string. The mode wins over
         // ONEDNN_DEFAULT_FPMATH_MODE, which could allow bf16.
-        let (status, isa) = unsafe {
-            (
-                (api.set_default_fpmath_mode)(api::STRICT_MATH),
-                library::text((api.cpu_isa2str)((api.get_effective_cpu_isa)())),
-            )
+        let (status, has_vnni, isa) = unsafe {
+            let isa = (api.get_effective_cpu_isa)();
+            let name = library::text((api.cpu_isa2str)(isa)).unwrap_or_default();
+            ((api.set_default_fpmath_mode)(api::STRICT_MATH), isa & api::VNNI != 0, name)
         };
         api.check("set_default_fpmath_mode", status)?;
         let engine = make!(api, engine_create(api::CPU_ENGINE, 0), engine_destroy)?;
@@ -131,11 +158,11 @@ impl Backend for Onednn {
             ("library".into(), file.display().to_string()),
             ("library_version".into(), version),
             ("threading".into(), threading.name().into()),
+            ("kernel".into(), isa.clone()),
+            ("int8_gemm".into(), if has_vnni { "s8s8s32" } else { "u8s8s32, split" }.into()),
         ];
-        facts.extend(
-            isa.map(|isa| ("kernel".into(), isa)).into_iter().chain(library::steering(&STEERING)),
-        );
-        Ok(Onednn { api, stream, engine, threads, facts })
+        facts.extend(library::steering(&STEERING));
+        Ok(Onednn { api, stream, engine, isa, has_vnni, threads, facts })
     }
 
     fn threads(&self) -> usize {
@@ -157,6 +184,7 @@ impl Backend for Onednn {
     fn run(&mut self, prepared: &mut Prepared, _: &mut Buffers<HostBuffer>) -> Result<()> {
         match prepared {
             Prepared::Gemm(call) => call.run(&self.api),
+            Prepared::Int8(call) => call.run(&self.api),
             Prepared::Primitives(calls) => calls.run(self),
         }
     }

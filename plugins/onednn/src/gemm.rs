@@ -1,11 +1,58 @@
-//! `dnnl_sgemm`, which is row-major.
+//! `dnnl_sgemm`, which is row-major, and the form that products in other types share.
 
 use std::ffi::c_char;
 
 use etalon_core::{Buffers, Error, HostBuffer, Result, Step};
-use etalon_ops::blas::Gemm;
+use etalon_ops::blas::{Gemm, Routine, Term, View};
 
 use crate::api::Api;
+
+/// `c = alpha * a * b + beta * c`, where c lies in rows and the sums are not empty.
+pub struct RowMajor {
+    pub a: View,
+    pub b: View,
+    pub c: View,
+    pub alpha: f32,
+    pub beta: f32,
+}
+
+impl RowMajor {
+    /// None if the step changes nothing.
+    pub fn read(step: &Step) -> Result<Option<RowMajor>> {
+        // The output's dtype says as much.
+        step.ignore("out");
+        let Routine::MatrixMatrix(product) = Routine::read(step)? else { return Ok(None) };
+        let product = if step.text("order")? == "row" { product } else { product.transposed() };
+        let &[Term { alpha, a, b }] = &product.terms[..] else {
+            return Err(Error::unsupported("oneDNN does not apply beta if there is no product"));
+        };
+        Ok(Some(RowMajor {
+            a,
+            b,
+            c: product.c,
+            alpha: alpha.re as f32,
+            beta: product.beta.re as f32,
+        }))
+    }
+}
+
+/// Whether a matrix lies in rows, and its leading dimension, which is never less than a line.
+pub fn storage(view: &View) -> (bool, usize) {
+    let [down, across] = [view.down, view.across].map(isize::unsigned_abs);
+    match (across == 1 || view.columns == 1) && (view.rows == 1 || down >= view.columns) {
+        true => (true, down.max(view.columns)),
+        false => (false, across.max(view.rows)),
+    }
+}
+
+/// The address of a matrix's first element.
+pub fn address<T>(view: &View, buffers: &Buffers<HostBuffer>) -> *mut T {
+    buffers
+        .get(view.buffer)
+        .start()
+        .wrapping_offset(view.origin * view.dtype.size() as isize)
+        .cast()
+}
 
 pub struct Call {
     transposed: [c_char; 2],

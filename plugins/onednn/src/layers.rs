@@ -3,7 +3,7 @@
 //! A backward step has no workspace from a forward one. Where the library needs that, the step runs
 //! the forward primitive too.
 
-use etalon_core::{Error, Operand, Result, Step};
+use etalon_core::{Dtype, Error, Operand, Result, Step};
 use etalon_ops::layers::{Lrn, Normalisation, Operands, Pooled, Pooling};
 
 use crate::api::{arg, method, norm, pass};
@@ -174,8 +174,9 @@ pub fn normalisation(program: &mut Program, step: &Step) -> Result<()> {
         vector("mean")?,
         vector("variance")?,
     ];
-    let ([x, z, dz, dx], all, rows) =
-        (images, program.plain(&shape, layout)?, program.plain(&shape[..1], layout)?);
+    let ([x, z, dz, dx], all) = (images, program.plain(&shape, layout)?);
+    // The statistics, scales and shifts are always f32, so those of a step in half precision pass through reorders.
+    let rows = program.describe(Dtype::F32, &shape[..1], Some(&[1]))?;
     let (flags, epsilon) =
         (norm::SCALE_AND_SHIFT | if follow_x { 0 } else { norm::GIVEN_STATISTICS }, epsilon as f32);
     // Only in training does it write the statistics.

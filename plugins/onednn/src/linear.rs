@@ -26,6 +26,8 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
     else {
         return Err(Error::unsupported("oneDNN makes db only together with dw"));
     };
+    // The weights' dtype says as much.
+    step.ignore("format");
     let is_dense = step.op() == "dense";
     let is_last = !is_dense
         && [input, output].into_iter().any(|image| Layout::of(image) == Layout::ChannelsLast);
@@ -39,12 +41,17 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
 
     // It is at its fastest on images whose channels are last, and takes any other in blocks of its own.
     let mut image = |of: &Operand| {
-        program.describe(&of.shape, (is_dense || is_last).then_some(&layout.strides(&of.shape)))
+        program.describe(
+            of.dtype,
+            &of.shape,
+            (is_dense || is_last).then_some(&layout.strides(&of.shape)),
+        )
     };
     let (from, to) = (image(input)?, image(output)?);
     let shape = &w.as_ref().or(dw.as_ref()).expect("the step has weights").shape;
     let is_plain = is_dense && !weights.flags.contains(Flags::CONSTANT);
-    let filter = program.describe(shape, is_plain.then_some(&layout.strides(shape)))?;
+    let filter =
+        program.describe(weights.dtype, shape, is_plain.then_some(&layout.strides(shape)))?;
     let bias = if b.is_some() || db.is_some() {
         program.plain(&output.shape[1..2], layout)?
     } else {

@@ -1,15 +1,16 @@
-//! Puts primitives in a row, with a reorder wherever one wants another layout than it is given.
+//! Puts primitives in a row, with a reorder wherever one wants another layout or type than it is given.
 
 use std::ptr::null_mut;
 
-use etalon_core::{Buffers, Flags, HostBuffer, Operand, Result};
+use etalon_core::{Buffers, Dtype, Flags, HostBuffer, Operand, Result};
 
 use crate::api::{self, Argument, Handle, Raw, arg, make};
 use crate::backend::Onednn;
 
-/// Some f32 in memory.
+/// Some numbers in memory.
 #[derive(Clone)]
 pub struct Tensor {
+    pub dtype: Dtype,
     pub shape: Vec<usize>,
     pub strides: Vec<isize>,
     pub data: Raw,
@@ -100,7 +101,9 @@ pub enum Purpose {
 pub struct Program<'a> {
     purpose: Purpose,
     pub library: &'a Onednn,
-    buffers: &'a Buffers<HostBuffer>,
+    /// The step's own.
+    pub dtype: Dtype,
+    pub buffers: &'a Buffers<HostBuffer>,
     made: Calls,
     /// Reorders into the outputs.
     last: Vec<Call>,
@@ -110,9 +113,10 @@ impl<'a> Program<'a> {
     pub fn new(
         library: &'a Onednn,
         buffers: &'a Buffers<HostBuffer>,
+        dtype: Dtype,
         purpose: Purpose,
     ) -> Program<'a> {
-        Program { purpose, library, buffers, made: Calls::default(), last: Vec::new() }
+        Program { purpose, library, dtype, buffers, made: Calls::default(), last: Vec::new() }
     }
 
     pub fn finish(mut self) -> Calls {
@@ -127,45 +131,55 @@ impl<'a> Program<'a> {
     }
 
     /// The description of a shape with these strides or, with none, in any layout.
-    pub fn describe(&mut self, shape: &[usize], strides: Option<&[isize]>) -> Result<Raw> {
+    pub fn describe(
+        &mut self,
+        dtype: Dtype,
+        shape: &[usize],
+        strides: Option<&[isize]>,
+    ) -> Result<Raw> {
         let (api, rank) = (&self.library.api, shape.len() as i32);
-        let sizes = Vec::from_iter(shape.iter().map(|&size| size as i64));
+        let (sizes, number) =
+            (Vec::from_iter(shape.iter().map(|&size| size as i64)), api::data_type(dtype)?);
         let described = match strides
             .map(|strides| Vec::from_iter(strides.iter().map(|&stride| stride as i64)))
         {
             Some(strides) => make!(
                 api,
-                memory_desc_create_with_strides(rank, sizes.as_ptr(), api::F32, strides.as_ptr()),
+                memory_desc_create_with_strides(rank, sizes.as_ptr(), number, strides.as_ptr()),
                 memory_desc_destroy
             ),
             None => make!(
                 api,
-                memory_desc_create_with_tag(rank, sizes.as_ptr(), api::F32, api::ANY_FORMAT),
+                memory_desc_create_with_tag(rank, sizes.as_ptr(), number, api::ANY_FORMAT),
                 memory_desc_destroy
             ),
         };
         Ok(self.keep(described?))
     }
 
+    /// In the step's dtype.
     pub fn plain(&mut self, shape: &[usize], layout: Layout) -> Result<Raw> {
-        self.describe(shape, Some(&layout.strides(shape)))
+        self.describe(self.dtype, shape, Some(&layout.strides(shape)))
     }
 
     /// An operand, if the step has it, with no gaps and in a layout: as it lies, or else as a copy.
     pub fn tensor(&mut self, operand: Option<&Operand>, layout: Layout) -> Result<Option<Tensor>> {
-        let Some(operand @ Operand { shape, strides, flags, .. }) = operand else {
+        let Some(operand @ &Operand { dtype, ref shape, ref strides, flags, .. }) = operand else {
             return Ok(None);
         };
-        let data = self.buffers.get(operand.buffer).address::<f32>(operand).cast();
+        let data = self.buffers.get(operand.buffer).lowest_address(operand).cast();
         let mut tensor =
-            Tensor { shape: shape.clone(), strides: layout.strides(shape), data, flags: *flags };
+            Tensor { dtype, shape: shape.clone(), strides: layout.strides(shape), data, flags };
         if operand.count() > 0
             && (0..shape.len()).any(|axis| shape[axis] > 1 && strides[axis] != tensor.strides[axis])
         {
-            self.made.copies.push(HostBuffer::new(operand.count() * size_of::<f32>())?);
+            self.made.copies.push(HostBuffer::new(operand.count() * dtype.size())?);
             tensor.data = self.made.copies[self.made.copies.len() - 1].start().cast();
-            let [own, copy] = [self.describe(shape, Some(strides))?, self.plain(shape, layout)?];
-            self.link((own, data), (copy, tensor.data), *flags)?;
+            let [own, copy] = [
+                self.describe(dtype, shape, Some(strides))?,
+                self.describe(dtype, shape, Some(&tensor.strides))?,
+            ];
+            self.link((own, data), (copy, tensor.data), flags)?;
         }
         Ok(Some(tensor))
     }
@@ -175,36 +189,41 @@ impl<'a> Program<'a> {
         Ok(self.keep(make!(api, memory_create(description, engine.raw, data), memory_destroy)?))
     }
 
-    /// Makes an inner memory follow an outer: a constant now, any other input before each call, and
-    /// an output after it. Each is a description and its data. Gives the inner.
-    fn link(&mut self, outer: (Raw, Raw), inner: (Raw, Raw), flags: Flags) -> Result<Raw> {
+    /// None if the program is only asked about.
+    fn reorder(&self, from: (Raw, Raw), to: (Raw, Raw)) -> Result<Option<Call>> {
         let Onednn { api, engine, .. } = self.library;
-        let mut ends =
-            [(outer.0, self.memory(outer.0, outer.1)?), (inner.0, self.memory(inner.0, inner.1)?)];
-        let (memory, is_output) = (ends[1].1, flags.contains(Flags::WRITE));
-        ends.rotate_left(is_output.into());
-        let [from, to] = ends;
         let reorder = make!(
             api,
             reorder_primitive_desc_create(from.0, engine.raw, to.0, engine.raw, null_mut()),
             primitive_desc_destroy
         )?;
         if self.purpose == Purpose::Ask {
-            return Ok(memory);
+            return Ok(None);
         }
-        let call = Call {
+        Ok(Some(Call {
             primitive: make!(api, primitive_create(reorder.raw), primitive_destroy)?,
             arguments: vec![
                 Argument { which: arg::SRC, memory: from.1 },
                 Argument { which: arg::DST, memory: to.1 },
             ],
-        };
-        match (is_output, flags.contains(Flags::CONSTANT)) {
-            (true, _) => self.last.push(call),
-            (false, true) => call.run(self.library)?,
-            (false, false) => self.made.calls.push(call),
+        }))
+    }
+
+    /// Makes an inner memory follow an outer: a constant now, any other input before each call, and
+    /// an output after it. Each is a description and its data. Gives the inner.
+    fn link(&mut self, outer: (Raw, Raw), inner: (Raw, Raw), flags: Flags) -> Result<Raw> {
+        let outer = (outer.0, self.memory(outer.0, outer.1)?);
+        let inner = (inner.0, self.memory(inner.0, inner.1)?);
+        if flags.contains(Flags::READ) {
+            match self.reorder(outer, inner)? {
+                Some(call) if flags.contains(Flags::CONSTANT) => call.run(self.library)?,
+                call => self.made.calls.extend(call),
+            }
         }
-        Ok(memory)
+        if flags.contains(Flags::WRITE) {
+            self.last.extend(self.reorder(inner, outer)?);
+        }
+        Ok(inner.1)
     }
 
     /// Adds a primitive. An argument that it has and is given no tensor for gets memory of its own.
@@ -226,8 +245,8 @@ impl<'a> Program<'a> {
                 (None, _) if is_unused => continue,
                 (None, Some(workspace)) if which == arg::WORKSPACE => workspace,
                 (None, _) => self.memory(wanted, api::ALLOCATE)?,
-                (Some(Tensor { shape, strides, data, flags }), _) => {
-                    let own = self.describe(shape, Some(strides))?;
+                (Some(Tensor { dtype, shape, strides, data, flags }), _) => {
+                    let own = self.describe(*dtype, shape, Some(strides))?;
                     // SAFETY: `own` has just been made and is kept, and `wanted` is null, which this allows, or lives
                     // as long as the description that gave it.
                     match unsafe { (api.memory_desc_equal)(own, wanted) } {

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use etalon_core::{Error, Flags, Operand, Result, Step};
-use etalon_ops::layers::{Convolution, Operands};
+use etalon_ops::layers::{Convolution, Operands, Window};
 
 use crate::api::{arg, method, pass};
 use crate::program::{Layout, Program, Tensor, primitive};
@@ -16,6 +16,15 @@ fn grouped(mut weights: Tensor, groups: usize) -> Tensor {
         weights.shape.insert(0, groups);
     }
     weights
+}
+
+/// For `dw` of a strided 1x1 convolution with channels last, oneDNN 3.13 copies a whole vector of channels for each
+/// pixel into a workspace that has room only for the real ones. It is right on images in its own blocked layout.
+fn overruns_workspace(windows: [Window; 2], image: &Operand) -> bool {
+    const WIDEST_VECTOR: usize = 16;
+    windows.iter().all(|own| own.kernel == 1)
+        && windows.iter().any(|own| own.stride > 1)
+        && image.shape[1] < WIDEST_VECTOR
 }
 
 pub fn add(program: &mut Program, step: &Step) -> Result<()> {
@@ -40,12 +49,9 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
         [tensor(w)?, tensor(dw)?].map(|weights| weights.map(|weights| grouped(weights, groups)));
 
     // It is at its fastest on images whose channels are last, and takes any other in blocks of its own.
+    let is_plain = is_dense || is_last && !(dw.is_some() && overruns_workspace(windows, input));
     let mut image = |of: &Operand| {
-        program.describe(
-            of.dtype,
-            &of.shape,
-            (is_dense || is_last).then_some(&layout.strides(&of.shape)),
-        )
+        program.describe(of.dtype, &of.shape, is_plain.then_some(&layout.strides(&of.shape)))
     };
     let (from, to) = (image(input)?, image(output)?);
     let shape = &w.as_ref().or(dw.as_ref()).expect("the step has weights").shape;

@@ -100,6 +100,15 @@ HELPER void store_halves(Half *to, Halves all) {
     *(Halves *)to = all;
 }
 
+// One byte of a word, less `zero`. As the low bits of 2^23, it needs no conversion, which is slower.
+HELPER float byte_less(unsigned word, unsigned byte, float zero) {
+#ifdef __CUDACC__
+    return as_float(__byte_perm(word, as_uint(0x1p23f), 0x7650u | byte)) - (0x1p23f + zero);
+#else
+    return as_float((word >> 8 * byte & 0xFFu) | as_uint(0x1p23f)) - (0x1p23f + zero);
+#endif
+}
+
 // sum + the products of the four pairs of signed bytes.
 HELPER unsigned dot_bytes(unsigned a, unsigned b, unsigned sum) {
 #if __CUDA_ARCH__ >= 610

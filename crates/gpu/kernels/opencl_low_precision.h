@@ -39,6 +39,9 @@ HELPER Halves load_halves(GLOBAL const Half *from) { return VLOAD(from); }
 HELPER void store_halves(GLOBAL Half *to, Halves all) { VSTORE(all, to); }
 #endif
 
+// One byte of a word, less `zero`.
+HELPER float byte_less(uint word, uint byte, float zero) { return (float)(word >> 8 * byte & 0xFFu) - zero; }
+
 // sum + the products of the four pairs of signed bytes.
 HELPER uint dot_bytes(uint a, uint b, uint sum) {
     int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));

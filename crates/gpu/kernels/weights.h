@@ -31,8 +31,7 @@ HELPER Chunk load_weights(GLOBAL const uchar *row, Index chunk) {
 
 // The index in the row of a vector's first weight.
 HELPER Index place_of(Index chunk, int part) {
-    Index within = chunk * 4 & (APART - 1);
-    return (chunk * 4 - within) * 2 + within + part * APART;
+    return (chunk * 4 & -APART) * 2 | part * APART | (chunk * 4 & (APART - 1));
 }
 
 HELPER Half pair_at(GLOBAL const uchar *field) {
@@ -55,13 +54,11 @@ HELPER unsigned plane_bits(GLOBAL const uchar *plane, unsigned bits, unsigned ru
 // The level of the code in one byte of a word, less that of a weight of zero.
 HELPER Real level_of(unsigned codes, int byte) {
 #ifdef ZERO_CODE
-    // Where a float's mantissa has a bit that is worth 1, a code is converted by a mask and a subtraction.
-    unsigned pair = codes >> byte / 2 * 16;
-    return byte % 2 ? as_float((pair & 0xFF00u) | as_uint(0x1p15f)) - (0x1p15f + ZERO_CODE)
-                    : as_float((pair & 0xFFu) | as_uint(0x1p23f)) - (0x1p23f + ZERO_CODE);
+    return byte_less(codes, byte, ZERO_CODE);
 #else
     // E2M1 is f16 with fewer bits of exponent and mantissa, and a bias that is 14 less.
-    unsigned two = codes >> byte % 2 * 8, pair = (two & 0x00070007u) << 9 | (two & 0x00080008u) << 12;
+    unsigned high_bytes = (codes & 0x07070707u) << 1 | (codes & 0x08080808u) << 4;
+    unsigned pair = (byte % 2 ? high_bytes : high_bytes << 8) & 0xFF00FF00u;
     return from_f16((Half)(pair >> byte / 2 * 16)) * 0x1p14f;
 #endif
 }
@@ -76,8 +73,9 @@ HELPER Real scale_of(GLOBAL const uchar *block) {
 #endif
 }
 
-// Four weights of a block, from its `first` on.
-HELPER Vector decode_four(GLOBAL const uchar *block, unsigned first) {
+// One vector of the chunk that starts at this weight of a block.
+HELPER Vector decode_four(GLOBAL const uchar *block, unsigned start, int part) {
+    unsigned first = start | part * APART;
     unsigned codes = plane_bits(block + LOW_AT, LOW_BITS, LOW_RUN, first);
 #ifdef HIGH_AT
     codes |= plane_bits(block + HIGH_AT, HIGH_BITS, HIGH_RUN, first) << LOW_BITS;
@@ -92,11 +90,12 @@ HELPER Vector decode_four(GLOBAL const uchar *block, unsigned first) {
 #ifdef SCALES_WITH_MINIMA_AT
     GLOBAL const uchar *packed = block + SCALES_WITH_MINIMA_AT;
     unsigned scales = word_at(packed), minima = word_at(packed + 4), nibbles = word_at(packed + 8);
-    unsigned shift = first / 32 % 4 * 8;
-    scales = first < 128 ? scales : (scales >> 2 & 0x30303030u) | (nibbles & 0x0F0F0F0Fu);
-    minima = first < 128 ? minima : (minima >> 2 & 0x30303030u) | (nibbles >> 4 & 0x0F0F0F0Fu);
-    scale *= scales >> shift & 63;
-    offset = from_f16(pair_at(block + MIN_SCALE_AT)) * (minima >> shift & 63);
+    // Both vectors of a chunk are in the same half of the block, and share these four groups' bytes.
+    unsigned is_late = start / 128, low = is_late * 0x0F0F0F0Fu, high = low ^ 0x3F3F3F3Fu;
+    scales = (scales >> 2 * is_late & high) | (nibbles & low);
+    minima = (minima >> 2 * is_late & high) | (nibbles >> 4 & low);
+    scale *= byte_less(scales, first / 32 % 4, 0);
+    offset = from_f16(pair_at(block + MIN_SCALE_AT)) * byte_less(minima, first / 32 % 4, 0);
 #endif
     UNROLL for (int i = 0; i < 4; i++) weights[i] = level_of(codes, i) * scale - offset;
     return pack(weights);
@@ -104,8 +103,8 @@ HELPER Vector decode_four(GLOBAL const uchar *block, unsigned first) {
 
 HELPER Chunk load_weights(GLOBAL const uchar *row, Index chunk) {
     GLOBAL const uchar *block = row + (unsigned long)chunk / CHUNKS * BLOCK_BYTES;
-    unsigned first = (unsigned)place_of(chunk & (CHUNKS - 1), 0);
-    Chunk both = {{decode_four(block, first), decode_four(block, first | APART)}};
+    unsigned start = (unsigned)place_of(chunk & (CHUNKS - 1), 0);
+    Chunk both = {{decode_four(block, start, 0), decode_four(block, start, 1)}};
     return both;
 }
 

@@ -7,10 +7,12 @@ use super::walk::{
     Axis, BATCH, Split, Z, axes_argument, count, half_of, merged, team_for, usable_width,
 };
 use crate::launch::{Plan, c_type, kernel_file};
-use crate::{Argument, Kernel, Launch, Profile};
+use crate::{Argument, Kernel, Launch, Profile, Tiles};
 
 /// Less is not worth a core's waking up.
 const LEAST_FOR_A_CORE: usize = 1 << 14;
+/// `LINE_STEP` for inputs of which each is consecutive or broadcast.
+const BROADCASTS: &str = "{line.step.x!=0,line.step.y!=0,1,line.step.w!=0}";
 
 /// Its `FAMILY` in `functions.h`.
 fn family(function: Function) -> usize {
@@ -52,6 +54,15 @@ pub(super) fn add_to(
     let widened = |view: &Strided| half_of(view).map_or(view.dtype, |_| dtype);
     let (out, third) = (widened(&z), inputs.get(2).map_or(dtype, widened));
     let is_usual = out == dtype && third == dtype;
+    let mut steps = line.step_macro([1; 4], if is_usual { width } else { 1 });
+    let is_strided = line.step[Z] != 1 || line.step.iter().any(|step| ![0, 1].contains(step));
+    if profile.tiles == Tiles::Gpu && width > 1 && line.step != [1; 4] && !is_strided {
+        // With no strided loads to allow for, the kernel is a third as long.
+        steps = BROADCASTS.to_owned();
+    }
+    // Neither costly functions nor gathers of eight need a batch to hide the wait for memory, and each
+    // would be compiled once for each of it.
+    let is_batched = family(function) < 2 && !(is_strided && halves != [None; 4]);
     let memory = all.map(|view| Argument::Memory(view.place.into()));
     let walk = [
         Argument::indices(start),
@@ -71,9 +82,8 @@ pub(super) fn add_to(
         .storing(halves)
         .with("THIRD", c_type(third))
         .with("FAMILY", family(function))
-        // The costly functions hide the wait for memory, and would be compiled once for each of a batch.
-        .with("BATCH", if family(function) < 2 { profile.either(BATCH, 1) } else { 1 })
-        .with("LINE_STEP", line.step_macro([1; 4], if is_usual { width } else { 1 })),
+        .with("BATCH", if is_batched { profile.either(BATCH, 1) } else { 1 })
+        .with("LINE_STEP", steps),
         groups: (split.pieces() * team).div_ceil(profile.threads()),
         arguments: memory
             .into_iter()

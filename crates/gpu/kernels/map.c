@@ -21,7 +21,7 @@ typedef Vector Raw_third;
 
 // The raw elements of the input with this index, and their values. Half precision may not hold p.
 #define FETCH(as, index, from, step, count) (inputs > index ? LOAD(as)(from, step, count) : TO_RAW(as)(splat(p)))
-#define VALUE(as, index, raw) ((sizeof(RAW(as)) < sizeof(Vector)) & (inputs <= index) ? splat(p) : FROM_RAW(as)(raw))
+#define VALUE(as, index, raw) (((sizeof(RAW(as)) < sizeof(Vector)) & (inputs <= index)) ? splat(p) : FROM_RAW(as)(raw))
 #define RESULT(a, b, c)                                                                            \
     function(which, VALUE(X_AS, 0, a), VALUE(Y_AS, 1, b), VALUE(W_AS, 2, c), splat(p), splat(q), splat(r))
 

@@ -1,4 +1,4 @@
-// A stand-in for cuBLAS, for tests only. The real GEMM is plain loops, with BLAS's argument checks.
+// A stand-in for cuBLAS, for tests only. The real GEMM and GemmEx are plain loops, with BLAS's argument checks.
 // Every other routine goes to a Fortran BLAS, whichever `libblas.so.3` is.
 //
 // MAJOR is its version.
@@ -11,32 +11,41 @@
 
 #include "stream.h"
 
-enum Status { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, MAPPING_ERROR = 11 };
-enum Math { DEFAULT_MATH = 0, TF32_TENSOR_OP_MATH = 3 };
+enum Status { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, MAPPING_ERROR = 11, NOT_SUPPORTED = 15 };
+enum Math { DEFAULT_MATH = 0, TF32_TENSOR_OP_MATH = 3, DISALLOW_REDUCED_PRECISION_REDUCTION = 16 };
+enum Type { R_32F = 0, R_16F = 2, R_8I = 3, R_32I = 10, R_16BF = 14 };
+enum Compute { COMPUTE_32F = 68, COMPUTE_32I = 72 };
 
 struct Handle {
     Stream *stream;
-    Math math;
+    int math;
     bool points_to_device;
 };
 
-static double factor(double value, Math) { return value; }
+struct Bf16 {
+    uint16_t bits;
 
-static float factor(float value, Math math) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (math == TF32_TENSOR_OP_MATH) bits &= ~0x1FFFu;
-    memcpy(&value, &bits, sizeof bits);
-    return value;
+    Bf16(float value) {
+        uint32_t all = __builtin_bit_cast(uint32_t, value);
+        bits = value != value ? 0x7FFF : (all + 0x7FFF + (all >> 16 & 1)) >> 16;
+    }
+    operator float() const { return __builtin_bit_cast(float, (uint32_t)bits << 16); }
+};
+
+template <typename T> static T factor(T value, int) { return value; }
+
+static float factor(float value, int math) {
+    uint32_t bits = __builtin_bit_cast(uint32_t, value);
+    return __builtin_bit_cast(float, math & TF32_TENSOR_OP_MATH ? bits & ~0x1FFFu : bits);
 }
 
 template <typename T> static bool is_matrix(const T *first, long rows, long columns, long leading) {
     return rows * columns == 0 || is_device_memory(first, ((columns - 1) * leading + rows) * sizeof(T));
 }
 
-template <typename T>
-static Status gemm(Handle *handle, int trans_a, int trans_b, long m, long n, long k, T alpha, const T *a,
-                   long lda, const T *b, long ldb, T beta, T *c, long ldc) {
+template <typename Sum, typename In, typename Out>
+static Status gemm(Handle *handle, int trans_a, int trans_b, long m, long n, long k, Sum alpha, const In *a,
+                   long lda, const In *b, long ldb, Sum beta, Out *c, long ldc) {
     // Work on the default stream would not be waited for.
     if (!handle->stream) return NOT_INITIALIZED;
     long a_rows = trans_a ? k : m, b_rows = trans_b ? n : k;
@@ -50,12 +59,14 @@ static Status gemm(Handle *handle, int trans_a, int trans_b, long m, long n, lon
     handle->stream->work.push_back([=, math = handle->math] {
         for (long j = 0; j < n; j++) {
             for (long i = 0; i < m; i++) {
-                T sum = 0;
+                Sum sum = 0;
                 for (long l = 0; l < k; l++) {
-                    sum += factor(a[trans_a ? l + i * lda : i + l * lda], math) *
-                           factor(b[trans_b ? j + l * ldb : l + j * ldb], math);
+                    sum += (Sum)factor(a[trans_a ? l + i * lda : i + l * lda], math) *
+                           (Sum)factor(b[trans_b ? j + l * ldb : l + j * ldb], math);
+                    // Unless it is told not to, cuBLAS may keep the parts of a sum in the output's type.
+                    if (l == k / 2 && !(math & DISALLOW_REDUCED_PRECISION_REDUCTION)) sum = (Out)sum;
                 }
-                c[i + j * ldc] = alpha * sum + (beta == 0 ? 0 : beta * c[i + j * ldc]);
+                c[i + j * ldc] = alpha * sum + (beta == 0 ? 0 : beta * (Sum)c[i + j * ldc]);
             }
         }
     });
@@ -118,7 +129,7 @@ Status cublasGetProperty(int property, int *value) { return *value = property ==
 Status cublasCreate_v2(Handle **handle) { return *handle = new Handle{}, SUCCESS; }
 Status cublasDestroy_v2(Handle *handle) { return delete handle, SUCCESS; }
 Status cublasSetStream_v2(Handle *handle, Stream *stream) { return handle->stream = stream, SUCCESS; }
-Status cublasSetMathMode(Handle *handle, Math math) { return handle->math = math, SUCCESS; }
+Status cublasSetMathMode(Handle *handle, int math) { return handle->math = math, SUCCESS; }
 
 Status cublasSetPointerMode_v2(Handle *handle, int mode) { return handle->points_to_device = mode, SUCCESS; }
 
@@ -129,6 +140,24 @@ Status cublasSetPointerMode_v2(Handle *handle, int mode) { return handle->points
     }
 GEMM(cublasSgemm_v2, float)
 GEMM(cublasDgemm_v2, double)
+
+Status cublasGemmEx(Handle *handle, int trans_a, int trans_b, int m, int n, int k, const void *alpha, const void *a,
+                    Type a_type, int lda, const void *b, Type b_type, int ldb, const void *beta, void *c, Type c_type,
+                    int ldc, Compute compute, int) {
+    if (handle->points_to_device) return MAPPING_ERROR;
+    if (a_type == R_8I && ((intptr_t)a | (intptr_t)b | lda | ldb) % 4) return NOT_SUPPORTED;
+#define MIXED(sums, Sum, in, In, out, Out)                                                         \
+    if (compute == sums && a_type == in && b_type == in && c_type == out) {                        \
+        return gemm(handle, trans_a, trans_b, m, n, k, *(const Sum *)alpha, (const In *)a, lda,    \
+                    (const In *)b, ldb, *(const Sum *)beta, (Out *)c, ldc);                        \
+    }
+    MIXED(COMPUTE_32F, float, R_16F, _Float16, R_16F, _Float16)
+    MIXED(COMPUTE_32F, float, R_16F, _Float16, R_32F, float)
+    MIXED(COMPUTE_32F, float, R_16BF, Bf16, R_16BF, Bf16)
+    MIXED(COMPUTE_32F, float, R_16BF, Bf16, R_32F, float)
+    MIXED(COMPUTE_32I, int32_t, R_8I, int8_t, R_32I, int32_t)
+    return NOT_SUPPORTED;
+}
 
 // A caller passes only as many words as the routine has.
 using W = intptr_t;

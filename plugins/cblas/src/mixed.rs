@@ -30,7 +30,7 @@ pub fn prepare(
     let (routine, function) = found.ok_or_else(|| {
         Error::unsupported(format!("the library has no cblas_{}", routines.join(" or cblas_")))
     })?;
-    let call = as_sgemm(step, routine)?;
+    let call = Call::read_mixed(step, routine)?;
     if dtypes[0] != Dtype::I8 {
         return call::prepare(library, is_wide, call, buffers);
     }
@@ -38,27 +38,6 @@ pub fn prepare(
         call.fits(32, "this library")?;
     }
     Ok(of_integers(Foreign::new(function), &call, buffers))
-}
-
-/// Each of these routines takes the arguments of `sgemm`, with arrays of other types.
-fn as_sgemm(step: &Step, routine: &str) -> Result<Call> {
-    let in_f32 = |operand: &Operand| Operand { dtype: Dtype::F32, ..operand.clone() };
-    let attributes = step.attributes().iter().filter(|(name, _)| name != "out").cloned();
-    let plain =
-        Step::new(step.op(), attributes.collect(), step.operands().iter().map(in_f32).collect());
-    let mut call = Call::read(&plain)?;
-    plain.refuse_unasked()?;
-    step.attributes().iter().for_each(|(name, _)| step.ignore(name));
-    call.routine = routine.to_owned();
-    for (name, argument) in &mut call.arguments {
-        match argument {
-            Argument::Array(operand, _) => *operand = step.operand(name)?.clone(),
-            // They are real, and not every one of them takes a conjugate.
-            Argument::Choice(choice @ Choice::ConjTrans) => *choice = Choice::Trans,
-            _ => {}
-        }
-    }
-    Ok(call)
 }
 
 /// oneMKL multiplies i8 by u8. So each call first copies one factor with 128 added, which its offset takes away again.

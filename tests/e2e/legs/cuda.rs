@@ -217,6 +217,22 @@ fn cublas_passes_on_the_stand_in_and_is_strict_unless_told() {
     machine.run("-b cuda:math=tf32 -r gemm/size=4", &[]).exits(2).says("there is no option `math`");
 }
 
+#[test]
+fn cublas_runs_low_precision_products_through_gemm_ex() {
+    let Some(machine) = Machine::whole() else { return };
+    let all = machine.0.cases_of("-r gemm/dtype=f16,gemm/dtype=bf16,gemm/dtype=i8", 100);
+    let cases = sample(all, 4, |case| case.dtype().to_string());
+    for result in machine.check(&format!("-b cublas {}", machine.0.select(&cases))).results() {
+        if result["status"] != "ok" {
+            assert_has(text(&result["reason"]), "in i8, cuBLAS needs each row or column");
+        }
+    }
+    let cases = "-r gemm/dtype=i8/m=5/n=8/k=12/beta=1,gemm/dtype=bf16/out=f32/size=3";
+    machine.check(&format!("-b cublas {cases}")).all_ok(2);
+    let turing = machine.run(&format!("-b cublas {cases}"), &[("STAND_IN_ARCH", "75")]);
+    assert_eq!(turing.column("status"), ["ok", "unsupported"]);
+}
+
 /// A machine with the stand-in driver, and the NVRTC of the wheel that `cargo xtask setup` installs.
 fn with_real_nvrtc() -> Option<Machine> {
     let wheels = vendor_folder().join("wheels");

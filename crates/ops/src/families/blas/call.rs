@@ -147,6 +147,28 @@ impl Call {
         Ok(Call { routine: typed_name(form.name, dtype), dtype, arguments, form })
     }
 
+    /// Reads a low-precision product for a routine that takes the arguments of `sgemm` or `sgemv`, with arrays of
+    /// other types.
+    pub fn read_mixed(step: &Step, routine: &str) -> Result<Call> {
+        let in_f32 = |operand: &Operand| Operand { dtype: Dtype::F32, ..operand.clone() };
+        let attributes = step.attributes().iter().filter(|(name, _)| name != "out").cloned();
+        let operands = step.operands().iter().map(in_f32);
+        let plain = Step::new(step.op(), attributes.collect(), operands.collect());
+        let mut call = Call::read(&plain)?;
+        plain.refuse_unasked()?;
+        step.attributes().iter().for_each(|(name, _)| step.ignore(name));
+        call.routine = routine.to_owned();
+        for (name, argument) in &mut call.arguments {
+            match argument {
+                Argument::Array(operand, _) => *operand = step.operand(name)?.clone(),
+                // They are real, and not every such routine takes a conjugate.
+                Argument::Choice(choice @ Choice::ConjTrans) => *choice = Choice::Trans,
+                _ => {}
+            }
+        }
+        Ok(call)
+    }
+
     /// The argument of this name.
     pub fn argument(&self, name: &str) -> Option<&Argument> {
         self.arguments.iter().find(|(own, _)| *own == name).map(|(_, argument)| argument)

@@ -316,7 +316,7 @@ fn a_device_with_no_fp64_leaves_only_f64_unsupported() {
     assert_eq!(ran.column("status"), ["unsupported", "ok"]);
     assert_has(text(&ran.results()[0]["reason"]), "the device has no fp64");
     let ops = pocl.command_with_fault("no fp64", "ops add -b opencl --format json").exits(0);
-    assert_eq!(Vec::from_iter(supported(&ops, "opencl")), ["add/f32"]);
+    assert_eq!(Vec::from_iter(supported(&ops, "opencl")), ["add/bf16", "add/f16", "add/f32"]);
 }
 
 #[test]

@@ -124,6 +124,7 @@ api! {
         view_4d(Raw, Raw, i64, i64, i64, i64, usize, usize, usize, usize) -> Raw;
         permute(Raw, Raw, c_int, c_int, c_int, c_int) -> Raw;
         cpy(Raw, Raw, Raw) -> Raw;
+        repeat_4d(Raw, Raw, i64, i64, i64, i64) -> Raw;
         concat(Raw, Raw, Raw, c_int) -> Raw;
         get_rows(Raw, Raw, Raw) -> Raw;
         pad_ext(Raw, Raw, c_int, c_int, c_int, c_int, c_int, c_int, c_int, c_int) -> Raw;

@@ -206,7 +206,7 @@ impl<'a> Graph<'a> {
         (x.offset * x.dtype.size()).is_multiple_of(self.device.alignment)
     }
 
-    /// The ggml tensor for a view that is not empty, and [fits one](layout::fits_a_tensor).
+    /// The ggml tensor for a view that is neither empty nor broadcast, and [fits one](layout::fits_a_tensor).
     pub fn tensor(&self, x: &Strided) -> Result<Raw> {
         self.has_room()?;
         let size = x.dtype.size();

@@ -59,6 +59,10 @@ pub fn transposed(x: &Strided) -> Strided {
     x.permuted(&order)
 }
 
+pub fn is_broadcast(x: &Strided) -> bool {
+    long_axes(x).any(|(_, stride)| stride == 0)
+}
+
 /// With one element along each axis that is broadcast.
 pub fn without_repeats(x: &Strided) -> Strided {
     let size = |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };

@@ -88,14 +88,14 @@ impl Onednn {
         let mut program = Program::new(self, buffers, dtype, purpose);
         let added = match step.op() {
             "gemm" if dtype == Dtype::I8 => {
-                let call = int8::Call::new(step, buffers, self.has_vnni)?;
-                return Ok(call.map_or(Prepared::Primitives(program.finish()), Prepared::Int8));
+                return int8::Call::new(step, buffers, self.has_vnni).map(Prepared::Int8);
             }
             _ if api::data_type(dtype).is_err() => return Err(step.unsupported()),
             "gemm" if dtype == Dtype::F32 => {
                 return gemm::Call::new(step, buffers).map(Prepared::Gemm);
             }
-            "gemm" => matmul::add(&mut program, step),
+            "gemm" => matmul::gemm(&mut program, step),
+            "dense" if step.attribute("format").is_some() => matmul::dense(&mut program, step),
             "conv2d" | "dense" => linear::add(&mut program, step),
             "max_pool" | "avg_pool" => layers::pooling(&mut program, step),
             "softmax" => layers::softmax(&mut program, step),

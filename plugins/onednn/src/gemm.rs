@@ -17,22 +17,16 @@ pub struct RowMajor {
 }
 
 impl RowMajor {
-    /// None if the step changes nothing.
-    pub fn read(step: &Step) -> Result<Option<RowMajor>> {
+    pub fn read(step: &Step) -> Result<RowMajor> {
         // The output's dtype says as much.
         step.ignore("out");
-        let Routine::MatrixMatrix(product) = Routine::read(step)? else { return Ok(None) };
+        // Passing such a case with no call would claim a type that the library may lack.
+        let empty =
+            || Error::unsupported("in low precision, onednn takes no empty product, nor alpha=0");
+        let Routine::MatrixMatrix(product) = Routine::read(step)? else { return Err(empty()) };
         let product = if step.text("order")? == "row" { product } else { product.transposed() };
-        let &[Term { alpha, a, b }] = &product.terms[..] else {
-            return Err(Error::unsupported("oneDNN does not apply beta if there is no product"));
-        };
-        Ok(Some(RowMajor {
-            a,
-            b,
-            c: product.c,
-            alpha: alpha.re as f32,
-            beta: product.beta.re as f32,
-        }))
+        let &[Term { alpha, a, b }] = &product.terms[..] else { return Err(empty()) };
+        Ok(RowMajor { a, b, c: product.c, alpha: alpha.re as f32, beta: product.beta.re as f32 })
     }
 }
 

@@ -56,11 +56,8 @@ pub struct Call {
 }
 
 impl Call {
-    /// None if the step changes nothing.
-    pub fn new(step: &Step, buffers: &Buffers<HostBuffer>, has_vnni: bool) -> Result<Option<Call>> {
-        let Some(RowMajor { mut a, mut b, c, beta, .. }) = RowMajor::read(step)? else {
-            return Ok(None);
-        };
+    pub fn new(step: &Step, buffers: &Buffers<HostBuffer>, has_vnni: bool) -> Result<Call> {
+        let RowMajor { mut a, mut b, c, beta, .. } = RowMajor::read(step)?;
         let mut steps = [storage(&c).1, 1];
         // The smaller factor is the one to split, which the transposed product puts first.
         if !has_vnni && c.rows > c.columns {
@@ -76,7 +73,7 @@ impl Call {
         };
         let [a, b] = [a, b].map(|view| Factor::new(&view, buffers));
         let (c, accumulates) = (address(&c, buffers), beta != 0.0);
-        Ok(Some(Call { sizes: [m, n, k], a, b, c, steps, accumulates, split }))
+        Ok(Call { sizes: [m, n, k], a, b, c, steps, accumulates, split })
     }
 
     pub fn run(&mut self, api: &Api) -> Result<()> {

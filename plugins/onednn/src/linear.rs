@@ -35,8 +35,6 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
     else {
         return Err(Error::unsupported("oneDNN makes db only together with dw"));
     };
-    // The weights' dtype says as much.
-    step.ignore("format");
     let is_dense = step.op() == "dense";
     let is_last = !is_dense
         && [input, output].into_iter().any(|image| Layout::of(image) == Layout::ChannelsLast);

@@ -1,4 +1,4 @@
-//! `gemm` in f16 and bf16, by the matmul primitive, whose post-ops scale the sums before they are rounded.
+//! The matmul primitive, for `gemm` in f16 and bf16, and for `dense` with weights in another type than its own.
 
 use std::ptr::null_mut;
 
@@ -7,8 +7,9 @@ use etalon_ops::blas::View;
 
 use crate::api::{Api, Handle, arg, make, method};
 use crate::gemm::{RowMajor, address, storage};
-use crate::program::{Program, Tensor};
+use crate::program::{Layout, Program, Tensor, primitive};
 
+/// These scale the sums before they are rounded.
 fn post_ops(api: &Api, alpha: f32, beta: f32) -> Result<Handle> {
     let attributes = make!(api, primitive_attr_create(), primitive_attr_destroy)?;
     let list = make!(api, post_ops_create(), post_ops_destroy)?;
@@ -27,8 +28,8 @@ fn post_ops(api: &Api, alpha: f32, beta: f32) -> Result<Handle> {
     Ok(attributes)
 }
 
-pub fn add(program: &mut Program, step: &Step) -> Result<()> {
-    let Some(RowMajor { a, b, c, alpha, beta }) = RowMajor::read(step)? else { return Ok(()) };
+pub fn gemm(program: &mut Program, step: &Step) -> Result<()> {
+    let RowMajor { a, b, c, alpha, beta } = RowMajor::read(step)?;
     let tensor = |view: &View, flags| {
         let (lies_in_rows, leading) = storage(view);
         let mut strides = vec![leading as isize, 1];
@@ -49,5 +50,25 @@ pub fn add(program: &mut Program, step: &Step) -> Result<()> {
     )?;
     let described = program.keep(described);
     let given = [(arg::SRC, &Some(a)), (arg::WEIGHTS, &Some(b)), (arg::DST, &Some(c))];
+    program.call(described, &given, None).map(drop)
+}
+
+/// The inner product takes no mixed types. The weights are constant, so the library chooses their layout.
+pub fn dense(program: &mut Program, step: &Step) -> Result<()> {
+    let mut tensor = |name| program.tensor(step.optional(name), Layout::RowMajor);
+    let [x, mut w, b, z] = [tensor("x")?, tensor("w")?, tensor("b")?, tensor("z")?];
+    if let Some(Tensor { shape, strides, .. }) = &mut w {
+        shape.reverse();
+        strides.reverse();
+    }
+    let b = b.map(|b| b.clone().reshaped(&[1, b.shape[0]]));
+    let mut describe = |tensor: &Option<Tensor>, is_plain: bool| match tensor {
+        Some(own) => program.describe(own.dtype, &own.shape, is_plain.then_some(&own.strides)),
+        None => Ok(null_mut()),
+    };
+    let [from, weights, bias, to] =
+        [describe(&x, true)?, describe(&w, false)?, describe(&b, true)?, describe(&z, true)?];
+    let described = primitive!(program, matmul_primitive_desc_create(from, weights, bias, to));
+    let given = [(arg::SRC, &x), (arg::WEIGHTS, &w), (arg::BIAS, &b), (arg::DST, &z)];
     program.call(described, &given, None).map(drop)
 }

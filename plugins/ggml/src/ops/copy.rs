@@ -3,7 +3,8 @@
 use etalon_core::{Dtype, Result};
 use etalon_ops::recipe::Strided;
 
-use crate::graph::Graph;
+use crate::api::MAX_DIMS;
+use crate::graph::{Graph, dimensions, op};
 use crate::layout;
 
 impl Graph<'_> {
@@ -15,12 +16,22 @@ impl Graph<'_> {
         let order = to.memory_order();
         let views = layout::coalesced([from.permuted(&order), to.permuted(&order)]);
         let [from, to] = layout::in_rows(views, self.device.threads);
+        if layout::is_broadcast(&from) && from.shape.len() <= MAX_DIMS {
+            return self.store(&self.repeated(&from)?, &to);
+        }
         if layout::fits_a_tensor(&from) && layout::fits_a_tensor(&to) {
             return self.cpy(&from, &to);
         }
         let axis = (0..to.shape.len()).min_by_key(|&axis| to.shape[axis]).expect("several axes");
         (0..to.shape[axis])
             .try_for_each(|at| self.copy(&from.part(axis, at, 1, 1), &to.part(axis, at, 1, 1)))
+    }
+
+    /// A broadcast view of at most four axes in full, since a ggml view may not repeat its elements.
+    fn repeated(&self, x: &Strided) -> Result<Strided> {
+        let once = self.tensor(&self.contiguous(&layout::without_repeats(x), x.dtype)?)?;
+        let [a, b, c, d] = dimensions(x.dtype, &x.shape);
+        self.node(op!(self, repeat_4d(once, a, b, c, d)), x.dtype, &x.shape)
     }
 
     /// Puts a result in an operand, with no copy if its op can write there.
@@ -40,6 +51,9 @@ impl Graph<'_> {
 
     /// Row-major with no gaps, and in a type: as it lies, or else as a copy.
     pub(super) fn contiguous(&self, x: &Strided, dtype: Dtype) -> Result<Strided> {
+        if layout::is_broadcast(x) && x.shape.len() <= MAX_DIMS {
+            return self.contiguous(&self.repeated(x)?, dtype);
+        }
         let is_usable = x.dtype == dtype && layout::is_contiguous(x) && self.is_aligned(x);
         if is_usable { Ok(x.clone()) } else { self.packed(x, dtype) }
     }

@@ -1,6 +1,6 @@
 //! Transforms and pairwise ops.
 
-use etalon_core::{Dtype, Error, Result, Step};
+use etalon_core::{Dtype, Result, Step};
 use etalon_ops::pairwise::{Pairwise, Second};
 use etalon_ops::recipe::Strided;
 use etalon_ops::transform::Transform;
@@ -116,7 +116,7 @@ fn gradient(graph: &Graph, step: &Step) -> Result<()> {
     let (api, mut dz) = (graph.api, operand(step, "dz")?);
     let slope = match step.op() {
         "relu" => graph.unary(api.step, &operand(step, "x")?)?,
-        op @ ("sigmoid" | "tanh") => {
+        op => {
             let z = graph.widened(&operand(step, "z")?)?;
             dz = graph.widened(&dz)?;
             match op {
@@ -124,7 +124,6 @@ fn gradient(graph: &Graph, step: &Step) -> Result<()> {
                 _ => graph.binary(api.mul, &graph.affine(&z, -1.0, 1.0)?, &z)?,
             }
         }
-        other => return Err(Error::unsupported(format!("ggml has no gradient of {other}"))),
     };
     graph.store(&graph.binary(api.mul, &slope, &dz)?, &operand(step, "dx")?)
 }
@@ -133,10 +132,10 @@ pub fn pairwise(graph: &Graph, step: &Step) -> Result<()> {
     let (pairwise, api) = (Pairwise::read(step)?, graph.api);
     let x = Strided::from(&pairwise.x);
     let z = match (step.op(), &pairwise.y) {
-        ("pow", Second::Scalar(2.0)) => graph.unary(api.sqr, &x),
-        ("pow", _) => Err(Error::unsupported("ggml has no power but the square")),
-        ("multiply", &Second::Scalar(factor)) => graph.affine(&x, factor, 0.0),
-        // ggml skips a bias of 0, which would leave -0 as it is.
+        ("pow", _) => graph.unary(api.sqr, &x),
+        // In half precision ggml always adds the bias, and only -0 leaves the sign of every zero.
+        ("multiply", &Second::Scalar(factor)) => graph.affine(&x, factor, -0.0),
+        // In f32 it skips a bias of 0, which would leave -0 as it is.
         ("add", &Second::Scalar(term)) if term != 0.0 => graph.affine(&x, 1.0, term),
         ("subtract", &Second::Scalar(term)) if term != 0.0 => graph.affine(&x, 1.0, -term),
         (op, second) => {

@@ -60,7 +60,7 @@ pub fn normalisation(graph: &Graph, step: &Step) -> Result<()> {
     let Normalisation { operands, moments, follow_x, axes, epsilon, .. } =
         Normalisation::read(step)?;
     let Operands { x: Some(x), w: Some(w), b: Some(b), z: Some(z), .. } = &operands else {
-        return Err(Error::unsupported(format!("ggml has no gradient of {}", step.op())));
+        return Err(step.unsupported());
     };
     let (api, x) = (graph.api, graph.widened(&x.into())?);
     let moments = moments.as_ref().map(|both| both.each_ref().map(Strided::from));

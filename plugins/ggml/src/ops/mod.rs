@@ -19,6 +19,14 @@ use crate::graph::{Graph, within_int};
 /// Adds the nodes of a step, or says why ggml cannot compute it.
 pub fn add(graph: &Graph, step: &Step) -> Result<()> {
     let add = match step.op() {
+        op @ ("leaky_relu" | "gelu" | "clip" | "batch_norm" | "layer_norm")
+            if step.optional("dz").is_some() =>
+        {
+            return Err(Error::unsupported(format!("ggml has no gradient of {op}")));
+        }
+        "pow" if step.real("scalar") != Ok(2.0) => {
+            return Err(Error::unsupported("ggml has no power but the square"));
+        }
         "abs" | "neg" | "exp" | "log" | "sqrt" | "reciprocal" | "sin" | "cos" | "tanh"
         | "sigmoid" | "relu" | "leaky_relu" | "gelu" | "floor" | "clip" => elementwise::transform,
         "add" | "subtract" | "multiply" | "divide" | "pow" => elementwise::pairwise,

@@ -15,7 +15,7 @@ use crate::sample::{group, routine, sample};
 #[test]
 fn cpu_passes_on_every_path() {
     let (sandbox, mut specs) = (Sandbox::with_plugin("cpu"), Vec::new());
-    for simd in ["avx512", "avx2", "portable"] {
+    for simd in ["avx512bf16", "avx512vnni", "avx512", "avx2", "portable"] {
         let spec = format!("-b cpu:simd={simd}");
         if sandbox.check(&format!("{spec} -r add/shape=1")).stderr.contains("this processor has no")
         {
@@ -37,6 +37,11 @@ fn cpu_passes_on_every_path() {
     let cramped = specs.replace("cpu:", "cpu:l2_kib=32,threads=3,");
     let shapes = sandbox.cases_of(sandbox.select(&shapes::cases(400)), 390);
     check(&format!("{cramped} --threads 1"), sample(shapes, 5, routine), 2);
+    check(
+        &format!("{cramped} --threads 1"),
+        sample(shapes::low_precision_cases(300), 5, routine),
+        2,
+    );
 }
 
 #[test]
@@ -91,6 +96,9 @@ fn a_forced_path_is_recorded_and_a_mistyped_option_is_refused() {
         .exits(2)
         .says("no option `smid`; it takes l2_kib, simd, threads");
     sandbox.run("-b cpu:l2_kib=0 --out run").exits(2).says("must be from 16 to 2048");
-    sandbox.run("-b cpu:simd=sse --out run").exits(2).says("must be avx512 or avx2 or portable");
+    sandbox
+        .run("-b cpu:simd=sse --out run")
+        .exits(2)
+        .says("must be avx512bf16 or avx512vnni or avx512 or avx2 or portable");
     assert!(!sandbox.path("work/run").exists());
 }

@@ -47,7 +47,7 @@ fn call(cpu: &mut Cpu, case: &Case, at_the_end: bool, missing: usize) {
 fn main() {
     let ids = fs::read_to_string(env::args_os().nth(1).expect("a file of case ids")).unwrap();
     let cases: Vec<Case> = ids.lines().map(|id| id.parse().unwrap()).collect();
-    for simd in ["avx512", "avx2", "portable"] {
+    for simd in ["avx512bf16", "avx512vnni", "avx512", "avx2", "portable"] {
         let open = |threads, l2_kib| {
             Cpu::open(&Options::new([("simd", simd), ("threads", threads), ("l2_kib", l2_kib)]))
         };
@@ -55,7 +55,12 @@ fn main() {
             Err(error) if error.status == Status::UNAVAILABLE => continue,
             one => [one.unwrap(), open("2", "32").unwrap()],
         };
-        for (number, case) in cases.iter().enumerate() {
+        // The extensions change only products in low precision.
+        let is_changed = |case: &&Case| {
+            !["avx512bf16", "avx512vnni"].contains(&simd)
+                || case.signature().tensors.iter().any(|own| own.dtype.is_low_precision())
+        };
+        for (number, case) in cases.iter().filter(is_changed).enumerate() {
             println!("{simd} {}", case.id());
             call(&mut backends[number % 2], case, true, 0);
             call(&mut backends[1 - number % 2], case, false, 0);

@@ -8,6 +8,8 @@ mod blas;
 mod convolve;
 mod gemm;
 mod layers;
+#[cfg(target_arch = "x86_64")]
+mod mixed;
 mod pool;
 mod real;
 mod simd;
@@ -37,8 +39,9 @@ type Call = Box<dyn FnMut(&mut Cpu, &mut Buffers<HostBuffer>)>;
 impl Backend for Cpu {
     const NAME: &str = "cpu";
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-    const ABOUT: &str = "Etalon's own AVX-512 and AVX2 kernels; simd=avx512|avx2|portable";
-    const LOW_PRECISION: &[Dtype] = widened::DTYPES;
+    const ABOUT: &str =
+        "Etalon's own AVX-512 and AVX2 kernels; simd=avx512bf16|avx512vnni|avx512|avx2|portable";
+    const LOW_PRECISION: &[Dtype] = etalon_ops::widening::DTYPES;
     type Buffer = HostBuffer;
     type Prepared = Call;
 
@@ -75,7 +78,7 @@ impl Backend for Cpu {
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         match step.operands().iter().any(|operand| operand.dtype.is_low_precision()) {
-            true => widened::prepare(self, step, buffers),
+            true => self.prepare_narrow(step, buffers),
             false => self.prepare_wide(step, buffers),
         }
     }
@@ -87,6 +90,24 @@ impl Backend for Cpu {
 }
 
 impl Cpu {
+    /// For a step with an operand of low precision.
+    fn prepare_narrow(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+        #[cfg(target_arch = "x86_64")]
+        if self.simd.path() != simd::Path::Portable {
+            let tuned = match step.op() {
+                "gemm" | "gemv" | "dense" => mixed::prepare(self, step, buffers)?,
+                op if layers::OPS.contains(&op) => layers::half::prepare(self, step, buffers)?,
+                _ => stages::half::recipe(step)
+                    .map(|recipe| stages::prepare::<f32>(self, step, recipe, buffers))
+                    .transpose()?,
+            };
+            if let Some(call) = tuned {
+                return Ok(call);
+            }
+        }
+        widened::prepare(self, step, buffers)
+    }
+
     /// For a step with no operand of low precision.
     fn prepare_wide(&self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         match Recipe::dtype_of(step) {

@@ -1,13 +1,12 @@
 //! Any step with operands in f16, bf16, i8 or a block format, on the kernels of f32 or f64.
 //!
 //! Each input is copied into a wider dtype, the same step runs on the copies, and each output is rounded once on its way
-//! back. Constant operands are copied when the step is prepared. Nothing here is tuned: a kernel for one of these
-//! formats goes ahead of it in `Cpu::prepare`, and leaves to it whatever that kernel does not take.
+//! back. Constant operands are copied when the step is prepared. Nothing here is tuned: it gets what
+//! `Cpu::prepare_narrow` has no kernel for.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use etalon_core::{BufferId, Buffers, Dtype, Flags, HostBuffer, Operand, Result, Step};
 use etalon_ops::widening;
-pub use etalon_ops::widening::DTYPES;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 

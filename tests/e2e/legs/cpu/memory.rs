@@ -23,7 +23,9 @@ static ALL_CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let edge_cases = computed.flat_map(move |op| {
         Draft::new(op).conformance(&mut |limit| random.next_u32() as usize % limit)
     });
-    let all = Vec::from_iter(edge_cases.chain(shapes::cases(1200)));
+    let all = Vec::from_iter(
+        edge_cases.chain(shapes::cases(1200)).chain(shapes::low_precision_cases(300)),
+    );
     assert!(all.len() > 10_000);
     all
 });

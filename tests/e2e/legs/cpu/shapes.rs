@@ -90,18 +90,62 @@ fn product() -> impl Strategy<Value = String> {
     })
 }
 
-/// Always the same ones. Draws that make no case, or a slow one, are left out.
+fn low_precision() -> impl Strategy<Value = String> {
+    let (half, turned) = (|| any_of(&["f16", "bf16"]), || any_of(&["n", "t"]));
+    let gemm = (any_of(&["f16", "bf16", "bf16/out=f32", "i8"]), turned(), turned(), 0..2usize)
+        .prop_map(|(dtype, a, b, beta)| {
+            format!("gemm/dtype={dtype}/m=M/n=N/k=K/trans_a={a}/trans_b={b}/beta={beta}")
+        });
+    let formats = any_of(&["f16", "bf16", "q8_0", "q4_0", "q5_0", "q4_k", "q5_k", "q6_k", "mxfp4"]);
+    let after =
+        any_of(&["", "/bias=true/activation=relu", "/dtype=bf16/residual=true/view=transposed"]);
+    let dense = (formats, 1..20usize, after).prop_map(|(format, blocks, after)| {
+        format!("dense/format={format}/rows=M/outputs=N/inputs={}{after}", 256 * blocks)
+    });
+    let ops = any_of(&[
+        "add",
+        "maximum",
+        "relu",
+        "exp",
+        "tanh",
+        "sum",
+        "variance",
+        "argmax",
+        "softmax",
+        "layer_norm",
+    ]);
+    let array = (ops, half(), any_of(&["dense", "padded", "transposed"]))
+        .prop_map(|(op, dtype, view)| format!("{op}/dtype={dtype}/shape=MxK/view={view}"));
+    (prop_oneof![gemm, dense, array], count(100), count(300), count(3000)).prop_map(
+        |(form, m, n, k)| {
+            form.replace('M', &m.to_string())
+                .replace('N', &n.to_string())
+                .replace('K', &k.to_string())
+        },
+    )
+}
+
+/// In f32 and f64.
 pub fn cases(count: usize) -> Vec<Case> {
     let ids = (
         prop_oneof![4 => convolution(), 2 => layer(), 2 => product()],
         any_of(&["f32", "f32", "f64"]),
     );
+    drawn(ids.prop_map(|(id, dtype)| format!("{id}/dtype={dtype}")), count)
+}
+
+pub fn low_precision_cases(count: usize) -> Vec<Case> {
+    drawn(low_precision(), count)
+}
+
+/// Always the same ones. Draws that make no case, or a slow one, are left out.
+fn drawn(ids: impl Strategy<Value = String>, count: usize) -> Vec<Case> {
     let mut runner = TestRunner::deterministic();
     let draws =
         std::iter::repeat_with(|| ids.new_tree(&mut runner).unwrap().current()).take(3 * count);
     let is_quick =
         |case: &Case| case.signature().cost.flops < 2e7 && case.signature().cost.bytes < 1.5e6;
-    let valid = draws.filter_map(|(id, dtype)| format!("{id}/dtype={dtype}").parse().ok());
+    let valid = draws.filter_map(|id| id.parse().ok());
     let cases = Vec::from_iter(valid.filter(is_quick).take(count));
     assert_eq!(cases.len(), count);
     cases

@@ -9,8 +9,8 @@ use etalon_ops::blas::View;
 
 use super::number::{Number, signs, total};
 use super::placed::Placed;
-use crate::fast::gemm::sums::prefetch;
 use crate::fast::simd::Vector;
+use crate::fast::simd::hints::prefetch;
 
 /// The rows that are taken at once.
 pub const ROWS: usize = 4;

@@ -6,11 +6,12 @@
 use super::pack::{pack, packed_row};
 use super::prefetch::{Prefetch, PrefetchQueue};
 use super::product::{even, steps};
-use super::sums::{LINE_BYTES, tile_shape};
+use super::sums::tile_shape;
 use super::tile::{A_ROW_BYTES, Source, compute};
 use super::{Matrix, Method, Product};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::Vector;
+use crate::fast::simd::hints::LINE_BYTES;
 
 /// The first-level cache of every processor with AVX2 is at least this large.
 const L1_BYTES: usize = 32 << 10;

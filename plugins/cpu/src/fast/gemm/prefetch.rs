@@ -1,7 +1,8 @@
 //! Memory for later tiles, which the tiles before them prefetch a little at a time.
 
 use super::Product;
-use super::sums::{LINE_BYTES, UNROLL};
+use super::sums::UNROLL;
+use crate::fast::simd::hints::LINE_BYTES;
 
 /// What one tile prefetches: a piece of one line of a matrix for each of its rows.
 #[derive(Clone, Copy, Debug)]

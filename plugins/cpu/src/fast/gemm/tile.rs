@@ -7,8 +7,9 @@ use num_traits::Zero;
 
 use super::Product;
 use super::prefetch::{Prefetch, iterations};
-use super::sums::{UNROLL, add_term, for_shape, opaque, prefetch};
+use super::sums::{UNROLL, add_term, for_shape};
 use crate::fast::simd::Vector;
+use crate::fast::simd::hints::{opaque, prefetch};
 
 /// How much of a row of A a tile takes: enough to make loading and storing C a small part.
 pub const A_ROW_BYTES: usize = 2048;

@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use super::Product;
-use super::sums::opaque;
 use super::tile::finish;
 use crate::fast::simd::Vector;
+use crate::fast::simd::hints::opaque;
 
 /// The most vectors in a row of a tile.
 const WIDEST: usize = 4;

@@ -6,7 +6,7 @@ use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::layers::Normalisation;
 use num_traits::Float;
 
-use super::lines::{Axes, Shares, Totals, combined};
+use super::lines::{Axes, Lines, Shares, Totals, combined};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, along};
 use crate::fast::{Call, Cpu};
@@ -39,22 +39,10 @@ pub fn prepare<V: Vector>(
             shares.each::<V>(
                 #[inline(always)]
                 move |line| {
-                    let [sum] =
-                        combined!(V, len, [0.0; 1], Add::add, |some| [x.load::<V>(line, some)]);
-                    let middle = Lanes::<V>::splat(sum.sum() * share);
-                    let [squares] = combined!(V, len, [0.0; 1], Add::add, |some| {
-                        let away = x.load(line, some) - middle;
-                        [away * away]
-                    });
-                    let moments = [sum.sum() * share, squares.sum() * share];
+                    let moments = forward::<V>([x, w, b, z], line, len, epsilon);
                     if let Some([mean, variance]) = saved {
                         [*mean.at(line, 0), *variance.at(line, 0)] = moments;
                     }
-                    let scale = Lanes::<V>::splat((moments[1] + epsilon).sqrt().recip());
-                    along!(V, len, |some| {
-                        let normal = (x.load(line, some) - middle) * scale;
-                        z.store(line, some, normal.mul_add(w.load(0, some), b.load(0, some)));
-                    });
                 },
             )
         });
@@ -106,4 +94,34 @@ pub fn prepare<V: Vector>(
             to.inspect(|to| to.at(0, 0).copy_from_nonoverlapping(total.at(0, 0), len));
         }
     }))
+}
+
+/// Gives the line's mean and variance.
+///
+/// # Safety
+/// The processor has `V`. x and z, which may be the same, have this line of `len`, and w and b have one.
+#[inline(always)]
+pub unsafe fn forward<V: Vector>(
+    [x, w, b, z]: [Lines<V::Real>; 4],
+    line: usize,
+    len: usize,
+    epsilon: V::Real,
+) -> [V::Real; 2] {
+    let share = V::Real::of(1.0 / len as f64);
+    // SAFETY: lanes past `len` are masked off.
+    unsafe {
+        let [sum] = combined!(V, len, [0.0; 1], Add::add, |some| [x.load::<V>(line, some)]);
+        let middle = Lanes::<V>::splat(sum.sum() * share);
+        let [squares] = combined!(V, len, [0.0; 1], Add::add, |some| {
+            let away = x.load(line, some) - middle;
+            [away * away]
+        });
+        let moments = [sum.sum() * share, squares.sum() * share];
+        let scale = Lanes::<V>::splat((moments[1] + epsilon).sqrt().recip());
+        along!(V, len, |some| {
+            let normal = (x.load(line, some) - middle) * scale;
+            z.store(line, some, normal.mul_add(w.load(0, some), b.load(0, some)));
+        });
+        moments
+    }
 }

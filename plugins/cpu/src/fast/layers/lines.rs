@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use etalon_core::{Buffers, HostBuffer, Operand};
 
 use crate::fast::gemm::Matrix;
-use crate::fast::gemm::sums::prefetch;
 use crate::fast::pool::{NANOSECONDS_A_BYTE, Pool, share};
 use crate::fast::real::Real;
+use crate::fast::simd::hints::prefetch;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::stages::rows::Rows;
 use crate::fast::{Call, Cpu};
@@ -32,7 +33,7 @@ impl Axes<'_> {
 
     /// None unless the operand is there, and lies so.
     #[inline(never)]
-    pub fn lines<T: Real>(&self, operand: &Option<Operand>) -> Option<Lines<T>> {
+    pub fn lines<T: Pod>(&self, operand: &Option<Operand>) -> Option<Lines<T>> {
         let operand = operand.as_ref()?;
         let merged = |axes: &[usize]| Rows::of([Some(&operand.into())], axes).only_axis();
         let ((_, [down]), (len, [across])) = (merged(&self.across)?, merged(&self.along)?);
@@ -41,24 +42,31 @@ impl Axes<'_> {
     }
 
     /// The same of a norm's mean and variance, which need not be there.
-    pub fn moments<T: Real>(&self, both: &Option<[Operand; 2]>) -> Option<Option<[Lines<T>; 2]>> {
+    pub fn moments<T: Pod>(&self, both: &Option<[Operand; 2]>) -> Option<Option<[Lines<T>; 2]>> {
         let Some(both) = both.clone() else { return Some(None) };
         let [mean, variance] = both.map(|moment| self.lines(&Some(moment)));
         Some(Some([mean?, variance?]))
     }
 
     /// The same of an operand that need not be there.
-    pub fn any_lines<T: Real>(&self, operand: &Option<Operand>) -> Option<Option<Lines<T>>> {
+    pub fn any_lines<T: Pod>(&self, operand: &Option<Operand>) -> Option<Option<Lines<T>>> {
         if operand.is_some() { self.lines(operand).map(Some) } else { Some(None) }
     }
 }
 
-impl<T: Real> Lines<T> {
+impl<T> Lines<T> {
+    /// One line, which stands for all.
+    pub fn only(first: *mut T) -> Lines<T> {
+        Lines(Matrix { first, down: 0, across: 1 })
+    }
+
     #[inline(always)]
     pub fn at(self, line: usize, element: usize) -> *mut T {
         self.0.at(line, 0).first.wrapping_add(element)
     }
+}
 
+impl<T: Real> Lines<T> {
     /// Prefetches what is a page further on. Hardware stops at the end of each, and does not follow a walk down short lines.
     #[inline(always)]
     pub fn prefetch(self, line: usize, element: usize) {
@@ -216,8 +224,6 @@ impl<T: Real, const N: usize> Totals<T, N> {
     fn lines_of(own: &mut [T]) -> [Lines<T>; N] {
         let (first, pitch) = (own.as_mut_ptr(), own.len() / N);
         let aligned = first.map_addr(|address| address.next_multiple_of(64));
-        std::array::from_fn(|line| {
-            Lines(Matrix { first: aligned.wrapping_add(line * pitch), down: 0, across: 1 })
-        })
+        std::array::from_fn(|line| Lines::only(aligned.wrapping_add(line * pitch)))
     }
 }

@@ -6,6 +6,8 @@
 
 mod batch_norm_pixels;
 mod batch_norm_planes;
+#[cfg(target_arch = "x86_64")]
+pub mod half;
 mod layer_norm;
 mod lines;
 mod lrn;
@@ -17,6 +19,9 @@ use etalon_ops::layers::{Lrn, Normalisation, Operands};
 use super::real::Real;
 use super::simd::{Vector, on_path};
 use super::{Call, Cpu};
+
+/// The ops that have such kernels.
+pub const OPS: [&str; 4] = ["softmax", "layer_norm", "batch_norm", "lrn"];
 
 /// None if the step has no such kernel.
 pub fn prepare<T: Real>(

@@ -6,7 +6,7 @@ use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::layers::Operands;
 use num_traits::Float;
 
-use super::lines::{Axes, Shares, combined};
+use super::lines::{Axes, Lines, Shares, combined};
 use crate::fast::real::Real;
 use crate::fast::simd::{Lanes, Vector, along};
 use crate::fast::{Call, Cpu};
@@ -52,21 +52,28 @@ pub fn prepare<V: Vector>(
     Some(unsafe {
         shares.each::<V>(
             #[inline(always)]
-            move |line| {
-                // A NaN that this misses reaches every element by way of the sum.
-                let [largest] =
-                    combined!(V, len, [f64::NEG_INFINITY; 1], Lanes::at_least, |some| [
-                        x.load::<V>(line, some)
-                    ]);
-                let largest = Lanes::<V>::splat(largest.largest());
-                let [sum] = combined!(V, len, [0.0; 1], Add::add, |some| {
-                    let power = (x.load(line, some) - largest).exp();
-                    z.store(line, some, power);
-                    [power]
-                });
-                let scale = Lanes::<V>::splat(sum.sum().recip());
-                along!(V, len, |some| z.store(line, some, z.load(line, some) * scale));
-            },
+            move |line| forward::<V>([x, z], line, len),
         )
     })
+}
+
+/// # Safety
+/// The processor has `V`, and both have this line of `len`. They may be the same.
+#[inline(always)]
+pub unsafe fn forward<V: Vector>([x, z]: [Lines<V::Real>; 2], line: usize, len: usize) {
+    // SAFETY: lanes past `len` are masked off.
+    unsafe {
+        // A NaN that this misses reaches every element by way of the sum.
+        let [largest] = combined!(V, len, [f64::NEG_INFINITY; 1], Lanes::at_least, |some| [
+            x.load::<V>(line, some)
+        ]);
+        let largest = Lanes::<V>::splat(largest.largest());
+        let [sum] = combined!(V, len, [0.0; 1], Add::add, |some| {
+            let power = (x.load(line, some) - largest).exp();
+            z.store(line, some, power);
+            [power]
+        });
+        let scale = Lanes::<V>::splat(sum.sum().recip());
+        along!(V, len, |some| z.store(line, some, z.load(line, some) * scale));
+    }
 }

@@ -8,7 +8,7 @@ use crate::fast::real::Real;
 /// Making one is unsafe, since the processor must have `V`. Whoever holds one knows that it does.
 /// Its methods are fast only inside [`Vector::enabled`].
 #[derive(Clone, Copy)]
-pub struct Lanes<V>(V);
+pub struct Lanes<V>(pub(super) V);
 
 /// What can stand beside a vector: another, or a number for every lane.
 pub trait Operand<V: Vector>: Copy {

@@ -1,4 +1,4 @@
-//! Transcendental functions of a vector, each within a few units in the last place.
+//! Transcendental functions of a vector, each within a few units in the last place unless it says otherwise.
 //!
 //! A result below the smallest normal number may be zero.
 
@@ -25,6 +25,8 @@ const fn taylor<const N: usize>(first: usize, step: usize) -> [f64; N] {
 
 /// (e^r - 1) / r.
 const EXP: [f64; 13] = taylor(1, 1);
+/// 2^r from 0 to 1: a minimax fit that is exact at 0, with a relative error under 3e-6.
+const SHORT_EXP2: [f64; 5] = [1.0, 0.693_044_833, 0.241_280_296, 0.052_242_280, 0.013_426_805];
 /// (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2, in r^2.
 const SIN: [f64; 8] = taylor(3, 2);
 const COS: [f64; 8] = taylor(2, 2);
@@ -118,6 +120,23 @@ impl<V: Vector> Lanes<V> {
         let held = n.at_most(Self::BIAS);
 
         (p + 1.0) * held.power_of_two() * (n - held + 1.0)
+    }
+
+    /// Only for results in f16 or bf16: it is within 2e-5, in half the time.
+    #[inline(always)]
+    pub fn short_exp(self) -> Self {
+        // These two exponents give zero and infinity.
+        let exponent = (self * LOG2_E).at_least(-Self::BIAS).at_most(Self::BIAS + 1.0);
+        let whole = exponent.floor();
+        (exponent - whole).polynomial(&SHORT_EXP2, SHORT_EXP2.len()) * whole.power_of_two()
+    }
+
+    /// Likewise, within 2e-4.
+    #[inline(always)]
+    pub fn short_tanh(self) -> Self {
+        let size = self.abs();
+        let grown = (size.at_most(20.0) * 2.0).short_exp();
+        size.only_if(size.less(1.0 / 64.0), (grown - 1.0) / (grown + 1.0)) ^ (self & -0.0)
     }
 
     /// e^self - 1, where that is far from overflow and underflow.

@@ -14,7 +14,7 @@ macro_rules! vector {
         $($own:tt)*
     ) => {
         #[derive(Clone, Copy)]
-        pub struct $name($register);
+        pub struct $name(pub(super) $register);
 
         impl Vector for $name {
             type Real = $real;
@@ -64,7 +64,7 @@ fn bits_between(start: isize, end: isize, lanes: isize) -> u32 {
 }
 
 vector! {
-    F32x16(__m512): [f32; 16], 32, "avx512f,avx512bw,avx2,fma,bmi1,bmi2", __mmask16,
+    F32x16(__m512): [f32; 16], 32, "avx512f,avx512bw,avx2,fma,f16c,bmi1,bmi2", __mmask16,
     [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_mul_ps, _mm512_fmadd_ps, _mm512_max_ps],
     [_mm512_min_ps, _mm512_sub_ps, _mm512_div_ps, _mm512_sqrt_ps],
     [_mm512_castps_si512, _mm512_castsi512_ps, _mm512_and_si512, _mm512_xor_si512, _mm512_slli_epi32, _mm512_srli_epi32, 23],
@@ -89,7 +89,7 @@ vector! {
 }
 
 vector! {
-    F64x8(__m512d): [f64; 8], 32, "avx512f,avx512bw,avx2,fma,bmi1,bmi2", __mmask8,
+    F64x8(__m512d): [f64; 8], 32, "avx512f,avx512bw,avx2,fma,f16c,bmi1,bmi2", __mmask8,
     [_mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_mul_pd, _mm512_fmadd_pd, _mm512_max_pd],
     [_mm512_min_pd, _mm512_sub_pd, _mm512_div_pd, _mm512_sqrt_pd],
     [_mm512_castpd_si512, _mm512_castsi512_pd, _mm512_and_si512, _mm512_xor_si512, _mm512_slli_epi64, _mm512_srli_epi64, 52],
@@ -111,7 +111,7 @@ vector! {
 }
 
 vector! {
-    F32x8(__m256): [f32; 8], 16, "avx2,fma,bmi1,bmi2", __m256i,
+    F32x8(__m256): [f32; 8], 16, "avx2,fma,f16c,bmi1,bmi2", __m256i,
     [_mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_mul_ps, _mm256_fmadd_ps, _mm256_max_ps],
     [_mm256_min_ps, _mm256_sub_ps, _mm256_div_ps, _mm256_sqrt_ps],
     [_mm256_castps_si256, _mm256_castsi256_ps, _mm256_and_si256, _mm256_xor_si256, _mm256_slli_epi32, _mm256_srli_epi32, 23],
@@ -144,7 +144,7 @@ vector! {
 }
 
 vector! {
-    F64x4(__m256d): [f64; 4], 16, "avx2,fma,bmi1,bmi2", __m256i,
+    F64x4(__m256d): [f64; 4], 16, "avx2,fma,f16c,bmi1,bmi2", __m256i,
     [_mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_mul_pd, _mm256_fmadd_pd, _mm256_max_pd],
     [_mm256_min_pd, _mm256_sub_pd, _mm256_div_pd, _mm256_sqrt_pd],
     [_mm256_castpd_si256, _mm256_castsi256_pd, _mm256_and_si256, _mm256_xor_si256, _mm256_slli_epi64, _mm256_srli_epi64, 52],

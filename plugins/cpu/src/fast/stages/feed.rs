@@ -9,6 +9,8 @@ use super::rows::Rows;
 use super::{Address, Site};
 use crate::fast::gemm::Matrix;
 use crate::fast::real::Real;
+#[cfg(target_arch = "x86_64")]
+use crate::fast::simd::half::{narrow, widen};
 use crate::fast::simd::{Lanes, Simd, Vector, on_path};
 
 /// The elements of a buffer: few enough for several to stay in the first-level cache.
@@ -103,6 +105,11 @@ impl<T: Real> Feed<T> {
         self.other_dtype.is_none().then_some(Matrix { first, down: self.down, across: self.across })
     }
 
+    /// A row of the block at a position, in a view of f16 or bf16.
+    pub fn half_row(&self, at: usize, row: usize) -> *mut u8 {
+        self.memory.at(2 * at).wrapping_offset(2 * row as isize * self.down)
+    }
+
     /// The block at a position, for a kernel to read.
     ///
     /// # Safety
@@ -133,12 +140,27 @@ impl<T: Real> Feed<T> {
             (Some(block), _) => unsafe { (self.copy)(block, room, rows, len) },
             (_, Some(Dtype::I32)) => from!(i32),
             (_, Some(Dtype::I64)) => from!(i64),
+            #[cfg(target_arch = "x86_64")]
+            (_, Some(dtype @ (Dtype::F16 | Dtype::BF16))) => {
+                for row in 0..rows {
+                    // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. This one has this row of
+                    // `len`. The feed is not direct, so the block fits the buffer, which is apart from the view.
+                    unsafe {
+                        widen(
+                            dtype,
+                            (self.half_row(at, row), 2 * self.across),
+                            room.at(row, 0).first.cast(),
+                            len,
+                        )
+                    }
+                }
+            }
             _ => from!(u8),
         }
         room
     }
 
-    /// The other way round, from a block of any strides.
+    /// The other way round, from a block of any strides, or with no gaps in its rows if the view is in f16 or bf16.
     ///
     /// # Safety
     /// Both have those elements, and no other thread uses the view's.
@@ -174,6 +196,15 @@ impl<T: Real> Feed<T> {
             (_, Some(Dtype::F64)) => to!(f64, T::wide),
             (_, Some(Dtype::I32)) => to!(i32, |value| whole(value.wide())),
             (_, Some(Dtype::I64)) => to!(i64, |value| value.wide() as i64),
+            #[cfg(target_arch = "x86_64")]
+            (_, Some(dtype @ (Dtype::F16 | Dtype::BF16))) => {
+                for row in 0..rows {
+                    let from = block.at(row, 0).first.cast();
+                    // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. The block, whose rows have no
+                    // gaps, and the view each have this row of `len`. They share no element, and no other thread uses the view's.
+                    unsafe { narrow(dtype, from, (self.half_row(at, row), 2 * self.across), len) }
+                }
+            }
             _ => to!(u8, |value| u8::from(!value.is_zero())),
         }
     }

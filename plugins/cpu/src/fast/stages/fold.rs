@@ -6,6 +6,8 @@ use etalon_ops::recipe::{Combine, Fold, Strided, Term};
 use num_traits::Float;
 
 use super::feed::{BUFFER, Feed, Input};
+#[cfg(target_arch = "x86_64")]
+use super::half_functions::HalfFold;
 use super::rows::Rows;
 use super::{Address, LINE, Pass, Site, share};
 use crate::fast::gemm::{Matrix, steps};
@@ -204,7 +206,25 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
     let (outputs, z, scale) =
         (Rows::of([Some(&outputs)], &order), site.memory::<T>(&z), T::of(scale));
 
+    #[cfg(target_arch = "x86_64")]
+    let in_registers = HalfFold::new(combine, x.dtype).filter(|_| {
+        term == Term::X
+            && matches!(rows.strides(), [1, _, 0])
+            && rows.width() >= HalfFold::SHORTEST_ROW
+    });
     let add = move |flat: Range<usize>, totals: *mut T, buffers: *mut T| {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(half) = in_registers {
+            // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. x has this piece of a row, the
+            // buffer has room for what it shrinks to, and no other thread has the row's total.
+            return rows.for_each(flat, |at, row| unsafe {
+                let len =
+                    half.shrink(feeds[0].half_row(at[0], 0).cast(), row.len(), buffers.cast());
+                let terms = Matrix { first: buffers, down: 0, across: 1 };
+                let total = Matrix { first: totals.add(at[2]), down: 0, across: 0 };
+                kernel([total, terms, terms], [1, len]);
+            });
+        }
         // SAFETY: each view has the block, and no other thread has these totals.
         rows.for_each_block(flat, most, |at, height, len| unsafe {
             let [x, y] = [0, 1]

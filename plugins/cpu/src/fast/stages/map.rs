@@ -12,7 +12,12 @@ use crate::fast::real::Real;
 use crate::fast::simd::on_path;
 use crate::fast::sort::sort_by_key;
 
-pub fn prepare<T: Real>(site: &Site, Map { function, inputs, scalars, z }: Map) -> Pass {
+pub fn prepare<T: Real>(site: &Site, map: Map) -> Pass {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(pass) = super::half_map::prepare(site, &map) {
+        return pass;
+    }
+    let Map { function, inputs, scalars, z } = map;
     // If an input's elements follow one another along another axis than z's do, rows go along that.
     let mut order = z.memory_order();
     order.retain(|&axis| z.shape[axis] > 1);
@@ -27,7 +32,9 @@ pub fn prepare<T: Real>(site: &Site, Map { function, inputs, scalars, z }: Map) 
     let feeds: [Feed<T>; 4] =
         std::array::from_fn(|view| Feed::new(site, views[view], &rows, view, scalars[0]));
     // A copy needs no kernel, and so no buffer.
-    let is_copy = function == Function::Copy && !(feeds[0].is_direct() && feeds[3].is_direct());
+    let is_copy = function == Function::Copy
+        && !(feeds[0].is_direct() && feeds[3].is_direct())
+        && !views.iter().flatten().any(|view| view.dtype.is_half_precision());
     let most = if is_copy { [usize::MAX; 2] } else { Feed::most(&feeds, rows.width()) };
     let ((kernel, effort), count) = (on_path!(site.cpu.simd, T, kernel(function)), z.count());
     let bytes = (inputs.len() as f64 + 1.0 + effort) * (count * size_of::<T>()) as f64;

@@ -9,9 +9,9 @@ use etalon_ops::recipe::Strided;
 
 use super::copy::{Copier, copier};
 use super::{Address, Pass, Site};
-use crate::fast::gemm::sums::LINE_BYTES;
 use crate::fast::gemm::{Matrix, steps};
 use crate::fast::real::Real;
+use crate::fast::simd::hints::LINE_BYTES;
 use crate::fast::simd::{Lanes, Vector, on_path};
 
 /// The vectors of channels that a kernel holds.

@@ -2,8 +2,8 @@
 //! load of a pixel serves three outputs.
 
 use crate::fast::gemm::Matrix;
-use crate::fast::gemm::sums::opaque;
 use crate::fast::real::Real;
+use crate::fast::simd::hints::opaque;
 use crate::fast::simd::{Lanes, Vector};
 
 pub const SIDE: usize = 3;

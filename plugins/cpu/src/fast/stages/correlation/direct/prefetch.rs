@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::pixels::Row;
 use super::terms::Block;
-use crate::fast::gemm::sums::{LINE_BYTES, UNROLL};
+use crate::fast::gemm::sums::UNROLL;
+use crate::fast::simd::hints::LINE_BYTES;
 
 /// The lines that a tile prefetches in each iteration.
 pub const PREFETCHES: usize = 2;

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::pixels::Row;
 use super::prefetch::PREFETCHES;
 use crate::fast::gemm::steps;
-use crate::fast::gemm::sums::{UNROLL, add_term, for_shape, opaque, prefetch};
+use crate::fast::gemm::sums::{UNROLL, add_term, for_shape};
+use crate::fast::simd::hints::{opaque, prefetch};
 use crate::fast::simd::{Lanes, Vector};
 
 /// A tile is *valid* if each term of each run can be read at each row of the image, the panel has

@@ -1,0 +1,103 @@
+//! The forward pass of softmax and layer norm in f16 and bf16. Each line is widened into scratch memory, where the kernel
+//! of f32 works on it in cache, and is rounded once on its way out.
+
+use etalon_core::{Buffers, Dtype, HostBuffer, Result, Step};
+use etalon_ops::layers::{Normalisation, Operands};
+
+use super::lines::{Axes, Lines, Shares};
+use super::{layer_norm, softmax};
+use crate::fast::pool::SCRATCH_BYTES;
+use crate::fast::simd::half::{narrow, widen};
+use crate::fast::simd::{Path, Vector, x86};
+use crate::fast::{Call, Cpu};
+
+/// Takes a line, its weights and its biases, then its length and epsilon. Changes the line in place, and gives its moments.
+type Kernel = unsafe fn([Lines<f32>; 3], usize, f32) -> [f32; 2];
+
+fn kernel<V: Vector<Real = f32>>(is_norm: bool) -> Kernel {
+    match is_norm {
+        // SAFETY: the processor has `V`, and each line has `len` elements.
+        true => |[x, w, b], len, epsilon| unsafe {
+            V::enabled(
+                #[inline(always)]
+                move || layer_norm::forward::<V>([x, w, b, x], 0, len, epsilon),
+            )
+        },
+        // SAFETY: the processor has `V`, and the line has `len` elements.
+        false => |[x, ..], len, _| unsafe {
+            V::enabled(
+                #[inline(always)]
+                move || softmax::forward::<V>([x, x], 0, len),
+            );
+            [0.0; 2]
+        },
+    }
+}
+
+/// None if the step has no such kernel.
+pub fn prepare(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Option<Call>> {
+    let dtype = step.operands()[0].dtype;
+    if step.optional("dz").is_some() || step.operands().iter().any(|own| own.dtype != dtype) {
+        return Ok(None);
+    }
+    Ok(match step.op() {
+        "softmax" => {
+            let (operands, axis) = (Operands::read(step), step.ints("axis")?[0] as usize);
+            let across =
+                (0..operands.output().shape.len()).filter(|&other| other != axis).collect();
+            along_lines(cpu, dtype, &Axes { across, along: vec![axis], buffers }, &operands, None)
+        }
+        "layer_norm" => {
+            let layer = Normalisation::read(step)?;
+            let axes = Axes { across: layer.shared.clone(), along: layer.axes.clone(), buffers };
+            along_lines(cpu, dtype, &axes, &layer.operands, Some(&layer))
+        }
+        _ => None,
+    })
+}
+
+fn along_lines(
+    cpu: &Cpu,
+    dtype: Dtype,
+    axes: &Axes,
+    operands: &Operands,
+    norm: Option<&Normalisation>,
+) -> Option<Call> {
+    let kernel = match cpu.simd.path() {
+        Path::Avx512 => kernel::<x86::F32x16>(norm.is_some()),
+        Path::Avx2 => kernel::<x86::F32x8>(norm.is_some()),
+        Path::Portable => return None,
+    };
+    let size @ [_, len] = axes.size(operands.output())?;
+    let (pitch, shares) = (len.next_multiple_of(16), Shares::new::<f32>(cpu, size, 6)?);
+    let (x, z) = (axes.lines::<u16>(&operands.x)?, axes.lines::<u16>(&operands.z)?);
+    let parameters = [axes.any_lines::<u16>(&operands.w)?, axes.any_lines(&operands.b)?];
+    let (saved, epsilon) = match norm {
+        Some(layer) if parameters.iter().all(Option::is_some) => {
+            (axes.moments::<u16>(&layer.moments)?, layer.epsilon as f32)
+        }
+        Some(_) => return None,
+        None => (None, 0.0),
+    };
+    (3 * pitch * size_of::<f32>() <= SCRATCH_BYTES).then(|| -> Call {
+        Box::new(move |cpu, _| {
+            // SAFETY: the processor has the kernel's path, which includes AVX2, and the scratch memory holds three lines.
+            // x and z have lines of `len`, w and b have one, and each moment has an element for a line, in buffers that
+            // outlive the call. Each line goes to one thread.
+            cpu.pool.run(shares.parts, |part, scratch| unsafe {
+                let wide = [0, 1, 2].map(|line| scratch.start().cast::<f32>().add(line * pitch));
+                for (own, to) in parameters.iter().flatten().zip(&wide[1..]) {
+                    widen(dtype, (own.at(0, 0).cast(), 2), *to, len);
+                }
+                for line in shares.of(part) {
+                    widen(dtype, (x.at(line, 0).cast(), 2), wide[0], len);
+                    let moments = kernel(wide.map(Lines::only), len, epsilon);
+                    narrow(dtype, wide[0], (z.at(line, 0).cast(), 2), len);
+                    for (own, moment) in saved.iter().flatten().zip(&moments) {
+                        narrow(dtype, moment, (own.at(line, 0).cast(), 2), 1);
+                    }
+                }
+            });
+        })
+    })
+}

@@ -1,0 +1,35 @@
+//! Hints to the processor and to the compiler, on any path.
+
+use std::arch::asm;
+
+/// The bytes of a cache line.
+pub const LINE_BYTES: usize = 64;
+
+/// Prefetches the lines of so many bytes into the first-level cache, or else the second. Any address will do.
+#[inline(always)]
+pub fn prefetch<const NEAREST: bool>(first: *const impl Sized, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..bytes.div_ceil(LINE_BYTES) {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        let address = first.cast::<i8>().wrapping_add(line * LINE_BYTES);
+        // SAFETY: every x86-64 has it, and it reads nothing.
+        unsafe {
+            if NEAREST {
+                _mm_prefetch::<_MM_HINT_T0>(address)
+            } else {
+                _mm_prefetch::<_MM_HINT_T1>(address)
+            }
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (first, bytes);
+}
+
+/// Hides where a pointer came from, and keeps loads on their own side. Otherwise the compiler moves
+/// the loads of all unrolled terms to the front, and has to spill the sums to make room.
+#[inline(always)]
+pub fn opaque<T>(mut pointer: *const T) -> *const T {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(reg) pointer, options(nostack, preserves_flags)) };
+    pointer
+}

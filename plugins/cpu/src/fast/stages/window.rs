@@ -7,9 +7,9 @@ use etalon_ops::recipe::Slide;
 
 use super::planes::{HELD, Plane};
 use super::square::{self, Run, SIDE};
-use crate::fast::gemm::sums::opaque;
 use crate::fast::gemm::{Matrix, steps};
 use crate::fast::real::Real;
+use crate::fast::simd::hints::opaque;
 use crate::fast::simd::{Lanes, Vector};
 
 /// The neighbouring pixels that are made at once. They share each load of a weight.
@@ -299,6 +299,8 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
             }
             _ => {}
         }
+        // A maximum that keeps NaN takes three instructions. The plain one drops it, but a sum of all taps shows it.
+        let mut probes = [Lanes::<V>::splat(Real::of(-0.0)); 2];
         for row in group.taps[0].clone() {
             for column in group.taps[1].clone() {
                 // Left to itself, the compiler unrolls these few turns, at a cost of many more.
@@ -308,6 +310,7 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                         .wrapping_offset(row as isize * down + column as isize * across)
                         .wrapping_add(first),
                 );
+                let mut sums = [Lanes::<V>::splat(Real::of(-0.0)); PIXELS];
                 each!(|own, pixel, vector| {
                     let x = load!(tap.offset(pixel as isize * apart).add(vector * V::LANES));
                     *own = match made {
@@ -317,10 +320,18 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                             ),
                             *own,
                         ),
-                        Made::Largest => own.maximum(x),
+                        Made::Largest => {
+                            sums[pixel] = sums[pixel] + x;
+                            own.at_least(x)
+                        }
                         Made::Mean { .. } => *own + x,
                     }
                 });
+                if let Made::Largest = made {
+                    for pixel in 0..PIXELS {
+                        probes[pixel % 2] = probes[pixel % 2] + sums[pixel];
+                    }
+                }
             }
         }
         match made {
@@ -340,6 +351,37 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
         } else {
             own.store(output(pixel, vector), V::LANES)
         });
+        let probe = probes[0] + probes[1];
+        if matches!(made, Made::Largest) && !probe.all(probe.equals(probe)) {
+            restore_nan(group, PIXELS, first..first + VECTORS * lanes.min(V::LANES));
+        }
+    }
+}
+
+/// Makes each maximum NaN if any of its taps is.
+///
+/// # Safety
+/// The group has so many pixels of this thread's z, with these channels, and only taps inside the image.
+#[cold]
+#[inline(never)]
+unsafe fn restore_nan<T: Real>(group: &Group<T>, pixels: usize, channels: Range<usize>) {
+    let [apart, down, across] = group.moves;
+    for pixel in 0..pixels as isize {
+        for row in group.taps[0].clone() {
+            for column in group.taps[1].clone() {
+                let tap = group.image.wrapping_offset(
+                    pixel * apart + row as isize * down + column as isize * across,
+                );
+                for channel in channels.clone() {
+                    // SAFETY: the tap is inside the image, and both it and the pixel of z have this channel.
+                    unsafe {
+                        if (*tap.add(channel)).is_nan() {
+                            *group.z.offset(pixel * group.z_across).add(channel) = T::nan();
+                        }
+                    }
+                }
+            }
+        }
     }
 }
 

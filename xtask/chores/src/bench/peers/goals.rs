@@ -38,7 +38,7 @@ fn is_nchw(result: &Record) -> bool {
     result.params.get("layout").is_some_and(|layout| layout == "nchw")
 }
 
-pub const GOALS: [Goal; 12] = [
+pub const GOALS: [Goal; 15] = [
     goal("sgemm over the best peer", Part::Sgemm, [1.05, 0.85], |_| true),
     goal("the rest of level 3 over OpenBLAS", Part::Blas, [1.0, 0.8], |own| {
         is_level(own, 3) && own.routine != "sgemm"
@@ -59,4 +59,7 @@ pub const GOALS: [Goal; 12] = [
     goal("pooling over oneDNN", Part::Layers, [0.9, 0.6], |own| own.op.ends_with("_pool")),
     goal("models over ONNX Runtime", Part::Models, [1.0, 0.85], |_| true),
     goal("sgemm in AVX2 over OpenBLAS's Haswell kernels", Part::Avx2, [0.95, 0.85], |_| true),
+    goal("dense in block formats over ggml", Part::Quantised, [1.1, 0.85], |_| true),
+    goal("gemm in bf16 over oneDNN", Part::Bf16, [1.0, 0.8], |_| true),
+    goal("gemm in i8 over oneDNN", Part::I8, [1.0, 0.8], |_| true),
 ];

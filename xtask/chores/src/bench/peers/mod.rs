@@ -1,7 +1,8 @@
-//! `cpu` beside oneDNN, OpenBLAS and ONNX Runtime, against its targets.
+//! `cpu` beside oneDNN, OpenBLAS, ggml and ONNX Runtime, against its targets.
 
 mod direct;
 mod goals;
+mod half;
 mod runs;
 mod work;
 
@@ -46,11 +47,19 @@ pub fn peers(bench: &Bench, options: &Options) -> anyhow::Result<ExitCode> {
         if *part == Part::Direct {
             direct::measure(bench, &mut targets)?;
         }
+        let lacking = part.lacking_peer(bench)?;
         let mut own = Vec::new();
-        for batch in batches {
-            own.extend(runner.run(&batch, "1,2")?);
+        for batch in batches.iter().filter(|_| lacking.is_none()) {
+            match part {
+                Part::Half => half::measure(batch, &mut runner, &mut targets)?,
+                _ => own.extend(runner.run(batch, "1,2")?),
+            }
         }
         for goal in GOALS.iter().filter(|goal| goal.part == *part) {
+            if let Some(reason) = &lacking {
+                println!("no peer {}: not measured, because {reason}", goal.work);
+                continue;
+            }
             for threads in [1, 2] {
                 judge(goal, threads, &own, &mut runner, &mut targets)?;
             }

@@ -24,9 +24,41 @@ pub enum Part {
     Models,
     Avx2,
     Sgemm,
+    Quantised,
+    Bf16,
+    I8,
+    Half,
 }
 
 impl Part {
+    /// Why its peer cannot do its work on this processor, if that is so.
+    pub fn lacking_peer(self, bench: &Bench) -> anyhow::Result<Option<String>> {
+        let Some(dtype) = self.gemm_dtype() else { return Ok(None) };
+        let run = bench.run(&[
+            "-b",
+            "cpu",
+            "-b",
+            "onednn",
+            "-r",
+            &format!("gemm/dtype={dtype}/size=8"),
+            "-n",
+            "1",
+        ])?;
+        let mut results = run["results"].as_array().into_iter().flatten();
+        let refusal =
+            results.find(|own| own["backend"] == "onednn" && own["status"] == "unsupported");
+        Ok(refusal
+            .map(|own| format!("onednn says: {}", own["reason"].as_str().unwrap_or_default())))
+    }
+
+    fn gemm_dtype(self) -> Option<&'static str> {
+        match self {
+            Part::Bf16 => Some("bf16"),
+            Part::I8 => Some("i8"),
+            _ => None,
+        }
+    }
+
     pub fn batches(self, bench: &Bench, deepbench: &Path) -> anyhow::Result<Vec<Batch>> {
         let table = |name: &str| {
             let file = bench.shell.current_dir().join(deepbench).join(format!("{name}.csv"));
@@ -65,6 +97,32 @@ impl Part {
                     &["cpu", "onednn"],
                 )
             }
+            Part::Quantised => {
+                let of = |shapes, formats| {
+                    listed(bench, &["-r", shapes, "-a", "rows=1,8,64,512", "-a", formats])
+                };
+                (
+                    vec![
+                        of(
+                            "dense/inputs=1536/outputs=576,dense/size=2048,dense/size=4096",
+                            "format=q8_0,q4_0,q4_k,q6_k",
+                        )?,
+                        // 576 is no multiple of the other formats' 256.
+                        of("dense/size=576", "format=q8_0,q4_0")?,
+                    ],
+                    &["cpu", "ggml"],
+                )
+            }
+            Part::Bf16 | Part::I8 => {
+                let dtype = format!("dtype={}", self.gemm_dtype().unwrap_or_default());
+                let retyped = |case: &Case| case.id().replace("dtype=f32", &dtype).parse();
+                let all = [squares()?, table("gemm_inference_device")?].concat();
+                (vec![all.iter().map(retyped).collect::<Result<_, _>>()?], &["cpu", "onednn"])
+            }
+            Part::Half => (
+                vec![listed(bench, &["--suite", "precision", "-r", "add,multiply,relu,exp,sum"])?],
+                &["cpu"],
+            ),
             Part::Models => return models(bench),
             // It has no target for `cpu`.
             Part::Direct => return Ok(Vec::new()),
@@ -76,7 +134,7 @@ impl Part {
         let is_slow =
             |case: &Case| case.signature().cost.flops > 4e9 || case.signature().cost.bytes > 4e8;
         let (slow, quick): (Vec<_>, Vec<_>) = cases.into_iter().partition(is_slow);
-        let seconds = if self == Part::Blas { "0.05" } else { "0.15" };
+        let seconds = if matches!(self, Part::Blas | Part::Quantised) { "0.05" } else { "0.15" };
         let batches = [(quick, ["--max-time", seconds]), (slow, ["-n", "3"])]
             .into_iter()
             .filter(|own| !own.0.is_empty());

@@ -57,11 +57,11 @@ pub(super) fn add_to(
     let mut steps = line.step_macro([1; 4], if is_usual { width } else { 1 });
     let is_strided = line.step[Z] != 1 || line.step.iter().any(|step| ![0, 1].contains(step));
     if profile.tiles == Tiles::Gpu && width > 1 && line.step != [1; 4] && !is_strided {
-        // With no strided loads to allow for, the kernel is a third as long.
+        // With no strided loads to allow for, the kernel is a quarter as long.
         steps = BROADCASTS.to_owned();
     }
-    // Neither costly functions nor gathers of eight need a batch to hide the wait for memory, and each
-    // would be compiled once for each of it.
+    // A costly function hides the wait for memory, as do the many loads of a strided vector of halves.
+    // Either would be compiled once for each vector of a batch.
     let is_batched = family(function) < 2 && !(is_strided && halves != [None; 4]);
     let memory = all.map(|view| Argument::Memory(view.place.into()));
     let walk = [

@@ -63,7 +63,7 @@ fn examples_of_the_help(sandbox: &Sandbox) -> Vec<String> {
 /// With the files that the examples name, in `fixtures`.
 fn with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
-    ["cblas", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
+    ["cblas", "ggml", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
     sandbox.share_vendor_folder();
     let cpu = format!("-DCPU=\"{}\"", built("libetalon_cpu.so").display());
     for file in ["my.so", "main/my.so", "pr/my.so", "build/my.so"] {

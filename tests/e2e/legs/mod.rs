@@ -3,6 +3,7 @@
 mod cblas;
 mod cpu;
 mod cuda;
+mod ggml;
 mod onednn;
 mod onnxruntime;
 mod opencl;

@@ -1,6 +1,7 @@
 //! oneDNN, which is also a second opinion on the references of the layers.
 
 use crate::harness::{Ran, Sandbox, assert_has, root, skip, text, vendor_folder};
+use crate::sample::sample;
 use crate::support::{QUERIES, supported};
 
 const OPS: &str = "gemm,conv2d,dense,max_pool,avg_pool,softmax,lrn,batch_norm,layer_norm";
@@ -32,6 +33,73 @@ fn it_passes_each_op_that_it_has_in_f32_but_for_what_the_manual_lists() {
         sandbox.check("-b onednn -r dgemm/size=2,sgemm/size=2").exits(0).column("status"),
         ["unsupported", "ok"]
     );
+}
+
+/// The spec of a stand-in that is linked to the real library.
+fn stand_in(sandbox: &Sandbox, source: &str, flag: &str) -> String {
+    let prefix = vendor_folder().display().to_string();
+    let flags = [
+        flag,
+        &format!("-I{prefix}/include"),
+        "-Wl,--no-as-needed",
+        &format!("{prefix}/lib/libdnnl.so.3"),
+        &format!("-Wl,-rpath,{prefix}/lib"),
+    ];
+    let library = sandbox.compile(root().join("tests/stand-in").join(source), "dnnl.so", &flags);
+    format!("onednn:lib={library}")
+}
+
+/// Asserts that each result is `ok` or has one of these reasons, and that so many are `ok`.
+#[track_caller]
+fn passes_but_for(ran: Ran, reasons: &[&str], least: usize) {
+    let results = ran.exits(0).results();
+    let others = Vec::from_iter(results.iter().filter(|result| result["status"] != "ok"));
+    for result in &others {
+        assert!(reasons.iter().any(|part| text(&result["reason"]).contains(part)), "{result}");
+    }
+    assert!(results.len() - others.len() >= least, "{} of {}", others.len(), results.len());
+}
+
+#[test]
+fn gemm_in_i8_is_exact_with_and_without_vnni() {
+    let Some(sandbox) = sandbox() else { return };
+    let cases = sandbox.select(&sample(sandbox.cases_of("-r gemm/dtype=i8", 100), 2, |_| ()));
+    let with_vnni = stand_in(&sandbox, "onednn_types.c", "-ldl");
+    for (spec, most, routine) in
+        [("onednn", "AVX2", "u8s8s32, split"), (&with_vnni, "ALL", "s8s8s32")]
+    {
+        let mut command =
+            sandbox.command(&format!("check -b {spec} {cases} --threads 2 --format json"));
+        let ran = Ran::of(command.env("ONEDNN_MAX_CPU_ISA", most));
+        assert_eq!(ran.json()["run"]["backends"][0]["facts"]["int8_gemm"], routine);
+        passes_but_for(ran, &["no empty product"], 40);
+    }
+}
+
+#[test]
+fn half_precision_passes_where_the_library_has_it_and_is_refused_with_the_cause_elsewhere() {
+    let Some(sandbox) = sandbox() else { return };
+    let mut all = sandbox.cases_of(&format!("-r {OPS} -a dtype=f16,bf16"), 1000);
+    all.retain(|case| !case.id().contains("/format="));
+    let cases = sandbox.select(&sample(all, 8, |case| case.routine().to_string()));
+    let absences = ["no empty product", "makes db only", "did not ask for it", "backward LRN"];
+    let spec = stand_in(&sandbox, "onednn_types.c", "-ldl");
+    passes_but_for(sandbox.check(&format!("-b {spec} {cases}")), &absences, 120);
+
+    let cases = "gemm/dtype=bf16/size=9,softmax/dtype=f16/shape=9,dense/format=f16/size=33/rows=5/bias=true";
+    let mut command = sandbox.command(&format!("check -b onednn -r {cases} --format json"));
+    let results = Ran::of(command.env("ONEDNN_MAX_CPU_ISA", "AVX2")).exits(0).results();
+    assert_has(text(&results[0]["reason"]), "no such gemm with bf16 on cpu_isa_avx2");
+    assert_has(text(&results[1]["reason"]), "no such softmax with f16 on cpu_isa_avx2");
+    assert_eq!(results[2]["status"], "ok");
+}
+
+#[test]
+fn a_strided_pointwise_convolution_of_few_channels_has_its_weights_gradient() {
+    let Some(sandbox) = sandbox() else { return };
+    let case = "conv2d/size=16/filters=17/kernel=1/stride=2/layout=nhwc/grad=weights";
+    let cases = [1, 5, 13, 17].map(|channels| format!("{case}/channels={channels}")).join(",");
+    sandbox.check(&format!("-b onednn -r {cases} --threads 2")).all_ok(4);
 }
 
 #[test]
@@ -103,16 +171,11 @@ fn a_sequential_or_threadpool_build_is_recorded_on_one_thread() {
         format!("{} on {}", text(threading), ran.results()[0]["threads"])
     };
     assert_eq!(recorded("onednn"), "openmp on 2");
-    let folder = vendor_folder().join("lib").display().to_string();
     for (runtime, expected) in [(1, "sequential on 1"), (8, "threadpool on 1")] {
-        let flags = [
-            &format!("-DRUNTIME={runtime}"),
-            "-Wl,--no-as-needed",
-            &format!("{folder}/libdnnl.so.3"),
-            &format!("-Wl,-rpath,{folder}"),
-        ];
-        let library = sandbox.compile(root().join("tests/stand-in/onednn.c"), "dnnl.so", &flags);
-        assert_eq!(recorded(&format!("onednn:lib={library}")), expected);
+        assert_eq!(
+            recorded(&stand_in(&sandbox, "onednn.c", &format!("-DRUNTIME={runtime}"))),
+            expected
+        );
     }
 }
 

@@ -31,14 +31,18 @@ const MOST_GAIN: f64 = 1.3;
 const TIMED: &str =
     "nd4j.sum,nd4j.mean,gemm.64,gemm.128,gemm.256,gemm.1x3072x1024,blas.*,ops.*,layers.*";
 /// `onnxruntime` runs only models.
-const SOUND: [&str; 7] = ["cpu", "ndarray", "openblas", "mkl", "blis", "onednn", "opencl"];
+const SOUND: [&str; 8] = ["cpu", "ndarray", "openblas", "mkl", "blis", "onednn", "ggml", "opencl"];
 /// The bugs that docs/backends.md lists: a backend, the start of an id, and a part of the reason.
-const KNOWN_BUGS: [[&str; 3]; 5] = [
+const KNOWN_BUGS: [[&str; 3]; 9] = [
     ["openblas", "scal", "a read past the end of X"],
     ["openblas", "hemv/dtype=c64", "a read past the end of Y"],
     ["mkl", "rotmg", "which must equal"],
     ["blis", "gbmv/dtype=c", "hung in run"],
     ["onednn", "lrn", "wide-range inputs"],
+    ["ggml", "relu", "[special inputs"],
+    ["ggml", "leaky_relu", "[special inputs"],
+    ["ggml", "clip", "[special inputs"],
+    ["ggml", "gelu", "[special inputs"],
 ];
 /// Each seed checks one of so many parts of its edge cases.
 const SHARDS: u64 = 20;
@@ -82,7 +86,7 @@ pub fn audits(bench: &Bench, options: &Options) -> anyhow::Result<ExitCode> {
             ]
             .concat(),
         ),
-        ("check", [&named(&SOUND[..6])[..], &["--timeout", "10", "--no-shrink"]].concat()),
+        ("check", [&named(&SOUND[..7])[..], &["--timeout", "10", "--no-shrink"]].concat()),
     ];
     for place in &options.machine {
         let _neighbour = (place == "busy").then(Neighbour::start).transpose()?;

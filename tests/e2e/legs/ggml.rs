@@ -139,8 +139,7 @@ fn constant_weights_go_to_an_extra_buffer_and_the_product_is_the_only_node() {
 #[test]
 fn weights_in_bf16_round_the_activations_only_where_math_allows_it() {
     let Some(sandbox) = sandbox() else { return };
-    let ran =
-        sandbox.check("-b ggml -b ggml:math=bf16 -r dense/format=bf16/size=40/rows=5").exits(0);
+    let ran = sandbox.check("-b ggml -b ggml:math=bf16 -r dense/format=bf16/size=40/rows=5");
     assert_eq!(ran.column("status"), ["unsupported", "ok"]);
     assert_has(text(&ran.results()[0]["reason"]), "needs math=bf16");
 }

@@ -28,7 +28,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        backend: [cblas, cpu, cuda, ggml, onednn, onnxruntime, opencl]
+        backend: [cblas, cpu, cuda, ggml, onednn, onnxruntime, opencl, python]
     runs-on: ubuntu-24.04
     # The distribution whose packages the legs are proved with.
     container: rust:1.95-bookworm

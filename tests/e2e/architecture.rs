@@ -18,6 +18,7 @@ fn allowed(folder: &str) -> &'static [&'static str] {
         "crates/cli" => {
             &["core", "ops", "reference", "host", "results", "onnx", "engine", "report", "cpu"]
         }
+        "plugins/python" => &["core", "ops", "host"],
         plugin if plugin.starts_with("plugins/") => &["core", "ops", "gpu"],
         other => panic!("{other} is not in the table"),
     }

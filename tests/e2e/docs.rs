@@ -5,6 +5,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::harness::{Ran, Sandbox, assert_has, built, root, skip};
+use crate::legs::python;
 use crate::model::files::{F32, Graph, floats, npy};
 
 pub fn page(name: &str) -> String {
@@ -70,6 +71,7 @@ fn with_fixtures() -> Sandbox {
         sandbox.compile("renamed.c", &format!("work/{file}"), &[&cpu, "-ldl"]);
     }
     sandbox.compile("fortran_sgemm.c", "work/libblas.so", &[]);
+    sandbox.write("work/mine.py", &blocks(&page("docs/python.md"), "python")[0]);
     sandbox.write("work/sizes.csv", "m,n,k\n8,16,32\n");
     sandbox.write("work/cases.toml", "[[case]]\nid = 'gemm/size=32'\n");
     sandbox.write(
@@ -137,7 +139,14 @@ fn every_command_of_the_docs_and_the_help_runs() {
     let lines = BTreeSet::from_iter(all.filter(|line| line.starts_with("etalon ")));
     assert!(lines.len() > 60, "{lines:?}");
     let mut failures = Vec::new();
-    for line in lines {
+    // PyTorch and JAX take seconds to import, so only the commands that name Python have it.
+    let (with_python, lines): (Vec<_>, Vec<_>) =
+        lines.into_iter().partition(|line| line.contains(".py") || line.contains("-b numpy"));
+    let count = lines.len();
+    for (index, line) in lines.into_iter().chain(with_python).enumerate() {
+        if index == count && !python::install(&sandbox) {
+            break;
+        }
         fs::remove_dir_all(sandbox.path("work")).unwrap();
         assert!(
             Command::new("cp")

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use crate::docs::{blocks, page};
 use crate::harness::{Ran, Sandbox, assert_has, skip};
+use crate::legs::python;
 
 /// Runs lines as a user's shell would, from a folder of the sandbox.
 fn shell(sandbox: &Sandbox, folder: &str, lines: &str) -> Ran {
@@ -75,6 +76,20 @@ fn the_guide_to_c_works_as_it_is_written_and_the_project_is_c_and_cpp() {
         );
         shell(&sandbox, "mine", &build.replace(" all", " mine.so"));
         sandbox.check("-b mine/mine.so -r sgemm").all_ok(112);
+    }
+}
+
+#[test]
+fn the_project_in_python_passes() {
+    let sandbox = Sandbox::new();
+    if python::install(&sandbox) {
+        assert_has(
+            &sandbox.etalon("new-plugin mine --lang python").exits(0).stdout,
+            "-b ./mine.py",
+        );
+        let commands = blocks(&sandbox.read("mine/README.md"), "sh").remove(0);
+        let followed = shell(&sandbox, "mine", commands.split_once("requirements.txt").unwrap().1);
+        assert_has(&followed.stdout, " passed  0 wrong");
     }
 }
 

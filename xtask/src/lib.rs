@@ -27,6 +27,14 @@ pub fn plugins() -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The backends in a plugin's folder that are Python files. They are installed beside its library.
+pub fn python_files(plugin: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(root().join("plugins").join(plugin))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|end| end == "py"));
+    Ok(files)
+}
+
 /// Builds the binary and these plugins, and returns the binary's path.
 pub fn build(plugins: &[String]) -> Result<PathBuf> {
     let mut cargo = Command::new("cargo");
@@ -47,6 +55,10 @@ pub fn build(plugins: &[String]) -> Result<PathBuf> {
     fs::create_dir_all(binary.with_file_name("plugins"))?;
     for name in plugins {
         replace(&binary.with_file_name(library_name(name)), &plugin_file(&binary, name))?;
+        for file in python_files(name)? {
+            let name = file.file_name().expect("a file has a name");
+            replace(&file, &binary.with_file_name("plugins").join(name))?;
+        }
     }
     Ok(binary)
 }

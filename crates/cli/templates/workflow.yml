@@ -25,7 +25,7 @@ jobs:
           repository: ${{ env.ETALON_REPOSITORY }}
           ref: ${{ env.ETALON_REF }}
           path: etalon
-      - run: cargo install --locked --path etalon/crates/cli
+      - run: cd etalon && cargo xtask install --prefix ~/.cargo
       - uses: actions/checkout@v4
         with:
           path: new

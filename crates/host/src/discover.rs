@@ -4,29 +4,16 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use etalon_core::{Device, Status};
 
-use crate::{Description, Exchange, Failure, Launch, Launcher, Source, Worker};
+use crate::{Description, Exchange, Failure, Launch, Launcher, Source, Worker, python};
 
 /// How long a plugin may take to load, or a driver to list its devices.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 const PROBES_AT_ONCE: usize = 32;
-
-/// The folders that are searched for plugins, in the order in which their backends win.
-pub fn plugin_folders(given: &[PathBuf], program: &Path) -> Vec<PathBuf> {
-    let from_environment = env::var_os("ETALON_PLUGINS").unwrap_or_default();
-    let beside = program.parent().unwrap_or(Path::new("/"));
-    let mut folders = given.to_vec();
-    // An empty entry would mean the current folder, which is never searched unasked.
-    folders.extend(env::split_paths(&from_environment).filter(|f| !f.as_os_str().is_empty()));
-    folders.extend(dirs::data_dir().map(|data| data.join("etalon/plugins")));
-    folders.push(beside.join("plugins"));
-    folders.extend(beside.parent().map(|prefix| prefix.join("lib/etalon/plugins")));
-    folders
-}
 
 /// A backend that a plugin offers.
 #[derive(Clone, Debug)]
@@ -124,7 +111,10 @@ impl Catalog {
 impl Launcher {
     /// The backends of one plugin, or why it cannot be loaded.
     pub fn offers(&self, source: &Source) -> Result<Vec<Offer>, String> {
-        let described = self.probe(source, Worker::describe)?;
+        let described = match source {
+            Source::File(file) if python::is_python(file) => vec![python::describe(file)?],
+            _ => self.probe(source, Worker::describe)?,
+        };
         let typeable = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if let Some(bad) =
             described.iter().find(|d| d.name.is_empty() || !d.name.chars().all(typeable))
@@ -164,8 +154,12 @@ impl Launcher {
             log: None,
             exchange: &exchange,
             trace: None,
+            source,
+            interpreter: None,
         };
-        let mut worker = self.spawn(launch).map_err(|failure| failure.to_string())?;
+        let mut worker = self.spawn(launch).map_err(|failure| {
+            failure.refusal(Status::UNAVAILABLE).map_or(failure.to_string(), ToString::to_string)
+        })?;
         let answer = worker.load(source).and_then(|()| ask(&mut worker));
         answer.map_err(|failure| match failure.refusal(Status::UNAVAILABLE) {
             Some(error) => error.reason.clone(),
@@ -178,7 +172,8 @@ impl Launcher {
     }
 }
 
-/// The shared libraries in a folder: whatever is named like one or starts like one.
+/// The shared libraries in a folder, which are whatever is named like one or starts like one, and its Python files
+/// whose names do not start with `_` or `.`.
 fn plugin_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let starts_as_elf = |file: &Path| {
         let mut magic = [0; 4];
@@ -189,7 +184,10 @@ fn plugin_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     for entry in fs::read_dir(folder)? {
         let file = std::path::absolute(entry?.path())?;
         let named_so = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("so"));
-        if (named_so && !file.is_dir()) || (file.is_file() && starts_as_elf(&file)) {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let named_py = python::is_python(&file) && !name.starts_with(['_', '.']);
+        let is_named = (named_so || named_py) && !file.is_dir();
+        if name != python::BRIDGE && (is_named || (file.is_file() && starts_as_elf(&file))) {
             files.push(file);
         }
     }

@@ -8,23 +8,27 @@ mod cpus;
 mod discover;
 mod exchange;
 mod failure;
+mod folders;
 mod load;
 mod output;
 mod protocol;
+mod python;
 mod trace;
 mod usage;
 mod worker;
 
-pub use child::serve;
+pub use child::{serve, serve_python};
 pub use cpus::allowed_cpus;
-pub use discover::{Catalog, Offer, Rejected, plugin_folders};
+pub use discover::{Catalog, Offer, Rejected};
 pub use exchange::{Exchange, Mapped, NOT_RETURNED};
 pub use failure::{Failure, Phase};
+pub use folders::plugin_folders;
 pub use load::Load;
 pub use protocol::{
     AuditRound, Block, Caches, Described, Description, Fresh, FreshCall, GuardFault, Guarded,
     ModelOutput, Peaks, Region, Sample, Side, Source, Transfer, Vitals, Work,
 };
+pub use python::{BRIDGED_BACKEND, MALFORMED_OUTPUT, is_python};
 pub use trace::{Call, Trace, Traced};
 pub use usage::Usage;
 pub use worker::{Launch, Launcher, WORKER_ARGUMENT, Worker};

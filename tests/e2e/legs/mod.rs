@@ -7,6 +7,7 @@ mod ggml;
 mod onednn;
 mod onnxruntime;
 mod opencl;
+pub mod python;
 
 use std::collections::BTreeSet;
 use std::fs;

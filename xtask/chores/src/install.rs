@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etalon_xtask::{build, build_all, plugin_file, plugins, replace};
+use etalon_xtask::{build, build_all, plugin_file, plugins, python_files, replace};
 use xshell::{Shell, cmd};
 
 /// Each shell, and where it looks for completions.
@@ -22,8 +22,10 @@ pub fn install(shell: &Shell, prefix: &Path) -> anyhow::Result<PathBuf> {
     let (binary, installed) = (build(&plugins)?, bin.join("etalon"));
     replace(&binary, &installed)?;
     let folder = shell.create_dir(prefix.join("lib/etalon/plugins"))?;
-    for file in plugins.iter().map(|name| plugin_file(&binary, name)) {
-        replace(&file, &folder.join(file.file_name().context("a file name")?))?;
+    for name in &plugins {
+        for file in python_files(name)?.into_iter().chain([plugin_file(&binary, name)]) {
+            replace(&file, &folder.join(file.file_name().context("a file name")?))?;
+        }
     }
     shell.copy_file("crates/core/include/etalon.h", shell.create_dir(prefix.join("include"))?)?;
     for (name, file) in COMPLETIONS {

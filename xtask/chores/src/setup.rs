@@ -78,6 +78,10 @@ const NEEDS: [Needs; 10] = [
     },
 ];
 
+/// An environment of its own for the Python backends, with builds that need no CUDA.
+const PYTHON: [&str; 6] =
+    ["python=3.12", "numpy", "ml_dtypes", "pytorch=*=cpu_generic*", "jaxlib=*=cpu*", "jax"];
+
 /// Where the plugins look for libraries.
 pub fn vendor_folder() -> anyhow::Result<PathBuf> {
     Ok(dirs::data_dir().context("no home folder")?.join("etalon/vendor"))
@@ -95,6 +99,9 @@ pub fn install(shell: &Shell, plugins: &[String]) -> anyhow::Result<()> {
     from_debian(shell, &all(|needs| needs.debian))?;
     from_conda_forge(shell, &prefix, &all(|needs| needs.conda_forge))?;
     from_pypi(shell, &prefix.join("wheels"), &all(|needs| needs.pypi))?;
+    if plugins.is_empty() || plugins.iter().any(|name| name == "python") {
+        from_conda_forge(shell, &prefix.join("python"), &PYTHON)?;
+    }
     if wanted.clone().any(|needs| needs.plugin == "ggml") {
         ggml::install(shell, &prefix.join("ggml"))?;
     }

@@ -18,6 +18,7 @@ pub struct NewPluginArgs {
 pub enum Language {
     Rust,
     C,
+    Python,
 }
 
 #[derive(Debug, Args)]

@@ -271,7 +271,7 @@ impl Cases {
 
 #[derive(Debug, Args)]
 pub struct Backends {
-    /// A backend, such as cpu, cpu:threads=1, cblas:lib=PATH or ./my.so; label=TEXT names its
+    /// A backend, such as cpu, cpu:threads=1, cblas:lib=PATH, ./my.so or ./mine.py; label=TEXT names its
     /// column. Repeat it for several [default: all usable]
     #[arg(short, long, value_name = "SPEC")]
     pub backend: Vec<Spec>,

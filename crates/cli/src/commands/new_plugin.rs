@@ -21,11 +21,11 @@ macro_rules! files {
 }
 
 const SHARED: &[(&str, &str)] = files![
-    "README.md": "templates/README.md",
     "cases.toml": "templates/cases.toml",
     ".github/workflows/etalon.yml": "templates/workflow.yml",
 ];
 const RUST: &[(&str, &str)] = files![
+    "README.md": "templates/README.md",
     "Cargo.toml": "templates/rust/Cargo.toml.in",
     "src/lib.rs": "templates/rust/lib.rs",
     "src/gemm.rs": "templates/rust/gemm.rs",
@@ -34,11 +34,17 @@ const RUST: &[(&str, &str)] = files![
     "etalon-core/LICENSE-APACHE": "../../LICENSE-APACHE",
 ];
 const C: &[(&str, &str)] = files![
+    "README.md": "templates/README.md",
     "Makefile": "templates/c/Makefile",
     "ops.c": "templates/c/ops.c",
     "ops.h": "templates/c/ops.h",
     "plugin.c": "templates/c/plugin.c",
     "etalon.h": "../core/include/etalon.h",
+];
+const PYTHON: &[(&str, &str)] = files![
+    "README.md": "templates/python/README.md",
+    "@name@.py": "templates/python/backend.py",
+    "requirements.txt": "templates/python/requirements.txt",
 ];
 
 pub fn new_plugin(NewPluginArgs { name: folder, lang }: &NewPluginArgs) -> anyhow::Result<()> {
@@ -50,6 +56,9 @@ pub fn new_plugin(NewPluginArgs { name: folder, lang }: &NewPluginArgs) -> anyho
             (RUST, "cargo build --release", plugin, "src/gemm.rs", "etalon-core/", "/target")
         }
         Language::C => (C, "make", format!("{name}.so"), "ops.c", "etalon.h", "/*.so"),
+        Language::Python => {
+            (PYTHON, "pip install -r requirements.txt", format!("{name}.py"), "", "", "__pycache__")
+        }
     };
     let blanks = [
         ("@name@", name),
@@ -59,15 +68,15 @@ pub fn new_plugin(NewPluginArgs { name: folder, lang }: &NewPluginArgs) -> anyho
         ("@source@", source),
         ("@boundary@", boundary),
     ];
+    let filled = |template: &str| {
+        blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value))
+    };
     let write_all = || {
         if folder.exists() && fs::read_dir(folder)?.next().is_some() {
             return Err(io::Error::other("it is not empty, so it is not written over"));
         }
         for (file, template) in SHARED.iter().chain(own) {
-            let text = blanks
-                .iter()
-                .fold((*template).to_owned(), |text, (blank, value)| text.replace(blank, value));
-            write(&folder.join(file), &text)?;
+            write(&folder.join(filled(file)), &filled(template))?;
         }
         if *lang == Language::Rust {
             let sources = folder.join("etalon-core/src");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use etalon_core::{Device, DeviceKind, Status as PluginStatus};
-use etalon_host::{Caches, Failure, Fresh, Launch, Trace, Worker};
+use etalon_host::{Caches, Failure, Fresh, Launch, MALFORMED_OUTPUT, Trace, Worker};
 use etalon_results::{BackendInfo, Status};
 
 use super::context::RunContext;
@@ -31,6 +31,9 @@ impl WorkerFailure {
             Failure::Interrupted => return Err(Interrupted),
             Failure::Crashed(..) => Status::Crashed,
             Failure::Timeout(..) => Status::Timeout,
+            Failure::Refused(_, error) if error.status == MALFORMED_OUTPUT => {
+                return Ok((Status::Wrong, error.reason.clone()));
+            }
             Failure::Refused(..) | Failure::Channel(_) => Status::Error,
         };
         let remedy =
@@ -218,6 +221,8 @@ impl BackendInstance {
             log: self.log.as_ref().map(|(folder, log)| folder.join(log)),
             exchange: &context.exchange,
             trace: self.trace.as_ref(),
+            source: &self.choice.offer.source,
+            interpreter: self.choice.spec.interpreter(),
         };
         let spawned = context.launcher.spawn(launch);
         self.worker =

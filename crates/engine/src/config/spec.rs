@@ -1,8 +1,11 @@
-//! What follows `-b`: `cpu`, `cpu:threads=1,label=one`, `./my.so`.
+//! What follows `-b`: `cpu`, `cpu:threads=1,label=one`, `./my.so`, `./mine.py`.
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
+use etalon_host::is_python;
 use etalon_reference::Math;
 
 /// A backend or a plugin file, with options.
@@ -51,7 +54,14 @@ impl Spec {
     }
 
     pub(crate) fn is_path(&self) -> bool {
-        self.target.contains('/') || self.target.ends_with(".so")
+        self.target.contains('/')
+            || self.target.ends_with(".so")
+            || is_python(Path::new(&self.target))
+    }
+
+    /// The option `python`. The backend gets it too, and so refuses it unless it is a Python file.
+    pub(crate) fn interpreter(&self) -> Option<&OsStr> {
+        self.options.iter().find(|(key, _)| key == "python").map(|(_, path)| OsStr::new(path))
     }
 }
 
@@ -75,7 +85,8 @@ impl FromStr for Spec {
         let mut spec = Spec::named(target);
         if target.is_empty() || (!spec.is_path() && target.contains([':', '=', ','])) {
             return Err(
-                "write one backend as NAME, NAME:key=value,key=value or ./FILE.so".to_owned()
+                "write one backend as NAME, NAME:key=value,key=value, ./FILE.so or ./FILE.py"
+                    .to_owned(),
             );
         }
         let mut keys = Vec::new();

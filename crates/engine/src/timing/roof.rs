@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use etalon_host::{Caches, Launch};
+use etalon_host::{Caches, Launch, Source};
 use etalon_results::{CacheRoof, Roof, Run};
 
 use crate::backend::{BackendInstance, RunContext};
@@ -55,7 +55,15 @@ fn by_device(
 /// The peaks of some CPUs, which needs no plugin.
 fn of_host(context: &RunContext, cpus: &[usize]) -> Option<Roof> {
     let RunContext { launcher, exchange, timeout, .. } = context;
-    let launch = Launch { cpus, timeout: *timeout, log: None, exchange, trace: None };
+    let launch = Launch {
+        cpus,
+        timeout: *timeout,
+        log: None,
+        exchange,
+        trace: None,
+        source: &Source::BuiltIn,
+        interpreter: None,
+    };
     let peaks = launcher.spawn(launch).ok()?.peaks().ok()?;
     let [l1, l2, l3] = peaks
         .caches

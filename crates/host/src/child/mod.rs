@@ -28,7 +28,7 @@ use self::cold::Cold;
 use self::fp_environment::FpEnvironment;
 use self::guard::Arenas;
 use self::model::Model;
-use self::plugin::Plugin;
+use self::plugin::{BuiltIn, Plugin};
 use self::session::Session;
 use crate::protocol::{self, Answer, Request, Response};
 use crate::{Block, Exchange, Sample, Vitals, allowed_cpus};
@@ -38,11 +38,27 @@ use crate::{Block, Exchange, Sample, Vitals, allowed_cpus};
 /// `arguments` are those after [`WORKER_ARGUMENT`](crate::WORKER_ARGUMENT), and `built_in` is the
 /// entry point of the plugin that is linked into the program. Call it before opening any file.
 pub fn serve(arguments: impl Iterator<Item = String>, built_in: Query) -> io::Result<()> {
-    serve_on(arguments.map(inherit).collect::<io::Result<_>>()?, built_in)
+    serve_on(
+        arguments.map(inherit).collect::<io::Result<_>>()?,
+        BuiltIn { query: built_in, collect: None },
+    )
+}
+
+/// As [`serve`], in the interpreter of a Python backend. `bridge` offers [`BRIDGED_BACKEND`](crate::BRIDGED_BACKEND).
+///
+/// `collect` is called as soon as the clock has stopped, to copy what the last call returned into the outputs'
+/// buffers. No table has such an entry, because a plugin could do its work there.
+pub fn serve_python(
+    arguments: &[String],
+    bridge: Query,
+    collect: fn() -> etalon_core::Result<()>,
+) -> io::Result<()> {
+    let inherited = arguments.iter().cloned().map(inherit).collect::<io::Result<_>>()?;
+    serve_on(inherited, BuiltIn { query: bridge, collect: Some(collect) })
 }
 
 /// Not generic, so that it is optimised as this crate is, and not as the caller's.
-fn serve_on(mut inherited: Vec<OwnedFd>, built_in: Query) -> io::Result<()> {
+fn serve_on(mut inherited: Vec<OwnedFd>, built_in: BuiltIn) -> io::Result<()> {
     if let Some(trace) = (inherited.len() > 3).then(|| inherited.remove(3)) {
         tracer::write_to(trace.into());
     }
@@ -111,7 +127,7 @@ fn make_crashes_plain() {
 }
 
 struct State {
-    built_in: Query,
+    built_in: BuiltIn,
     exchange: Exchange,
     /// Noted at the start, since a library may pin this thread to one of them.
     cpus: Vec<usize>,

@@ -14,7 +14,15 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use super::elf;
 use super::encode::c_string;
 use super::reply::Replies;
-use crate::{Description, Source};
+use crate::{BRIDGED_BACKEND, Description, Source, is_python};
+
+/// The plugin that is linked into the worker.
+#[derive(Clone, Copy)]
+pub(super) struct BuiltIn {
+    pub(super) query: Query,
+    /// Only the bridge to Python has one.
+    pub(super) collect: Option<fn() -> Result<()>>,
+}
 
 /// The tables of a loaded plugin, none of whose entries is null.
 #[derive(Clone, Copy)]
@@ -24,6 +32,8 @@ pub(super) struct Plugin {
     pub(super) trace: Option<&'static Trace1>,
     pub(super) model: Option<&'static Model1>,
     pub(super) support: Option<&'static Support1>,
+    /// Fetches the outputs that a Python function has returned.
+    pub(super) collect: Option<fn() -> Result<()>>,
 }
 
 /// The name of the first null entry among these.
@@ -42,14 +52,21 @@ macro_rules! call {
 pub(super) use call;
 
 impl Plugin {
-    pub(super) fn load(source: &Source, built_in: Query) -> Result<Plugin> {
+    pub(super) fn load(source: &Source, built_in: BuiltIn) -> Result<Plugin> {
         let query = match source {
-            Source::BuiltIn => Ok(built_in),
-            Source::File(path) => elf::inspect(path).and_then(|()| entry_point(path)),
+            Source::File(path) if !is_python(path) => {
+                elf::inspect(path).and_then(|()| entry_point(path))
+            }
+            _ => Ok(built_in.query),
         };
-        query
-            .and_then(Plugin::from_query)
-            .map_err(|why| Error::unavailable(format!("the file {why}")))
+        let plugin = query.and_then(Plugin::from_query);
+        let plugin = plugin.map_err(|why| Error::unavailable(format!("the file {why}")))?;
+        Ok(Plugin { collect: built_in.collect, ..plugin })
+    }
+
+    /// The name by which the tables know a backend.
+    pub(super) fn name_of(self, backend: &str) -> Result<CString> {
+        c_string(if self.collect.is_some() { BRIDGED_BACKEND } else { backend })
     }
 
     fn from_query(query: Query) -> Result<Plugin, String> {
@@ -71,7 +88,7 @@ impl Plugin {
         let null = null.or(support.and_then(|support| first_null!(support, supports)));
         match null.or(trace.and_then(|trace| first_null!(trace, set))) {
             Some(entry) => Err(format!("leaves `{entry}` null in a table; set every entry")),
-            None => Ok(Plugin { core, timer, trace, model, support }),
+            None => Ok(Plugin { core, timer, trace, model, support, collect: None }),
         }
     }
 
@@ -83,7 +100,7 @@ impl Plugin {
     }
 
     pub(super) fn devices(self, backend: &str) -> Result<Vec<Device>> {
-        let (replies, backend) = (Replies::new(), c_string(backend)?);
+        let (replies, backend) = (Replies::new(), self.name_of(backend)?);
         // SAFETY: the name outlives the call.
         unsafe { call!(replies, self.core.devices, backend.as_ptr()) }?;
         Ok(replies.take().devices)

@@ -38,6 +38,8 @@ pub(super) struct Session {
     replies: Replies,
     /// None once the backend has said that it has no clock.
     timer: Cell<Option<&'static Timer1>>,
+    /// False while calls are made whose outputs nobody will read.
+    collects: Cell<bool>,
 }
 
 impl Session {
@@ -52,7 +54,8 @@ impl Session {
             .iter()
             .map(|(key, value)| Setting { key: key.as_ptr(), value: value.as_ptr() })
             .collect();
-        let (replies, name, mut handle) = (Replies::new(), c_string(backend)?, ptr::null_mut());
+        let (replies, name, mut handle) =
+            (Replies::new(), plugin.name_of(backend)?, ptr::null_mut());
         let (first, count) = (settings.as_ptr(), settings.len());
         // SAFETY: the name and the settings outlive the call.
         let open = || unsafe {
@@ -60,7 +63,16 @@ impl Session {
         };
         tracer::entry("open", || arguments!(backend, options), open)?;
         let facts = replies.take().facts;
-        Ok((Session { plugin, handle, replies, timer: Cell::new(plugin.timer) }, facts))
+        Ok((
+            Session {
+                plugin,
+                handle,
+                replies,
+                timer: Cell::new(plugin.timer),
+                collects: Cell::new(true),
+            },
+            facts,
+        ))
     }
 
     pub(super) fn alloc(&self, bytes: usize) -> Result<Buffer> {
@@ -130,11 +142,34 @@ impl Session {
             }
             core!(self.sync(), [])?;
             let host = started.elapsed();
+            self.plugin
+                .collect
+                .filter(|_| self.collects.get())
+                .map_or(Ok(()), |collect| collect())?;
             if let Some(timer) = timer {
                 call!(replies, timer.elapsed, *handle, &mut nanoseconds)?;
             }
             Ok(Sample { host, device: timer.map(|_| Duration::from_nanos(nanoseconds)) })
         }
+    }
+
+    /// Makes calls whose outputs will not be read. What a Python function returns is then not fetched, which would
+    /// leave the caches colder for the next call than a program's loop does.
+    pub(super) fn unread<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let before = self.collects.replace(false);
+        let done = calls();
+        self.collects.set(before);
+        done
+    }
+
+    /// What a trial spends on entering Python's interpreter; nothing for a native plugin.
+    pub(super) fn entry_time(&self) -> Result<Duration> {
+        if self.plugin.collect.is_none() {
+            return Ok(Duration::ZERO);
+        }
+        let started = Instant::now();
+        // SAFETY: the session is open.
+        unsafe { core!(self.sync(), []) }.map(|()| started.elapsed())
     }
 
     fn start_timer(&self) -> Result<Option<&'static Timer1>> {

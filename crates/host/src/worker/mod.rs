@@ -1,5 +1,6 @@
 //! The parent's handle on a worker process.
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -11,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use etalon_core::{Device, Facts};
+use etalon_core::{Device, Error, Facts};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CpuSet, sched_setaffinity};
@@ -24,7 +25,7 @@ use crate::output::Output;
 use crate::protocol::{self, Answer, Request, Response};
 use crate::{
     Block, Description, Exchange, Failure, Peaks, Phase, Region, Sample, Source, Trace, Usage,
-    Work, usage,
+    Work, plugin_folders, python, usage,
 };
 
 /// The first argument that tells the program to call [`serve`](crate::serve) with the others.
@@ -57,6 +58,10 @@ pub struct Launch<'a> {
     pub exchange: &'a Exchange,
     /// Where it reports its calls, if anywhere.
     pub trace: Option<&'a Trace>,
+    /// What it is to load. A Python file's worker is an interpreter.
+    pub source: &'a Source,
+    /// That interpreter, if it is not the usual one.
+    pub interpreter: Option<&'a OsStr>,
 }
 
 impl Launcher {
@@ -71,8 +76,19 @@ impl Launcher {
         launch.cpus.iter().try_for_each(|&cpu| cpus.set(cpu)).map_err(io::Error::from)?;
         let (pinned, parent) = (!launch.cpus.is_empty(), Pid::this());
 
+        let absent = |why| Failure::Refused(Phase::Load, Error::unavailable(why));
+        let python_file = match launch.source {
+            Source::File(file) if python::is_python(file) => Some(file),
+            _ => None,
+        };
         let mut command = Command::new(&self.program);
-        command.arg(WORKER_ARGUMENT).args(inherited.iter().map(ToString::to_string));
+        command.arg(WORKER_ARGUMENT);
+        if let Some(file) = python_file {
+            let folders = plugin_folders(&[], &self.program);
+            command = python::command(&self.program, &folders, file, launch.interpreter)
+                .map_err(absent)?;
+        }
+        command.args(inherited.iter().map(ToString::to_string));
         command.stdin(Stdio::null()).stdout(prints.try_clone()?).stderr(prints);
         // A group of its own, so that Ctrl-C reaches only the parent and does not look like a crash.
         command.process_group(0);
@@ -96,8 +112,15 @@ impl Launcher {
         unsafe { command.pre_exec(before_exec) };
         let output = Output::drain(printed, launch.log)?;
         channel.set_write_timeout(Some(launch.timeout))?;
+        let process = command.spawn().map_err(|error| match python_file {
+            Some(_) => absent(format!(
+                "{} cannot be started: {error}; install Python 3.9 or later, or name one with python=PATH",
+                command.get_program().display()
+            )),
+            None => error.into(),
+        })?;
         Ok(Worker {
-            process: Process(command.spawn()?),
+            process: Process(process),
             channel,
             output,
             timeout: launch.timeout,

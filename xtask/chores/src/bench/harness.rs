@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, ensure};
+use serde_json::Value;
 use xshell::cmd;
 
 use super::bare::{self, Convolution};
 use super::{Bench, Targets, median, number};
+use crate::setup::vendor_folder;
 
 pub fn harness(bench: &Bench) -> anyhow::Result<ExitCode> {
     let mut targets = Targets::default();
@@ -40,6 +42,20 @@ pub fn harness(bench: &Bench) -> anyhow::Result<ExitCode> {
         );
         targets.show((ratio - 1.0).abs() <= 0.05, figure);
     }
+    for size in [8, 20_000] {
+        let pairs = bench.beside_timeit(size)?;
+        let added = median(pairs.iter().map(|(harness, bare)| harness - bare));
+        let nanoseconds = median(pairs.iter().map(|(_, bare)| *bare));
+        let figure = format!(
+            "a Python function takes {added:.0} ns more than timeit's {nanoseconds:.0} ns (target: within 1 µs or 3%)"
+        );
+        targets.show(added.abs() <= f64::max(1e3, 0.03 * nanoseconds), figure);
+    }
+    let seconds = bench.one_numpy_case()?;
+    targets.show(
+        seconds <= 2.0,
+        format!("a run of one small NumPy case takes {seconds:.2} s (target: 2)"),
+    );
     let (close, worst) = bench.identical_code()?;
     let figure = format!(
         "identical code is within 2% in {close} of 20 runs, at worst {:.1}% off (target: 19)",
@@ -60,31 +76,37 @@ pub fn harness(bench: &Bench) -> anyhow::Result<ExitCode> {
     Ok(targets.exit())
 }
 
+/// The interpreter that `cargo xtask setup` installs.
+fn python() -> anyhow::Result<String> {
+    Ok(vendor_folder()?.join("python/bin/python3").display().to_string())
+}
+
 impl Bench<'_> {
     /// Pairs of Etalon's median on a case and a bare loop's. Two programs cannot take turns in blocks,
-    /// so they alternate in many short runs on one CPU. `program` gets the backend's library, and gives
+    /// so they alternate in many short runs on one CPU. `program` gets the backend of the run, and gives
     /// a command that then takes the trials and the calls in each.
     fn alternated(
         &self,
         spec: &str,
         case: &str,
-        program: impl Fn(String) -> Vec<String>,
+        count: usize,
+        program: impl Fn(&Value) -> anyhow::Result<Vec<String>>,
     ) -> anyhow::Result<Vec<(f64, f64)>> {
         let pair = |_| {
             let run = self.run(&["-b", spec, "-r", case, "-n", "200"])?;
             let (backend, result) = (&run["run"]["backends"][0], &run["results"][0]);
             let batch = result["batch"].as_u64().context("the calls in a trial")?;
-            let direct = bare::time(&program(bare::library(backend)?), backend, [200, batch])?;
+            let direct = bare::time(&program(backend)?, backend, [200, batch])?;
             Ok((number(&result["time_ns"]["median"])?, direct))
         };
-        (0..101).map(pair).collect()
+        (0..count).map(pair).collect()
     }
 
     /// Those pairs, for a square sgemm on one library.
     fn beside_a_bare_loop(&self, spec: &str, size: usize) -> anyhow::Result<Vec<(f64, f64)>> {
         let program = self.bare_blas(3, size)?;
-        self.alternated(spec, &format!("gemm/size={size}"), |library| {
-            vec![program.clone(), library]
+        self.alternated(spec, &format!("gemm/size={size}"), 101, |backend| {
+            Ok(vec![program.clone(), bare::library(backend)?])
         })
     }
 
@@ -95,7 +117,28 @@ impl Bench<'_> {
     ) -> anyhow::Result<Vec<(f64, f64)>> {
         let [program, spec] = self.bare_onednn("dnnl_nhwc")?;
         let convolution = Convolution([channels, size, channels, kernel, 1, 1]);
-        self.alternated(&spec, &convolution.case(), |_| convolution.words(&program))
+        self.alternated(&spec, &convolution.case(), 101, |_| Ok(convolution.words(&program)))
+    }
+
+    /// And for a Python function on so many elements. There are fewer, since each imports NumPy twice.
+    fn beside_timeit(&self, size: usize) -> anyhow::Result<Vec<(f64, f64)>> {
+        let (python, file) = (python()?, "xtask/chores/src/bench/bare_timeit.py");
+        let words = [&python, "-I", file, &size.to_string()].map(str::to_owned);
+        let spec = format!("{}:python={python}", crate::root().join(file).display());
+        self.alternated(&spec, &format!("sigmoid/shape={size}"), 31, |_| Ok(words.to_vec()))
+    }
+
+    /// The median seconds from the command to its table, with every flag at its default.
+    fn one_numpy_case(&self) -> anyhow::Result<f64> {
+        let (etalon, spec) = (&self.etalon, format!("numpy:python={}", python()?));
+        let once = |_| {
+            let (out, started) = (self.new_folder()?, Instant::now());
+            cmd!(self.shell, "{etalon} run -b {spec} -r add/shape=1000 --out {out}")
+                .quiet()
+                .output()?;
+            Ok(started.elapsed().as_secs_f64())
+        };
+        Ok(median((0..3).map(once).collect::<anyhow::Result<Vec<_>>>()?))
     }
 
     /// In how many of 20 runs a backend is within 2% of itself, and the worst deviation.

@@ -22,6 +22,23 @@ impl Case {
     ) -> Result<AuditRound> {
         let idle_transfers = with_controls.then(|| self.idle_transfers(session)).transpose()?;
         let single = Block { batch: 1, ..block };
+        let round = session.unread(|| self.known_values(session, block, with_controls))?;
+
+        let write = self.write_inputs(session, &self.returned)?;
+        let call = self.awaited_calls(session, single)?.host;
+        let fresh = FreshCall { write, call, read: self.read_outputs(session)? };
+        self.contents = Contents::Used;
+        Ok(AuditRound { fresh, idle_transfers, ..round })
+    }
+
+    /// The calls of a round on values that the backend has seen.
+    fn known_values(
+        &mut self,
+        session: &Session,
+        block: Block,
+        with_controls: bool,
+    ) -> Result<AuditRound> {
+        let single = Block { batch: 1, ..block };
         if block.batch > 1 {
             // The batch was sized for calls that may be cached, and could take hours while the cache is empty.
             self.trial(session, single)?;
@@ -34,6 +51,7 @@ impl Case {
             let read = || session.read(buffer, bytes.start, &mut [0; TOUCH_BYTES][..bytes.len()]);
             latency = latency.min(timed(read)?.1);
         }
+        let entry = session.entry_time()?.min(session.entry_time()?);
         let repeated = self.awaited_calls(session, single)?.host;
 
         self.restore_for(session, single)?;
@@ -45,13 +63,8 @@ impl Case {
         let pause = self.write_inputs(session, &self.staged)?.time;
         let same = self.awaited_calls(session, single)?.host;
         let paused = with_controls.then(|| self.call_after(pause, session, single)).transpose()?;
-
-        let write = self.write_inputs(session, &self.returned)?;
-        let call = self.awaited_calls(session, single)?.host;
-        let fresh = FreshCall { write, call, read: self.read_outputs(session)? };
-        self.contents = Contents::Used;
-        let latency = if latency == Duration::MAX { Duration::ZERO } else { latency };
-        Ok(AuditRound { trial, latency, repeated, touched, same, fresh, paused, idle_transfers })
+        let latency = entry + if latency == Duration::MAX { Duration::ZERO } else { latency };
+        Ok(AuditRound { trial, latency, repeated, touched, same, paused, ..AuditRound::default() })
     }
 
     /// The pause keeps the CPU, as a write would.

@@ -153,11 +153,12 @@ impl Case {
         // The new values must stay unseen until their trial.
         let roundtrip = block.roundtrip && block.fresh.is_none();
         while warming {
-            self.trial(session, Block { fresh: None, roundtrip, ..block })?;
+            session.unread(|| self.trial(session, Block { fresh: None, roundtrip, ..block }))?;
             warming = started.elapsed() < block.warm_up;
         }
-        for _ in 0..block.trials {
-            samples.push(self.trial(session, block)?);
+        for left in (0..block.trials).rev() {
+            let mut trial = || self.trial(session, block);
+            samples.push(if left == 0 { trial() } else { session.unread(trial) }?);
         }
         Ok(samples)
     }

@@ -1,0 +1,1 @@
+"""What runs in the interpreter of a Python backend. The bridge embeds these files."""

@@ -185,7 +185,7 @@ impl Device {
 
         let names = extra_buffer_types.iter().map(|&own| name(call!(api.backend_buft_name, own)));
         let facts = [
-            ("device", listed.name),
+            ("device", if is_cpu { String::new() } else { listed.name }),
             ("device_kind", listed.kind.to_string()),
             ("library", file.as_ref().unwrap_or(&registry_file).display().to_string()),
             ("library_version", version),

@@ -99,6 +99,8 @@ pub struct Block {
     pub roundtrip: bool,
     /// Whether each trial ends with a read, for a backend whose `sync` does not wait.
     pub reads_back: bool,
+    /// Whether nobody will read the outputs, so that what a Python function returns need not be fetched.
+    pub is_unread: bool,
     /// The caches that the operands are pushed out of before each trial.
     pub cold: Option<Caches>,
     /// Whether the calls are traced, which is only for a block whose times are not used.

@@ -94,6 +94,7 @@ mod tests {
             trials: 0,
             batch: 0,
             by_repeat_count: true,
+            is_unread: false,
             roundtrip: false,
             reads_back: false,
             cold: None,

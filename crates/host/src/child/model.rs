@@ -81,7 +81,11 @@ impl Model {
             ModelRequest::Run(list) => Answer::Samples(vec![self.run(session, list)?]),
             ModelRequest::Time { runs } => {
                 Answer::Samples(tracer::untraced(session.plugin.trace, || {
-                    (0..runs).map(|_| self.run(session, 0)).collect::<Result<_>>()
+                    let run = |_| self.run(session, 0);
+                    let mut samples =
+                        session.unread(|| (1..runs).map(run).collect::<Result<Vec<_>>>())?;
+                    samples.extend((runs > 0).then(|| run(0)).transpose()?);
+                    Ok::<_, Error>(samples)
                 })?)
             }
             ModelRequest::TimeEach => {

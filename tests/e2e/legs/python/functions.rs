@@ -44,7 +44,9 @@ fn an_exception_is_an_error_with_its_traceback_and_not_implemented_is_unsupporte
     let Some(sandbox) = with_file(source) else { return };
     let ran = sandbox.run("-b ./mine.py -r relu -a shape=3..6").exits(4);
     assert_eq!(ran.column("status"), ["unsupported", "error", "error", "ok"]);
-    let reasons = ran.column("reason");
+    let reasons = Vec::from_iter(
+        ran.results().iter().map(|result| result["reason"].as_str().unwrap_or_default().to_owned()),
+    );
     assert_has(&reasons[0], "three is too few");
     for part in ["ZeroDivisionError", "mine.py\", line 5, in relu"] {
         assert_has(&reasons[2], part);
@@ -91,7 +93,7 @@ def dense_backward(dz, x, w): return dz @ w, dz.T @ x, dz.sum(0)";
     let cases =
         "saxpy/n=9,transpose/shape=3x4,sdot/n=5,dense/rows=2/size=3/pass=backward/bias=true";
     let ran = sandbox.run(&format!("-b ./mine.py -r {cases}")).all_ok(4);
-    assert!(!ran.stdout.contains("repeat"), "{}", ran.results()[0]["warnings"]);
+    assert_eq!(ran.results()[0]["warnings"].to_string(), "[]");
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn annotations_choose_each_functions_arrays_and_compile_wraps_it() {
     let source = "import jax, torch
 from typing import Optional
 from torch import Tensor
-torch.compile = lambda function, **_: lambda x: function(x, True)
+torch.compile = lambda function, **_: lambda x, _: function(x, True)
 def relu(x: 'Tensor | None', compiled=False):
     assert compiled
     return x.relu()

@@ -31,6 +31,7 @@ pub(super) fn single_calls(layout: &Layout) -> Block {
         trials: 0,
         batch: 1,
         by_repeat_count: false,
+        is_unread: false,
         roundtrip: false,
         reads_back: false,
         cold: None,

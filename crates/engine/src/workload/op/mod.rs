@@ -191,7 +191,8 @@ impl Workload for OpWorkload<'_> {
 
     fn burst(&self, own: &OpResult, worker: &mut Worker, calls: u64) -> Result<Burst, Failure> {
         let reads_back = own.calibration.is_some_and(|calibration| calibration.block.reads_back);
-        let block = Block { trials: 1, reads_back, ..calls::single_calls(&self.layout) };
+        let block =
+            Block { trials: 1, reads_back, is_unread: true, ..calls::single_calls(&self.layout) };
         if self.mode == Mode::Check {
             // No time depends on them, so each call can have the very inputs that were checked.
             let block = Block { trials: calls as usize, calls_between_restores: 1, ..block };

@@ -158,7 +158,11 @@ impl Case {
         }
         for left in (0..block.trials).rev() {
             let mut trial = || self.trial(session, block);
-            samples.push(if left == 0 { trial() } else { session.unread(trial) }?);
+            samples.push(if left == 0 && !block.is_unread {
+                trial()
+            } else {
+                session.unread(trial)
+            }?);
         }
         Ok(samples)
     }

@@ -25,6 +25,7 @@ mod report;
 mod sample;
 mod support;
 mod timing;
+mod tuning;
 mod warnings;
 mod workers;
 mod wrong;

@@ -25,6 +25,7 @@ mod driver;
 pub use backend::{BackendChoice, BackendRequest, BackendSet};
 pub use config::machine::usable_cpus;
 pub use config::model::{Feeds, Named, Request};
+pub use config::option_sweep::OptionSweep;
 pub use config::select::{
     Axis, EdgeCases, Selected, Selection, Suite, add_large_cases, write_cases,
 };

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use etalon_results::{BackendInfo, Record, Run, Shrunk, State, Status};
+use etalon_results::{BackendInfo, Record, Run, Shrunk, State, Status, Tuning};
 
 use crate::findings::Findings;
-use crate::text::{counted, printable, title};
+use crate::text::{counted, duration, printable, ratio, title};
 use crate::utilisation::Utilisation;
 
 /// More are only counted: the stored results have them all.
@@ -77,11 +77,29 @@ pub(crate) fn in_words(counts: &BTreeMap<Status, usize>) -> String {
     if each.is_empty() { "no results".to_owned() } else { each.join(", ") }
 }
 
+fn best_setting(record: &Record, tuning: &Tuning) -> String {
+    let Tuning { settings, runner_up, .. } = tuning;
+    let lead = match tuning.speedup_interval {
+        Some([low, high]) if low > 1.0 => {
+            format!("{} ({} to {}) over", ratio(tuning.speedup), ratio(low), ratio(high))
+        }
+        Some([low, high]) => format!("tied ({} to {}) with", ratio(low), ratio(high)),
+        None => format!("~{}, from too few trials, over", ratio(tuning.speedup)),
+    };
+    let (best, time) = (&record.backend, duration(tuning.median_ns));
+    format!(
+        "best of {settings} on {}: {best} at {time}, {lead} {runner_up} when measured again",
+        title(record)
+    )
+}
+
 /// Gathers the notes while the results go by.
 #[derive(Default)]
 pub(crate) struct Notes {
     failures: Vec<Record>,
     findings: Findings,
+    /// Of the first cases whose backends' options were swept.
+    best_settings: Vec<String>,
     warnings: BTreeSet<String>,
     statuses: BTreeMap<Status, usize>,
     noisy: usize,
@@ -98,6 +116,10 @@ impl Notes {
     pub(crate) fn add(&mut self, run: &Run, backend: Option<&BackendInfo>, record: &Record) {
         *self.statuses.entry(record.status).or_default() += 1;
         self.findings.add(record);
+        if self.best_settings.len() < FAILURES_SHOWN {
+            self.best_settings
+                .extend(record.tuning.as_ref().map(|tuning| best_setting(record, tuning)));
+        }
         self.noisy += usize::from(record.noisy);
         self.soak_calls += record.soak_calls.unwrap_or(0);
         let utilisation = backend.and_then(|backend| Utilisation::of(record, backend.roof?));
@@ -150,7 +172,8 @@ impl Notes {
 
     /// What to know about the results, beyond their verdicts.
     pub(crate) fn remarks(&self) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.findings.notes().chain(self.warnings.iter().cloned()));
+        let mut notes = self.best_settings.clone();
+        notes.extend(self.findings.notes().chain(self.warnings.iter().cloned()));
         notes.extend(self.suspect.iter().map(|(backend, (count, first))| {
             format!(
                 "{backend} has {} above the measured peak, such as that of {first}; it may skip work, or the \

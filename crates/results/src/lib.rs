@@ -26,6 +26,7 @@ pub use read::{
 };
 pub use record::{
     Block, Check, ErrorStats, Inputs, Method, Rate, Record, Setup, Shrunk, Subject, Summary, Timed,
+    Tuning,
 };
 pub use run::{
     BUSY_WARNING, BackendInfo, CacheRoof, FORMAT, Listed, Machine, Roof, Run, Shard, State,

@@ -119,6 +119,9 @@ pub struct Record {
     pub command: String,
     /// A simpler case that fails with the same status, where `etalon check` found one.
     pub shrunk: Option<Shrunk>,
+    /// If it is the best setting of a backend whose options were swept, the second measurement that says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
     /// What else is known, if the case is a model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelResult>,
@@ -158,6 +161,24 @@ impl Record {
             Rate::Gbps => self.gbps,
         }
     }
+}
+
+/// The two fastest settings of a backend, measured again on their own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Tuning {
+    /// How many settings passed.
+    pub settings: usize,
+    /// The best one's median time.
+    pub median_ns: f64,
+    /// Its 95% confidence interval.
+    pub median_interval_ns: Option<[f64; 2]>,
+    /// The label of the other.
+    pub runner_up: String,
+    /// The other's time over the best one's, from paired blocks.
+    pub speedup: f64,
+    /// Its 95% confidence interval. If that includes 1, the two are tied.
+    pub speedup_interval: Option<[f64; 2]>,
 }
 
 /// What a failure was shrunk to.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use etalon_engine::{Axis, Selection, ShardSpec, Spec, usable_cpus};
+use etalon_engine::{Axis, OptionSweep, Selection, ShardSpec, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
 
 pub use self::files::{CompletionsArgs, Language, ManArgs, NewPluginArgs};
@@ -127,6 +127,9 @@ pub struct RunArgs {
     pub work: Work,
     #[command(flatten)]
     pub common: Common,
+    /// Sweep an option of each backend that takes it: block=16,32,64 or block=16..256:x2
+    #[arg(short, long, value_name = "KEY=VALUES")]
+    pub option: Vec<OptionSweep>,
     /// The backend that speed-ups are against; naming one adds a table by routine [default: the first]
     #[arg(long, value_name = "NAME")]
     pub baseline: Option<String>,
@@ -170,6 +173,9 @@ pub struct CheckArgs {
     /// Fail a result that has a finding: special-values, fp-environment or leak
     #[arg(long)]
     pub strict: bool,
+    /// Sweep an option of each backend that takes it: block=16,32,64 or block=16..256:x2
+    #[arg(short, long, value_name = "KEY=VALUES")]
+    pub option: Vec<OptionSweep>,
     /// Report each failure as it is, and look for no simpler case
     #[arg(long)]
     pub no_shrink: bool,

@@ -14,6 +14,7 @@ use crate::terminal;
 pub fn run(launcher: &Launcher, args: &RunArgs) -> anyhow::Result<Exit> {
     let (registry, cases, shard) = select(&args.work)?;
     let plan = plan(launcher, &args.common, &args.common.backends.backend, args.baseline.clone())
+        .and_then(|mut plan| plan.sweep_options(launcher, &args.option).map(|()| plan))
         .map(|plan| {
             // A small run can afford to be precise, and a large one should not take all day.
             let results =
@@ -37,7 +38,7 @@ pub fn run(launcher: &Launcher, args: &RunArgs) -> anyhow::Result<Exit> {
 
 pub fn check(
     launcher: &Launcher,
-    CheckArgs { work, common, strict, no_shrink, soak, large, max_memory, junit }: &CheckArgs,
+    CheckArgs { work, common, strict, option, no_shrink, soak, large, max_memory, junit }: &CheckArgs,
 ) -> anyhow::Result<Exit> {
     let ((registry, cases, shard), drawn) = select_or_draw(work, Some(common.seed), *large)?;
     let large = large.then(|| max_memory.map_or(u64::MAX, |size| size.as_u64()));
@@ -54,6 +55,7 @@ pub fn check(
             large,
             ..plan
         };
+        plan.sweep_options(launcher, option)?;
         plan.add_substitutes(launcher, &drawn).map(|()| plan)
     });
     let execution = execute(launcher, work, common, plan)?;

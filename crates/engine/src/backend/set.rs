@@ -29,6 +29,8 @@ pub struct BackendChoice {
     pub(crate) offer: Offer,
     /// Whether the user asked for it, so that the run fails if it measures nothing.
     pub(crate) named: bool,
+    /// The label of the backend that it is one setting of, if `-o` has made it.
+    pub(crate) setting_of: Option<String>,
 }
 
 /// The backends of a run.
@@ -89,7 +91,13 @@ impl BackendSet {
 
     fn add(&mut self, spec: Spec, offer: &Offer, named: bool) {
         let label = spec.label.clone().unwrap_or_else(|| offer.description.name.clone());
-        self.choices.push(BackendChoice { label, spec, offer: offer.clone(), named });
+        self.choices.push(BackendChoice {
+            label,
+            spec,
+            offer: offer.clone(),
+            named,
+            setting_of: None,
+        });
     }
 
     fn miss(&mut self, spec: &Spec, reason: String) {

@@ -2,6 +2,7 @@
 
 pub(crate) mod machine;
 pub(crate) mod model;
+pub(crate) mod option_sweep;
 pub(crate) mod select;
 pub(crate) mod shard;
 pub(crate) mod shell;

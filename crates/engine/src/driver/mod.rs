@@ -11,6 +11,7 @@ mod run;
 mod runner;
 mod substitutes;
 mod support;
+mod tuning;
 
 use etalon_host::Launcher;
 use etalon_results::Store;

@@ -1,6 +1,7 @@
 //! `etalon run`: checks and times each case on all backends.
 
 use super::runner::{Runner, backends_due};
+use super::tuning::name_best;
 use crate::output::records;
 use crate::workload::measure;
 use crate::workload::op::{Mode, OpWorkload, VerdictCache};
@@ -13,9 +14,11 @@ pub(super) fn time_cases(runner: &mut Runner, tell: &mut dyn FnMut(Event)) -> Re
         tell(due.event());
         let (case, mut verdicts) = (plan.case(due.selected), VerdictCache::default());
         let mut backends = backends_due(backends, writer, case.id());
-        let mut workload = OpWorkload::new(context, &writer.run, case, Mode::Time, &mut verdicts)?;
+        let mut workload =
+            OpWorkload::new(context, &writer.run, case.clone(), Mode::Time, &mut verdicts)?;
         let states = measure(&mut workload, &mut backends, due.is_last);
         let mut records = due.named(records(&writer.run, &workload, &states));
+        name_best(context, &writer.run, (&case, &mut verdicts), &mut backends, &mut records)?;
         due.save_api_logs(writer.folder(), &backends, &mut records)?;
         writer.append(records, tell)?;
     }

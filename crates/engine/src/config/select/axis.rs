@@ -1,4 +1,4 @@
-//! Sweeps: `dtype=f32,f64`, `size=64..4096:x2`, `k=64..512:+64`, `shape=(8,64),(16,64)`.
+//! Sweeps: `dtype=f32,f64`, `size=64..4096:x2`, `k=64..512:+64`, `shape=(8,64),(16,64)`, `shape=8x64..512:x2`.
 
 use std::collections::{BTreeSet, HashSet};
 use std::str::FromStr;
@@ -14,7 +14,7 @@ use crate::Error;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Axis {
     pub(super) key: String,
-    pub(super) values: Vec<String>,
+    pub(crate) values: Vec<String>,
 }
 
 impl FromStr for Axis {
@@ -24,11 +24,18 @@ impl FromStr for Axis {
         let (key, items) =
             text.split_once('=').ok_or("write KEY=VALUES, as in size=64..1024:x2")?;
         let mut values = Vec::new();
-        for item in split(items)?.iter().filter(|item| !item.is_empty()) {
+        for item in
+            split(&without_brackets_around_ranges(items))?.iter().filter(|item| !item.is_empty())
+        {
             check_length(key, item)?;
             match item.split_once("..") {
-                Some((first, rest)) => {
-                    values.extend(range(first, rest)?.take(MAX_CASES + 1).map(|v| v.to_string()))
+                Some((head, tail)) => {
+                    let ([before, first], [rest, after]) = (last_axis(head), first_axis(tail));
+                    if after.contains("..") {
+                        return Err(format!("only one axis of `{}` can be a range", excerpt(item)));
+                    }
+                    let range = range(first, rest)?.take(MAX_CASES + 1);
+                    values.extend(range.map(|value| format!("{before}{value}{after}")))
                 }
                 None => values.push(item.to_owned()),
             }
@@ -41,6 +48,32 @@ impl FromStr for Axis {
         }
         Ok(Axis { key: key.trim().to_lowercase(), values })
     }
+}
+
+/// `(8, 64..512:x2)` as `8x64..512:x2`.
+fn without_brackets_around_ranges(text: &str) -> String {
+    let plain = |part: &str| match part
+        .strip_suffix([')', ']'])
+        .and_then(|part| part.rsplit_once(['(', '[']))
+    {
+        Some((before, list)) if list.contains("..") => {
+            format!("{before}{}", Vec::from_iter(list.split(',').map(str::trim)).join("x"))
+        }
+        _ => part.to_owned(),
+    };
+    text.split_inclusive([')', ']']).map(plain).collect()
+}
+
+/// The axes of a shape before its last, with their `x`, and that one.
+fn last_axis(text: &str) -> [&str; 2] {
+    text.split_at(text.rfind(['x', 'X']).map_or(0, |at| at + 1)).into()
+}
+
+/// The end of a range with its step, and the axes that follow. An `x` straight after the colon is the step's.
+fn first_axis(text: &str) -> [&str; 2] {
+    let mut crosses = text.match_indices(['x', 'X']).map(|(at, _)| at);
+    text.split_at(crosses.find(|&at| !text[..at].trim_end().ends_with(':')).unwrap_or(text.len()))
+        .into()
 }
 
 /// The items between commas, other than those in brackets, and those of a number such as `1,000,000`.
@@ -146,4 +179,25 @@ pub(super) fn sweep(
         });
         draft.clone().set(pairs)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Axis;
+
+    fn values(text: &str) -> String {
+        text.parse::<Axis>().map_or_else(|why| why, |axis| axis.values.join(" "))
+    }
+
+    #[test]
+    fn one_axis_of_a_shape_can_be_a_range() {
+        assert_eq!(values("shape=8x16..64:x2"), "8x16 8x32 8x64");
+        assert_eq!(values("shape=1..4:x4x512"), "1x512 4x512");
+        assert_eq!(values("shape=2X1..2X5,7"), "2X1X5 2X2X5 7");
+        assert_eq!(
+            values("shape=(8, 16..32:+16, 3),[1..2,9],(4,4)"),
+            "8x16x3 8x32x3 1x9 2x9 (4,4)"
+        );
+        assert_eq!(values("shape=1..2x3..4"), "only one axis of `1..2x3..4` can be a range");
+    }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etalon_xtask::{build, build_all, plugin_file, plugins, python_files, replace};
+use etalon_xtask::{build_all, plugin_file, plugins, python_files, replace};
 use xshell::{Shell, cmd};
 
 /// Each shell, and where it looks for completions.
@@ -14,19 +14,24 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/etalon.fish"),
 ];
 
+/// From beside a binary that has been built, to where one that is installed under the prefix looks.
+pub fn copy_plugins(shell: &Shell, binary: &Path, prefix: &Path) -> anyhow::Result<()> {
+    let folder = shell.create_dir(prefix.join("lib/etalon/plugins"))?;
+    for name in plugins()? {
+        for file in python_files(&name)?.into_iter().chain([plugin_file(binary, &name)]) {
+            replace(&file, &folder.join(file.file_name().context("a file name")?))?;
+        }
+    }
+    Ok(())
+}
+
 /// Builds and installs everything, and returns the installed binary.
 pub fn install(shell: &Shell, prefix: &Path) -> anyhow::Result<PathBuf> {
     // Before the build, which takes minutes.
     let bin = shell.create_dir(prefix.join("bin"))?;
-    let plugins = plugins()?;
-    let (binary, installed) = (build(&plugins)?, bin.join("etalon"));
+    let (binary, installed) = (build_all()?, bin.join("etalon"));
     replace(&binary, &installed)?;
-    let folder = shell.create_dir(prefix.join("lib/etalon/plugins"))?;
-    for name in &plugins {
-        for file in python_files(name)?.into_iter().chain([plugin_file(&binary, name)]) {
-            replace(&file, &folder.join(file.file_name().context("a file name")?))?;
-        }
-    }
+    copy_plugins(shell, &binary, prefix)?;
     shell.copy_file("crates/core/include/etalon.h", shell.create_dir(prefix.join("include"))?)?;
     for (name, file) in COMPLETIONS {
         shell.write_file(

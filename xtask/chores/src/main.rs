@@ -8,6 +8,7 @@ mod lint;
 mod setup;
 mod test;
 mod test_install;
+mod wheel;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -32,6 +33,15 @@ enum Chore {
     },
     /// Make an archive of the same, which works wherever it is unpacked
     Dist,
+    /// Make a wheel with the binary, the plugins and the Python package
+    Wheel {
+        /// Only lay out the plugins, for pip's own call of maturin
+        #[arg(long)]
+        data_only: bool,
+        /// Also install the wheel in a new environment, and use it there
+        #[arg(long, conflicts_with = "data_only")]
+        test: bool,
+    },
     /// Build, then check and time every backend that is found; arguments go to `etalon run`
     #[command(disable_help_flag = true)]
     BenchAll {
@@ -89,6 +99,12 @@ fn main() -> anyhow::Result<ExitCode> {
             println!("{}", install::install(&shell, &std::path::absolute(prefix)?)?.display())
         }
         Chore::Dist => println!("{}", install::dist(&shell)?.display()),
+        Chore::Wheel { data_only: true, .. } => drop(wheel::stage_data(&shell)?),
+        Chore::Wheel { test, .. } => {
+            let file = wheel::wheel(&shell)?;
+            test.then(|| wheel::test_with_pip(&file)).transpose()?;
+            println!("{}", file.display());
+        }
         Chore::TestInstall => test_install::test_install(&shell)?,
         Chore::BenchAll { arguments } => match bench_all(&arguments)? {},
         Chore::BenchAudits(options) => {

@@ -69,10 +69,10 @@ const NEEDS: [Needs; 10] = [
     },
     // An independent decoder of the block formats.
     Needs { debian: &["python3-pip"], pypi: &["gguf==0.19.0"], ..NOTHING },
-    // For no leg, but for `cargo xtask lint`.
+    // For no leg, but for `cargo xtask lint` and `wheel`.
     Needs {
-        debian: &["python3-pip"],
-        conda_forge: &["actionlint", "ruff", "shellcheck"],
+        debian: &["python3-pip", "python3-venv"],
+        conda_forge: &["actionlint", "maturin", "ruff", "shellcheck"],
         pypi: &["mypy==2.4.1"],
         ..NOTHING
     },

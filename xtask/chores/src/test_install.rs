@@ -13,6 +13,7 @@ pub fn test_install(shell: &Shell) -> anyhow::Result<()> {
     let (top, source) = (scratch.path(), scratch.path().join("source"));
     cmd!(shell, "git clone --quiet . {source}").run()?;
     let installations = install_all(&source, top)?;
+    crate::wheel::test_with_pip(format!("git+file://{}", source.display()))?;
     fs::remove_dir_all(&source)?;
 
     let shell = Shell::new()?;

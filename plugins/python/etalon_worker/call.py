@@ -60,6 +60,7 @@ class Call:
         """One call outside any clock, which compiles, and shows whether the function takes the case.
 
         The inputs may hold anything yet, so any other exception is left for the first real call.
+        An empty output is the exception: there is nothing to get wrong, and NumPy often refuses it.
         """
         updated = [own for own in self.step.outputs if own.is_read]
         saved = [self.buffers[own.name].save(own.span) for own in updated]
@@ -68,7 +69,9 @@ class Call:
             result = trace(self.function, self.arguments) if only_traces else _ready(self.once())
         except NotImplementedError as error:
             raise Unsupported(str(error) or f"{self.step.function} does not take it") from None
-        except Exception:  # noqa: BLE001
+        except Exception as error:  # noqa: BLE001
+            if all(0 in output.shape for output in self.step.outputs):
+                raise Unsupported(f"{self.step.function} takes no empty arrays: {error}") from None
             return None
         finally:
             for own, contents in zip(updated, saved):

@@ -11,6 +11,7 @@ fn the_guides_file_passes_and_takes_only_the_cases_that_it_names() {
     sandbox.write("work/mine.py", &blocks(&page("docs/python.md"), "python")[0]);
     let taken = "softmax/shape=5x7/axis=0,gemm/m=5/n=6/k=7/trans_a=t/order=col/ldc=9,gemm/dtype=c64/size=3/trans_b=t";
     sandbox.run(&format!("-b ./mine.py -r {taken}")).all_ok(3);
+    sandbox.check("-b ./mine.py -r softmax/dtype=f32").exits(0);
     let others = "gemm/size=3/alpha=2,gemm/size=3/beta=1,gemm/dtype=c32/size=3/trans_a=c,softmax/shape=3/pass=backward";
     let ran = sandbox.check(&format!("-b ./mine.py -b cpu -r {others}")).exits(4);
     let reasons = Vec::from_iter(

@@ -493,7 +493,7 @@ fn the_kits_script_leaves_one_archive_and_fails_if_a_stage_does() {
     assert_eq!(archives.len(), 1);
     let listed = Ran::of(Command::new("tar").arg("-tf").arg(&archives[0])).stdout;
     assert!(
-        ["summary.txt", "check/results.jsonl", "benchmark/report.txt"]
+        ["summary.txt", "check/1/results.jsonl", "benchmark/report.txt"]
             .iter()
             .all(|file| listed.contains(file)),
         "{listed}"

@@ -31,6 +31,11 @@ pub fn blocks(markdown: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
+/// The first block of docs/python.md that has this text.
+pub fn python_block(text: &str) -> String {
+    blocks(&page("docs/python.md"), "python").into_iter().find(|own| own.contains(text)).unwrap()
+}
+
 /// The guide to plugins has a test of its own.
 fn lines_of_the_docs() -> BTreeSet<String> {
     let all = pages()
@@ -71,7 +76,8 @@ fn with_fixtures() -> Sandbox {
         sandbox.compile("renamed.c", &format!("work/{file}"), &[&cpu, "-ldl"]);
     }
     sandbox.compile("fortran_sgemm.c", "work/libblas.so", &[]);
-    sandbox.write("work/mine.py", &blocks(&page("docs/python.md"), "python")[0]);
+    sandbox.write("work/mine.py", python_block("def softmax") + &python_block("def swish_gate"));
+    sandbox.write("work/swish_gate.py", python_block("def reference"));
     sandbox.write("work/sizes.csv", "m,n,k\n8,16,32\n");
     sandbox.write("work/cases.toml", "[[case]]\nid = 'gemm/size=32'\n");
     sandbox.write(

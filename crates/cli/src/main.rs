@@ -7,9 +7,10 @@ mod exit;
 mod progress;
 mod terminal;
 
+use std::env;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::{env, io};
+use std::sync::atomic::Ordering;
 
 use etalon_host::{Launcher, WORKER_ARGUMENT};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -34,26 +35,37 @@ fn main() -> ExitCode {
 }
 
 fn dispatch() -> anyhow::Result<Exit> {
-    let launcher = Launcher { program: env::current_exe()?, interrupt: Arc::default() };
+    let launcher = Launcher {
+        program: env::current_exe()?,
+        interrupt: Arc::default(),
+        user_ops: String::new(),
+    };
     let exit = match args::command()? {
         Command::Backends(args) => commands::backends(&launcher, &args),
         Command::Ops(args) => commands::ops(&launcher, &args),
-        Command::List(args) => commands::list(&args),
+        Command::List(args) => commands::list(&launcher, &args),
         Command::NewPlugin(args) => commands::new_plugin(&args),
         Command::Completions(args) => commands::completions(&args),
         Command::Man(args) => commands::man(&args),
         Command::Report(args) => return commands::report(&args),
         Command::Compare(args) => return commands::compare(&args),
-        Command::Ab(args) => return commands::ab(with_graceful_shutdown(&launcher)?, &args),
-        Command::Run(args) => return commands::run(with_graceful_shutdown(&launcher)?, &args),
-        Command::Model(args) => return commands::model(with_graceful_shutdown(&launcher)?, &args),
-        Command::Check(args) => return commands::check(with_graceful_shutdown(&launcher)?, &args),
+        Command::Ab(args) => return interruptible(&launcher, || commands::ab(&launcher, &args)),
+        Command::Run(args) => return interruptible(&launcher, || commands::run(&launcher, &args)),
+        Command::Model(args) => {
+            return interruptible(&launcher, || commands::model(&launcher, &args));
+        }
+        Command::Check(args) => {
+            return interruptible(&launcher, || commands::check(&launcher, &args));
+        }
     };
     exit.map(|()| Exit::Good)
 }
 
 /// The first signal lets the run store what it has; a second ends it at once.
-fn with_graceful_shutdown(launcher: &Launcher) -> io::Result<&Launcher> {
+fn interruptible(
+    launcher: &Launcher,
+    command: impl FnOnce() -> anyhow::Result<Exit>,
+) -> anyhow::Result<Exit> {
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(
             signal,
@@ -62,5 +74,12 @@ fn with_graceful_shutdown(launcher: &Launcher) -> io::Result<&Launcher> {
         )?;
         signal_hook::flag::register(signal, Arc::clone(&launcher.interrupt))?;
     }
-    Ok(launcher)
+    // The file of an op that is interrupted while it loads gives no answer, which would read as bad input.
+    command().or_else(|error| {
+        let is_interrupted = launcher.interrupt.load(Ordering::Relaxed);
+        match is_interrupted && Exit::of_error(&error) == Exit::BadInput {
+            true => Ok(Exit::Interrupted),
+            false => Err(error),
+        }
+    })
 }

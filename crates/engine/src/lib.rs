@@ -35,6 +35,7 @@ pub use driver::{Estimate, Plan, Support, support};
 pub use error::Error;
 pub use event::Event;
 pub use output::Outcome;
+pub use verify::{OpFile, with_user_ops};
 pub use workload::model::{ModelJob, ModelSource};
 
 /// The former name of [`BackendChoice`].

@@ -13,6 +13,7 @@ mod load;
 mod output;
 mod protocol;
 mod python;
+mod script;
 mod trace;
 mod usage;
 mod worker;
@@ -28,7 +29,8 @@ pub use protocol::{
     AuditRound, Block, Caches, Described, Description, Fresh, FreshCall, GuardFault, Guarded,
     ModelOutput, Peaks, Region, Sample, Side, Source, Transfer, Vitals, Work,
 };
-pub use python::{BRIDGED_BACKEND, MALFORMED_OUTPUT, is_python};
+pub use python::{BRIDGED_BACKEND, MALFORMED_OUTPUT, USER_OPS_VARIABLE, is_python};
+pub use script::{Script, ScriptFailure};
 pub use trace::{Call, Trace, Traced};
 pub use usage::Usage;
 pub use worker::{Launch, Launcher, WORKER_ARGUMENT, Worker};

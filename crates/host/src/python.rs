@@ -14,13 +14,16 @@ use crate::Description;
 pub const MALFORMED_OUTPUT: Status = Status(1 << 16);
 /// The name of the bridge's one backend, which stands for the file.
 pub const BRIDGED_BACKEND: &str = "python";
+/// Where the bridge finds a [`Launcher`](crate::Launcher)'s `user_ops`.
+pub const USER_OPS_VARIABLE: &str = "ETALON_USER_OPS";
 /// It lies among the plugins, and is none.
 pub(crate) const BRIDGE: &str = "libetalon_python.so";
 /// Lets a backend have the name of a library without hiding that from `import`.
 const PREFIX: &str = "etalon_";
 
 /// `-c` puts the current folder on the path, where any file could hide a module.
-const BOOT: &str = "import sys; sys.path = [p for p in sys.path if p]; import ctypes; \
+pub(crate) const CLEAN_PATH: &str = "import sys; sys.path = [p for p in sys.path if p]";
+const BOOT: &str = "import ctypes; \
     bridge = ctypes.PyDLL(sys.argv[1]); bridge.etalon_python_boot.restype = ctypes.c_char_p; \
     exec(bridge.etalon_python_boot())";
 
@@ -58,12 +61,12 @@ pub(crate) fn command(
     })?;
     let mut command =
         Command::new(interpreter.map_or_else(|| usual_interpreter(program), PathBuf::from));
-    command.args(["-u", "-c", BOOT]).arg(bridge).arg(file);
+    command.args(["-u", "-c", &format!("{CLEAN_PATH}; {BOOT}")]).arg(bridge).arg(file);
     Ok(command)
 }
 
 /// That of the virtual or conda environment that Etalon was installed into, if it was.
-fn usual_interpreter(program: &Path) -> PathBuf {
+pub(crate) fn usual_interpreter(program: &Path) -> PathBuf {
     let is_environment =
         |prefix: &&Path| ["pyvenv.cfg", "conda-meta"].iter().any(|mark| prefix.join(mark).exists());
     let own =

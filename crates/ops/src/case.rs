@@ -8,7 +8,7 @@ use crate::args::Args;
 use crate::error::{excerpt, require};
 use crate::param::{Arg, join};
 use crate::signature::MAX_CALLS;
-use crate::{Error, Fallback, Kind, Op, Param, Signature, Tensor, view};
+use crate::{Error, Fallback, Kind, Op, Param, Signature, Tensor, definition, view};
 
 /// Far past any memory, and far enough below `isize::MAX` that index arithmetic cannot overflow.
 const MAX_BYTES: f64 = (1u64 << 56) as f64;
@@ -105,7 +105,10 @@ impl Draft {
             }
         }
         args.refuse_overflow()?;
-        let mut signature = (op.shape_rule)(&mut args)?;
+        let mut signature = match op.definition {
+            Some(definition) => definition::signature(definition, &args)?,
+            None => (op.shape_rule)(&mut args)?,
+        };
         if args.dtype() == Dtype::F16 {
             // Shape rules count for the exponents of f32, which has eight times as many.
             signature.calls_between_restores = (signature.calls_between_restores / 8).clamp(1, 256);
@@ -129,8 +132,8 @@ impl Draft {
         }
         let mut id = op.name.to_owned();
         for param in op.params {
-            let is_dtype = matches!(param.kind, Kind::Dtype(_));
-            let listed = |value: &&_| is_dtype || param.default().as_ref() != Some(*value);
+            let is_always = matches!(param.kind, Kind::Dtype(_)) || op.has_user_size(param.name);
+            let listed = |value: &&_| is_always || param.default().as_ref() != Some(*value);
             if let Some(value) = args.0.get(param.name).filter(listed) {
                 write!(id, "/{}={value}", param.name).expect("a string takes any write");
             }

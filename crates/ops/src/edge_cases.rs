@@ -47,6 +47,9 @@ impl Draft {
     /// and then its boundary cases with all of them put in.
     /// `below(n)` gives random numbers from 0 to n - 1.
     pub fn conformance(&self, below: &mut dyn FnMut(usize) -> usize) -> Vec<Case> {
+        if self.op().definition().is_some() {
+            return self.user_edge_cases(below);
+        }
         // An op with no sizes has a case with nothing set, and the command that repeats it gets here.
         let (op, mut cases) = (self.op(), Vec::from_iter(self.clone().finish()));
         let combinations = op.combinations();

@@ -4,6 +4,7 @@ use etalon_core::Dtype;
 
 use crate::args::Args;
 use crate::blas_form::{Form, typed_name};
+use crate::definition::Definition;
 use crate::sampler::Sampler;
 use crate::{Error, Param, Signature};
 
@@ -31,6 +32,8 @@ pub struct Op {
     pub(crate) accumulating: Option<&'static str>,
     /// The other parameters of a conformance case that has this dtype and these words and flags.
     pub(crate) edge_case: fn(&mut Sampler, &Args) -> String,
+    /// For a user's op, what stands in for the shape rule.
+    pub(crate) definition: Option<&'static dyn Definition>,
     pub(crate) shape_rule: fn(&mut Args) -> Result<Signature, Error>,
 }
 

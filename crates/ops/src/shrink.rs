@@ -46,7 +46,8 @@ impl Case {
             edit(&mut args);
             all.push(args);
         };
-        for name in own.0.keys().filter(|name| **name != "dtype") {
+        for name in own.0.keys().filter(|name| **name != "dtype" && !self.op().has_user_size(name))
+        {
             change(&|args| drop(args.0.remove(name)));
         }
         let (mut rank, mut lengths) = (0, BTreeSet::new());

@@ -20,6 +20,9 @@ const MEAN: &str = "that of the sum, divided by the count, plus `g(6)` of the va
 /// How far an output of the op may be from its true value.
 pub fn bound_in_words(op: &Op) -> String {
     let forward = match (op.name, op.groups[0]) {
+        _ if op.definition().is_some() => "measured for each element, from runs of the reference in the case's \
+            precision and on moved inputs"
+            .to_owned(),
         (name, _) if let Some(ulps) = ulps(name) => format!("{ulps} ULP"),
         ("gelu", _) => "20 ULP; below zero, where `1 + erf` cancels, of `max(x, -10) / 2`".to_owned(),
         ("swap" | "copy" | "iamax", _) => EXACT.to_owned(),

@@ -157,6 +157,11 @@ impl Notes {
         }
         self.warnings
             .extend(record.warnings.iter().map(|warning| format!("{}: {warning}", record.backend)));
+        // A model's tables give their own reasons.
+        if let (Status::Unchecked, None, Some(why)) = (record.status, &record.model, &record.reason)
+        {
+            self.warnings.insert(format!("{} is unchecked: {why}", record.op));
+        }
         let kind = backend.and_then(|backend| backend.facts.get("device_kind"));
         if record.threads != record.threads_requested
             && record.time_ns.is_some()

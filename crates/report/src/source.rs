@@ -42,6 +42,18 @@ impl Source {
         Ok(all)
     }
 
+    /// Refuses to take two runs together if one op has different files in them.
+    pub(crate) fn check_same_ops(&self, other: &Source) -> Result<(), Error> {
+        self.run.redefined_op(&other.run).map_or(Ok(()), |op| {
+            let why = format!(
+                "its op {op} is from a file with another hash than in {}, so their results cannot be \
+                 compared or merged; run both again with one file",
+                other.name()
+            );
+            Err(Error::File(self.folder.clone(), io::Error::other(why)))
+        })
+    }
+
     pub(crate) fn name(&self) -> String {
         self.folder.display().to_string()
     }

@@ -30,7 +30,7 @@ pub use record::{
 };
 pub use run::{
     BUSY_WARNING, BackendInfo, CacheRoof, FORMAT, Listed, Machine, Roof, Run, Shard, State,
-    Statistic, Timing,
+    Statistic, Timing, UserOpInfo,
 };
 pub use status::Status;
 pub use store::Store;

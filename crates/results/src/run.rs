@@ -76,6 +76,21 @@ pub struct Run {
     /// The model, if that is the run's one case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelInfo>,
+    /// The ops of `--op`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub user_ops: Vec<UserOpInfo>,
+}
+
+/// An op of the user's own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct UserOpInfo {
+    /// What its cases call it.
+    pub name: String,
+    /// What to give `--op` to get it again.
+    pub spec: String,
+    /// The hash of its file.
+    pub hash: String,
 }
 
 /// One of the cases that a run sets out to have.
@@ -268,6 +283,14 @@ impl Run {
     /// Its latest warning that the machine was busy.
     pub fn busy_warning(&self) -> Option<&str> {
         self.warnings.iter().map(String::as_str).rfind(|text| text.starts_with(BUSY_WARNING))
+    }
+
+    /// The name of a user's op that another run has from a different file, so that their cases only look alike.
+    pub fn redefined_op(&self, other: &Run) -> Option<&str> {
+        let differs = |own: &&UserOpInfo| {
+            other.user_ops.iter().any(|theirs| theirs.name == own.name && theirs.hash != own.hash)
+        };
+        self.user_ops.iter().find(differs).map(|own| own.name.as_str())
     }
 
     /// The position of a result's backend.

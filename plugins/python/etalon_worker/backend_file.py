@@ -12,8 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from .kernelbench import CLASS, ModelSpec, as_function
 from .libraries import Function
-from .protocol import BadOption, Unavailable, Unsupported, explain
+from .memory import Buffer
+from .protocol import BadOption, Step, Unavailable, Unsupported, explain
 
 MODULE = "etalon_backend"
 TRUTHS = {"true": True, "false": False}
@@ -36,11 +38,12 @@ def _lacks(module: str) -> Unavailable:
 
 def _has_no_op() -> Unavailable:
     return Unavailable(
-        "the file has no function that is named after an op; `etalon ops` lists them"
+        "the file has no function that is named after an op; `etalon ops` lists them, and "
+        "--op adds one of your own"
     )
 
 
-def inspect_file(file: Path, op_names: list[str]) -> None:
+def inspect_file(file: Path, op_names: list[str], models: dict[str, ModelSpec]) -> None:
     """Refuses a file that could not be loaded, as far as that shows without running it."""
     import ast
 
@@ -53,12 +56,12 @@ def inspect_file(file: Path, op_names: list[str]) -> None:
     for package in (name.partition(".")[0] for name in imported):
         if find_spec(package) is None:
             raise _lacks(package)
-    if set(op_names).isdisjoint(_compiled(file).co_names):
+    if {*op_names, *([CLASS] if models else [])}.isdisjoint(_compiled(file).co_names):
         raise _has_no_op()
 
 
 class BackendFile:
-    def __init__(self, file: Path, op_names: list[str]) -> None:
+    def __init__(self, file: Path, op_names: list[str], models: dict[str, ModelSpec]) -> None:
         self.module = sys.modules[MODULE] = types.ModuleType(MODULE)
         self.module.__file__ = str(file)
         code = _compiled(file)
@@ -68,7 +71,9 @@ class BackendFile:
             raise _lacks(error.name or "a module") from None
         found = {name: getattr(self.module, name, None) for name in op_names}
         self.functions = {name: value for name, value in found.items() if callable(value)}
-        if not self.functions:
+        has_model = hasattr(self.module, CLASS)
+        self.models = {name: spec for name, spec in models.items() if has_model}
+        if not self.functions and not self.models:
             raise _has_no_op()
         self.options: dict[str, Any] = {}
 
@@ -85,6 +90,12 @@ class BackendFile:
         return {
             own.name: own.default for own in self._keyword_only() if own.default is not own.empty
         }
+
+    def build_model(self, step: Step, buffers: dict[int, Buffer]) -> None:
+        """Makes `ModelNew` the function of a step, if the op has a `Model`."""
+        if step.function in self.models:
+            model_class, spec = getattr(self.module, CLASS), self.models[step.function]
+            self.functions[step.function] = as_function(model_class, spec, step, buffers)
 
     def function(self, name: str) -> Function:
         if name not in self.functions:

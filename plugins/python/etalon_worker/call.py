@@ -19,6 +19,7 @@ class Call:
     def __init__(
         self, file: BackendFile, step: Step, all_buffers: dict[int, Buffer], compiles: bool
     ) -> None:
+        file.build_model(step, all_buffers)
         name, parameters = step.function, file.parameters(step.function)
         inputs = [operand.name for operand in step.operands.values() if operand.is_read]
         for needed in (*inputs, *step.changed):

@@ -67,7 +67,7 @@ class Step(NamedTuple):
 def read_step(sent: dict[str, Any]) -> Step:
     operands = {fields["name"]: Operand(**fields) for fields in sent["operands"]}
     attributes = {name: _attribute(value) for name, value in sent["attributes"].items()}
-    attributes["outputs"] = tuple(name for name, own in operands.items() if own.is_written)
+    attributes.setdefault("outputs", tuple(key for key, own in operands.items() if own.is_written))
     return Step(sent["function"], operands, attributes, sent["changed"], sent["results"])
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from .backend_file import BackendFile, inspect_file, parse_option
 from .call import Call
+from .kernelbench import ModelSpec
 from .libraries import LIBRARIES
 from .memory import Buffer, DeviceBuffer, HostBuffer
 from .protocol import BadOption, Refusal, Unavailable, explain, read_step
@@ -44,15 +45,15 @@ class Session:
         # Last, so that the file may import its neighbours, and none of them hides a library.
         sys.path.append(str(path.parent))
 
-    def inspect(self, op_names: list[str]) -> None:
-        inspect_file(self.path, op_names)
+    def inspect(self, op_names: list[str], models: dict[str, ModelSpec]) -> None:
+        inspect_file(self.path, op_names, models)
 
-    def load(self, op_names: list[str], threads: int) -> list[str]:
+    def load(self, op_names: list[str], models: dict[str, ModelSpec], threads: int) -> list[str]:
         """Runs the file, and gives the names of its options."""
         os.environ.update(dict.fromkeys(THREAD_COUNTS, str(threads)))
         # Otherwise JAX makes 32 bits of f64 and i64.
         os.environ["JAX_ENABLE_X64"] = "1"
-        self.file = BackendFile(self.path, op_names)
+        self.file = BackendFile(self.path, op_names, models)
         return ["compile", "device", *self.file.defaults()]
 
     def configure(self, given: dict[str, str]) -> list[tuple[str, str]]:

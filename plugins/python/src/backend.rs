@@ -8,7 +8,7 @@ use etalon_ops::widening;
 use serde_json::{Value, from_value, json};
 
 use crate::interpreter::{self, ask};
-use crate::step;
+use crate::{step, user_ops};
 
 pub struct Python {
     threads: usize,
@@ -86,13 +86,14 @@ impl Backend for Python {
     type Prepared = List;
 
     fn devices() -> Result<Vec<Device>> {
-        ask("inspect", json!([step::function_names()])).map(|_| vec![Device::host()])
+        ask("inspect", json!([step::function_names(), user_ops::models()]))
+            .map(|_| vec![Device::host()])
     }
 
     fn open(options: &Options) -> Result<Python> {
         let threads = options.threads()?;
         options.get::<String>("python")?;
-        let known = ask("load", json!([step::function_names(), threads]))?;
+        let known = ask("load", json!([step::function_names(), user_ops::models(), threads]))?;
         let mut given = serde_json::Map::new();
         for name in from_value::<Vec<String>>(known).map_err(Error::failed)? {
             given.extend(options.get::<String>(&name)?.map(|value| (name, value.into())));

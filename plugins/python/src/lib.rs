@@ -6,6 +6,7 @@
 mod backend;
 mod interpreter;
 mod step;
+mod user_ops;
 
 use std::ffi::{CStr, CString, c_char};
 use std::sync::LazyLock;
@@ -32,6 +33,7 @@ pub extern "C" fn etalon_python_boot() -> *const c_char {
             "memory",
             "libraries",
             "outputs",
+            "kernelbench",
             "backend_file",
             "call",
             "session"

@@ -7,6 +7,8 @@ use etalon_core::{BufferId, Error, Flags, Operand, Result, Step, Value};
 use etalon_ops::Registry;
 use serde_json::{Map, json};
 
+use crate::user_ops::{USER_OPS, lists};
+
 /// Attributes that are tuples, even of one.
 const TUPLES: [&str; 10] = [
     "axes",
@@ -35,12 +37,18 @@ pub fn function_names() -> Vec<String> {
     let registry = Registry::builtin();
     let backward =
         registry.iter().filter(|op| op.takes("pass")).map(|op| format!("{}{BACKWARD}", op.name));
-    registry.iter().map(|op| op.name.to_owned()).chain(backward).collect()
+    registry
+        .iter()
+        .map(|op| op.name.to_owned())
+        .chain(backward)
+        .chain(USER_OPS.keys().cloned())
+        .collect()
 }
 
 pub fn describe(step: &Step, id_of: impl Fn(BufferId) -> u64) -> Result<serde_json::Value> {
     let mut operands = step.operands().to_vec();
     let (mut attributes, mut changed) = (Map::new(), Vec::new());
+    let user_op = USER_OPS.get(step.op());
     for (name, value) in step.attributes() {
         step.ignore(name);
         let transposition = TRANSPOSITIONS.iter().find(|[own, ..]| own == name);
@@ -56,12 +64,18 @@ pub fn describe(step: &Step, id_of: impl Fn(BufferId) -> u64) -> Result<serde_js
             changed.extend(conjugates.then_some(*flag));
             continue;
         }
-        attributes.insert(name.clone(), attribute(name, value));
-        if !is_usual(step, name, value) {
+        let (is_tuple, is_usual) = match user_op {
+            Some(op) => {
+                (lists(op, "tuples", json!(name)), lists(op, "usual", json!([name, value])))
+            }
+            None => (TUPLES.contains(&name.as_str()), is_usual(step, name, value)),
+        };
+        attributes.insert(name.clone(), attribute(value, is_tuple));
+        if !is_usual {
             changed.push(name);
         }
     }
-    let is_backward = step.optional("dz").is_some();
+    let is_backward = user_op.is_none() && step.optional("dz").is_some();
     let written = operands.iter().filter(|operand| operand.flags.contains(Flags::WRITE));
     let results = match is_backward {
         true => GRADIENTS.to_vec(),
@@ -103,9 +117,9 @@ fn is_usual(step: &Step, name: &str, value: &Value) -> bool {
 }
 
 /// JSON has no infinity, so reals go as text.
-fn attribute(name: &str, value: &Value) -> serde_json::Value {
+fn attribute(value: &Value, is_tuple: bool) -> serde_json::Value {
     match value {
-        Value::Ints(all) if all.len() == 1 && !TUPLES.contains(&name) => json!(all[0]),
+        Value::Ints(all) if all.len() == 1 && !is_tuple => json!(all[0]),
         Value::Ints(all) => json!(all),
         Value::Reals(parts) => {
             json!({ "parts": Vec::from_iter(parts.iter().map(|part| format!("{part:e}"))) })

@@ -4,6 +4,7 @@ mod cheats;
 mod functions;
 mod libraries;
 mod loading;
+mod user_ops;
 
 use std::fs;
 use std::os::unix::fs::symlink;

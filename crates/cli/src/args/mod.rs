@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use etalon_engine::{Axis, OptionSweep, Selection, ShardSpec, Spec, usable_cpus};
+use etalon_engine::{Axis, OpFile, OptionSweep, Selection, ShardSpec, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
 
 pub use self::files::{CompletionsArgs, Language, ManArgs, NewPluginArgs};
@@ -19,6 +19,8 @@ pub use self::model::ModelArgs;
 pub use self::report::{Export, ReportArgs};
 pub use self::resume::command;
 
+/// In seconds.
+pub const USUAL_TIMEOUT: f64 = 60.0;
 const MAX_TRIALS: u64 = 1_000_000;
 
 /// Says whether compute backends are right, and how fast they are, side by side.
@@ -107,6 +109,9 @@ pub struct OpsArgs {
     /// An op's name, synonym or hash
     #[arg(value_name = "NAME|HASH", allow_negative_numbers = true)]
     pub op: Option<String>,
+    /// An op of your own; repeat it for several
+    #[arg(long = "op", value_name = "FILE.py")]
+    pub op_files: Vec<OpFile>,
     #[command(flatten)]
     pub backends: Backends,
     #[command(flatten)]
@@ -251,6 +256,9 @@ pub struct Cases {
     /// A CSV table or TOML suite of your own
     #[arg(long, value_name = "FILE")]
     cases: Option<PathBuf>,
+    /// An op of your own, whose default case is the default selection; repeat it for several
+    #[arg(long = "op", value_name = "FILE.py")]
+    pub op_files: Vec<OpFile>,
     /// Sweep a parameter: dtype=f32,f64 or size=64..4096:x2 or k=64..512:+64
     #[arg(short, long, value_name = "KEY=VALUES")]
     axis: Vec<Axis>,
@@ -282,7 +290,7 @@ pub struct Backends {
     #[arg(short, long, value_name = "SPEC")]
     pub backend: Vec<Spec>,
     /// Seconds after which a call counts as hung
-    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    #[arg(long, value_name = "S", default_value_t = USUAL_TIMEOUT, value_parser = seconds)]
     pub timeout: f64,
     #[command(flatten)]
     pub plugins: Plugins,

@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etalon_engine::{Error, ModelJob, Plan};
+use etalon_engine::{Error, ModelJob, Plan, with_user_ops};
 use etalon_host::Launcher;
 use etalon_report::{CompareOptions, Gate, Matrix, Report, Source};
 use etalon_results::{FORMAT, GateInfo, Timing};
@@ -25,7 +25,9 @@ pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
             run_model(launcher, &job, &args.common, gate_plan(launcher, args, 1))?
         }
         None => {
-            let (registry, cases, shard) = select(&args.work)?;
+            let specs = [args.old.clone(), args.new.clone()];
+            let (registry, cases, shard) = select(launcher, &args.work, &args.common, &specs)?;
+            let launcher = &with_user_ops(launcher, &registry);
             let all = shard.as_ref().map_or(cases.len(), |shard| shard.cases);
             let plan =
                 gate_plan(launcher, args, all).map(|plan| Plan { registry, cases, shard, ..plan });

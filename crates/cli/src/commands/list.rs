@@ -2,15 +2,17 @@ use std::io::Write;
 
 use console::{Alignment, measure_text_width, pad_str};
 use etalon_engine::{Selected, Selection, Suite};
-use etalon_ops::Registry;
+use etalon_host::Launcher;
 use serde_json::{Value, json};
 
-use crate::args::{Format, ListArgs};
+use super::stages::registry;
+use crate::args::{Format, ListArgs, USUAL_TIMEOUT};
 use crate::terminal;
 
-pub fn list(args: &ListArgs) -> anyhow::Result<()> {
-    let (selection, registry) = (args.cases.selection(), Registry::builtin());
-    if selection != Selection::default() || args.cases.shard.is_some() {
+pub fn list(launcher: &Launcher, args: &ListArgs) -> anyhow::Result<()> {
+    let (selection, files) = (args.cases.selection(), &args.cases.op_files);
+    let registry = registry(launcher, files, &[], USUAL_TIMEOUT)?;
+    if selection != Selection::default() || !files.is_empty() || args.cases.shard.is_some() {
         let mut cases = selection.cases_in(&registry, &mut terminal::warn)?;
         if let Some(part) = args.cases.shard {
             (cases, _) = part.select(&registry, cases)?;

@@ -2,12 +2,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use etalon_engine::{BackendRequest, BackendSet, Error, Support, support};
+use etalon_engine::{BackendRequest, BackendSet, Error, Support, support, with_user_ops};
 use etalon_host::Launcher;
-use etalon_ops::{Fallback, Group, Interface, Member, Op, Param, Registry};
+use etalon_ops::{Fallback, Group, Interface, Member, Op, Param};
 use etalon_reference::{BOUND_SYMBOLS, bound_in_words};
 use serde_json::{Map, Value, json};
 
+use super::stages::registry;
 use crate::args::{Format, OpsArgs};
 use crate::terminal;
 
@@ -18,9 +19,12 @@ const PATIENCE: Duration = Duration::from_secs(3);
 type Matrix = Vec<(String, Vec<Support>)>;
 
 pub fn ops(launcher: &Launcher, args: &OpsArgs) -> anyhow::Result<()> {
+    let registry =
+        registry(launcher, &args.op_files, &args.backends.backend, args.backends.timeout)?;
+    let launcher = &with_user_ops(launcher, &registry);
     let ops = match &args.op {
-        Some(name) => vec![Registry::builtin().find(name)?],
-        None => Registry::builtin().iter().collect(),
+        Some(name) => vec![registry.find(name)?],
+        None => registry.iter().collect(),
     };
     let wanted = BackendRequest {
         specs: args.backends.backend.clone(),

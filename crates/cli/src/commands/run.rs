@@ -1,18 +1,22 @@
-use etalon_engine::{EdgeCases, Error, Plan, Selected, Selection, add_large_cases};
+use etalon_engine::{
+    EdgeCases, Error, Plan, Selected, Selection, Spec, add_large_cases, with_user_ops,
+};
 use etalon_host::Launcher;
 use etalon_ops::Registry;
 use etalon_report::write_junit;
 use etalon_results::{self as results, Listed, Shard, Timing, read_cases, read_run};
 
 use super::dry_run::dry_run;
-use super::stages::{Execution, plan, run_and_report, save, unless_interrupted};
+use super::stages::{Execution, plan, registry, run_and_report, save, unless_interrupted};
 use crate::args::{CheckArgs, Common, RunArgs, Statistic, Work};
 use crate::exit::Exit;
 use crate::progress::Progress;
 use crate::terminal;
 
 pub fn run(launcher: &Launcher, args: &RunArgs) -> anyhow::Result<Exit> {
-    let (registry, cases, shard) = select(&args.work)?;
+    let (registry, cases, shard) =
+        select(launcher, &args.work, &args.common, &args.common.backends.backend)?;
+    let launcher = &with_user_ops(launcher, &registry);
     let plan = plan(launcher, &args.common, &args.common.backends.backend, args.baseline.clone())
         .and_then(|mut plan| plan.sweep_options(launcher, &args.option).map(|()| plan))
         .map(|plan| {
@@ -40,7 +44,15 @@ pub fn check(
     launcher: &Launcher,
     CheckArgs { work, common, strict, option, no_shrink, soak, large, max_memory, junit }: &CheckArgs,
 ) -> anyhow::Result<Exit> {
-    let ((registry, cases, shard), drawn) = select_or_draw(work, Some(common.seed), *large)?;
+    let registry = registry(
+        launcher,
+        &work.cases.op_files,
+        &common.backends.backend,
+        common.backends.timeout,
+    )?;
+    let ((registry, cases, shard), drawn) =
+        select_or_draw(registry, work, Some(common.seed), *large)?;
+    let launcher = &with_user_ops(launcher, &registry);
     let large = large.then(|| max_memory.map_or(u64::MAX, |size| size.as_u64()));
     let plan = plan(launcher, common, &common.backends.backend, None).and_then(|plan| {
         let (shrinks, strict, soak_s) = (!no_shrink, *strict, *soak);
@@ -68,17 +80,23 @@ pub fn check(
 /// The ops of a run, its cases, and which part of a selection they are.
 type Cases = (Registry, Vec<Selected>, Option<Shard>);
 
-pub fn select(work: &Work) -> Result<Cases, Error> {
-    Ok(select_or_draw(work, None, false)?.0)
+pub fn select(
+    launcher: &Launcher,
+    work: &Work,
+    common: &Common,
+    specs: &[Spec],
+) -> Result<Cases, Error> {
+    let registry = registry(launcher, &work.cases.op_files, specs, common.backends.timeout)?;
+    Ok(select_or_draw(registry, work, None, false)?.0)
 }
 
 /// With a seed, an op's name stands for its edge cases. A stored run has its substitutes already.
 fn select_or_draw(
+    registry: Registry,
     work: &Work,
     conformance: Option<u64>,
     large: bool,
 ) -> Result<(Cases, Vec<EdgeCases>), Error> {
-    let registry = Registry::builtin();
     if let Some(folder) = &work.stored {
         let stored = read_cases(folder).and_then(|cases| Ok((cases, read_run(folder)?.shard)));
         let (cases, shard) = stored.map_err(|why| Error::Input(format!("--resume: {why}")))?;

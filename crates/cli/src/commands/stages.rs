@@ -6,10 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::Ordering;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use etalon_engine::{BackendRequest, BackendSet, Error, Outcome, Plan, Spec, usable_cpus};
+use etalon_engine::{BackendRequest, BackendSet, Error, OpFile, Outcome, Plan, Spec, usable_cpus};
 use etalon_host::Launcher;
 use etalon_ops::Registry;
 use etalon_report::{Source, write_json, write_summary, write_table};
@@ -33,6 +33,18 @@ impl Execution {
             Execution::Nothing(exit) => *exit,
         }
     }
+}
+
+/// The built-in ops and those of `--op`, which may share the interpreter of one of `specs`.
+pub fn registry(
+    launcher: &Launcher,
+    files: &[OpFile],
+    specs: &[Spec],
+    timeout_s: f64,
+) -> Result<Registry, Error> {
+    let (mut registry, timeout) = (Registry::builtin(), Duration::from_secs_f64(timeout_s));
+    files.iter().try_for_each(|file| file.add_to(&mut registry, launcher, specs, timeout))?;
+    Ok(registry)
 }
 
 /// Finds the backends. It has no cases yet.

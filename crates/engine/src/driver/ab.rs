@@ -54,6 +54,7 @@ pub(super) fn compare_cases(
             let case = plan.case(due.selected);
             let mut workload = OpWorkload::new(context, &run, case, mode, &mut verdicts[at])?;
             let states = measure(&mut workload, backends, is_last);
+            workload.check_op_file()?;
             let mut records = due.named(records(&run, &workload, &states));
             if is_first || records.iter().any(|record| record.status.is_failure()) {
                 due.save_api_logs(&folder, backends, &mut records)?;

@@ -86,6 +86,7 @@ impl LargeCases {
             true => workload.check_once(backends),
             false => OpWorkload::leave_out(backends, "left out for lack of memory"),
         };
+        workload.check_op_file()?;
         Ok(records(run, &workload, &states))
     }
 

@@ -12,6 +12,7 @@ use crate::backend::BackendSet;
 use crate::config::machine;
 use crate::config::select::Selected;
 use crate::output::now;
+use crate::verify::UserOp;
 use crate::workload::model::ModelJob;
 use crate::workload::op::check_fits;
 
@@ -92,6 +93,10 @@ impl Plan {
             && (self.maths().any(|math| math != Math::Strict) || self.cases.iter().any(is_low))
     }
 
+    pub(super) fn user_ops(&self) -> impl Iterator<Item = &'static UserOp> {
+        self.registry.iter().filter_map(UserOp::of)
+    }
+
     pub(super) fn case(&self, selected: &Selected) -> Case {
         selected.case_in(&self.registry)
     }
@@ -118,6 +123,7 @@ impl Plan {
             timing: self.timing,
             machine: machine::describe()?.0,
             missing: self.lineup.missing.clone(),
+            user_ops: self.user_ops().map(|op| op.info.clone()).collect(),
             ..Run::default()
         })
     }

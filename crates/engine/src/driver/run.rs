@@ -17,6 +17,7 @@ pub(super) fn time_cases(runner: &mut Runner, tell: &mut dyn FnMut(Event)) -> Re
         let mut workload =
             OpWorkload::new(context, &writer.run, case.clone(), Mode::Time, &mut verdicts)?;
         let states = measure(&mut workload, &mut backends, due.is_last);
+        workload.check_op_file()?;
         let mut records = due.named(records(&writer.run, &workload, &states));
         name_best(context, &writer.run, (&case, &mut verdicts), &mut backends, &mut records)?;
         due.save_api_logs(writer.folder(), &backends, &mut records)?;

@@ -124,6 +124,8 @@ impl<'a> Runner<'a> {
         let Runner { plan, context, backends, writer, began: (began, load_then) } = &mut self;
         let interrupted = context.is_interrupted();
         backends.iter_mut().for_each(|backend| drop(backend.kill_worker()));
+        // Until they have ended, their work would count as another program's.
+        plan.user_ops().for_each(|op| op.close());
         if plan.roofline && began.elapsed() > LONG_RUN {
             roof::measure(context, backends, &mut writer.run);
         }

@@ -123,6 +123,7 @@ pub(super) fn name_best(
         );
         let mut workload = OpWorkload::new(context, run, case.clone(), Mode::Time, verdicts)?;
         let states = measure(&mut workload, &mut pair, false);
+        workload.check_op_file()?;
         let mut again = output::records(run, &workload, &states);
         let own = |records: &[Record], new: &Record| {
             finalists.into_iter().find(|&at| records[at].backend == new.backend)

@@ -50,6 +50,7 @@ fn changes(earlier: &Run, now: &Run) -> Vec<String> {
     };
     all.extend((mode(earlier) != mode(now)).then(|| "how cases are timed and compared".to_owned()));
     all.extend((earlier.model != now.model).then(|| "the model or its inputs".to_owned()));
+    all.extend(earlier.redefined_op(now).map(|op| format!("the file of the op {op}")));
     let build = |backend: &BackendInfo| {
         let BackendInfo { label, file_hash, library_hash, facts, .. } = backend.clone();
         (label, file_hash, library_hash, facts.get("device").cloned())

@@ -9,7 +9,7 @@ use etalon_reference::{Run, axes_last, encode, in_parts, runs, stored, unit_roun
 use rayon::prelude::*;
 
 use super::pattern::Pattern;
-use super::{InputKind, quantised, saved, triangle};
+use super::{InputKind, UserOp, quantised, saved, triangle};
 use crate::random::Stream;
 use crate::verify::Layout;
 
@@ -29,6 +29,8 @@ pub(crate) fn stage(layout: &Layout, inputs: InputKind, stream: Stream, staged: 
 
 /// The same, with the second stream for constant operands, so that they can stay as they were.
 pub(crate) fn restage(layout: &Layout, inputs: InputKind, streams: [Stream; 2], staged: &mut [u8]) {
+    let user_op = UserOp::of(layout.case.op());
+    user_op.inspect(|op| op.stage(layout, inputs, streams[0], staged));
     for (operand, region) in layout.operands.iter().zip(&layout.regions) {
         let (buffer, size) = (&mut staged[region.whole.clone()], operand.dtype.size());
         let stream = streams[usize::from(region.constant)].branch(operand.buffer.0 as u64);
@@ -38,7 +40,8 @@ pub(crate) fn restage(layout: &Layout, inputs: InputKind, streams: [Stream; 2], 
             triangle::to_condition(layout, inputs).filter(|matrix| matrix.buffer == operand.buffer)
         {
             triangle::fill(matrix, inputs, stream, buffer);
-        } else if !quantised::generate(layout, operand, inputs, stream, buffer) {
+        } else if user_op.is_none() && !quantised::generate(layout, operand, inputs, stream, buffer)
+        {
             generate(layout, operand, inputs, stream, buffer);
         }
         for Range { start, end } in layout.gaps(operand, buffer.len() / size) {
@@ -195,6 +198,15 @@ fn generate(
         }),
         (InputKind::PowersOfTwo, _) => {
             fill(stored, buffer, stream, |bits| near_power_of_two(operand.dtype, bits))
+        }
+        (
+            InputKind::MixedSigns
+            | InputKind::Negated
+            | InputKind::ScaledUp
+            | InputKind::ScaledDown,
+            _,
+        ) => {
+            unreachable!("a user's op draws its own inputs")
         }
         (InputKind::Wide, _) => fill(stored, buffer, stream, wide),
         (InputKind::Huge, _) => fill(stored, buffer, stream, |bits| extreme(bits, 1)),

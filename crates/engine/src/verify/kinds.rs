@@ -49,6 +49,14 @@ pub(crate) enum InputKind {
     Thinned = 24,
     /// Integers at both ends of their range.
     FullScale = 25,
+    /// The inputs of a user's op, each element with a random sign.
+    MixedSigns = 26,
+    /// The same, all negated.
+    Negated = 27,
+    /// The same, 32 times as large.
+    ScaledUp = 28,
+    /// The same, a 64th as large.
+    ScaledDown = 29,
 }
 
 impl InputKind {
@@ -56,6 +64,9 @@ impl InputKind {
     /// backend is allowed that.
     pub(crate) fn of_case(case: &Case, is_timed: bool, may_sum_in_f16: bool) -> Vec<InputKind> {
         use InputKind::*;
+        if case.op().definition().is_some() {
+            return vec![MixedSigns, Negated, ScaledDown, ScaledUp];
+        }
         let (numerics, tensors) = (&case.signature().numerics, &case.signature().tensors);
         if tensors.iter().any(|tensor| tensor.dtype.block().is_some()) {
             return vec![Integers, Thinned, Sparse];
@@ -146,6 +157,10 @@ impl fmt::Display for InputKind {
             InputKind::Kinks => "kink",
             InputKind::Thinned => "thinned",
             InputKind::FullScale => "full-scale",
+            InputKind::MixedSigns => "mixed-sign",
+            InputKind::Negated => "negated",
+            InputKind::ScaledUp => "scaled-up",
+            InputKind::ScaledDown => "scaled-down",
         })
     }
 }

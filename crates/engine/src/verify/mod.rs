@@ -18,6 +18,7 @@ pub(crate) mod stray;
 mod tally;
 mod triangle;
 mod unrounded;
+mod user;
 mod verifier;
 
 use self::index::{element_name, unravel};
@@ -28,4 +29,6 @@ pub(crate) use self::phase::CheckPhase;
 pub(crate) use self::saved::expected;
 pub(crate) use self::tally::Tally;
 pub(crate) use self::unrounded::Unrounded;
+pub(crate) use self::user::UserOp;
+pub use self::user::{OpFile, with_user_ops};
 pub(crate) use self::verifier::{Verdict, Verifier};

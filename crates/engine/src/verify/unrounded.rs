@@ -24,7 +24,9 @@ impl Unrounded {
     /// For the dense inputs that `streams` have made in `staged`. None unless the op has a choice of precision, and
     /// an output of real numbers.
     pub(crate) fn new(layout: &Layout, streams: [Stream; 2], staged: &[u8]) -> Option<Unrounded> {
-        let has_choice = layout.case.op().dtypes().iter().any(|dtype| dtype.is_low_precision());
+        let op = layout.case.op();
+        let has_choice =
+            op.definition().is_none() && op.dtypes().iter().any(|dtype| dtype.is_low_precision());
         let wide = Layout::new(layout.case.unrounded_case().filter(|_| has_choice)?, 0);
         let output = wide.outputs.first().filter(|output| output.operand.dtype == Dtype::F64)?;
         let mut memory = vec![0u64; wide.extent().end / 8];

@@ -9,6 +9,7 @@ use super::kinds::InputKind;
 use super::layout::Layout;
 use super::stray;
 use super::tally::{Tally, fingerprint};
+use super::user::UserOp;
 use crate::random::Stream;
 
 /// Knows what one call must make of the staged inputs.
@@ -45,8 +46,15 @@ impl<'a> Verifier<'a> {
         staged: &'a [u8],
         stream: Stream,
     ) -> Verifier<'a> {
+        let measured =
+            UserOp::of(layout.case.op()).map(|op| op.expect(layout, inputs, math, staged));
         let staged = layout.buffers(staged);
-        let claim = claim(&layout.step(), layout.case.signature().timed, math, &staged);
+        let claim = match measured {
+            Some(all) => {
+                Ok(Claim::Elements(all.into_iter().map(|own| Box::new(own) as _).collect()))
+            }
+            None => claim(&layout.step(), layout.case.signature().timed, math, &staged),
+        };
         let test = match claim.expect("a reference, and the memory for it") {
             Claim::Elements(references) => Test::Elements(
                 (references.into_iter().zip(&layout.outputs))

@@ -43,6 +43,8 @@ pub struct Launcher {
     pub program: PathBuf,
     /// Once this is set, every call to a worker fails as interrupted.
     pub interrupt: Arc<AtomicBool>,
+    /// What the workers of Python files are told of the user's own ops; empty if there are none.
+    pub user_ops: String,
 }
 
 /// How to start one worker.
@@ -87,6 +89,7 @@ impl Launcher {
             let folders = plugin_folders(&[], &self.program);
             command = python::command(&self.program, &folders, file, launch.interpreter)
                 .map_err(absent)?;
+            command.env(python::USER_OPS_VARIABLE, &self.user_ops);
         }
         command.args(inherited.iter().map(ToString::to_string));
         command.stdin(Stdio::null()).stdout(prints.try_clone()?).stderr(prints);

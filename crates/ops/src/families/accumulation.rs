@@ -28,6 +28,7 @@ pub(crate) static SUM: Op = Op {
         let shape = sampler.shape();
         format!("{}/axis={}", sampler.array(&shape, &["x", "z"]), sampler.axes(shape.len()))
     },
+    definition: None,
     shape_rule: |args| of_one(args, Reducing::Sum, 0),
 };
 
@@ -36,6 +37,7 @@ pub(crate) static MEAN: Op = Op {
     synonyms: &["reduce_mean"],
     about: "z = the sum of x along `axes`, divided by the number of terms",
     edge_case: never_empty,
+    definition: None,
     shape_rule: |args| of_one(args, Reducing::Sum, 1),
     ..SUM
 };
@@ -44,6 +46,7 @@ pub(crate) static PROD: Op = Op {
     name: "prod",
     synonyms: &["reduce_prod"],
     about: "z = the product of x along `axes`",
+    definition: None,
     shape_rule: |args| of_one(args, Reducing::Product, 0),
     ..SUM
 };
@@ -52,6 +55,7 @@ pub(crate) static REDUCE_MIN: Op = Op {
     name: "reduce_min",
     synonyms: &[],
     about: "z = the smallest of x along `axes`, or NaN if any is",
+    definition: None,
     shape_rule: |args| of_one(args, Reducing::Extreme, 1),
     ..MEAN
 };
@@ -82,6 +86,7 @@ pub(crate) static ARGMAX: Op = Op {
     synonyms: &[],
     groups: &[Group::IndexAccumulation],
     about: "z = the row-major place, as i64, of the first NaN or else the first largest of x along `axes`",
+    definition: None,
     shape_rule: |args| {
         let x = Tensor::input("x", args, &args.shape("shape"));
         reduction(args, vec![x], Reducing::Extreme, 1, Dtype::I64)
@@ -105,6 +110,7 @@ pub(crate) static REDUCE_DOT: Op = Op {
         let shape = sampler.shape();
         pair_edge_case(sampler, &shape)
     },
+    definition: None,
     shape_rule: |args| of_two(args, Reducing::Sum, 0),
     ..SUM
 };
@@ -116,6 +122,7 @@ pub(crate) static COSINE_SIMILARITY: Op = Op {
         let shape = sampler.filled_shape();
         pair_edge_case(sampler, &shape)
     },
+    definition: None,
     shape_rule: |args| of_two(args, Reducing::Sum, 1),
     ..REDUCE_DOT
 };
@@ -123,6 +130,7 @@ pub(crate) static COSINE_SIMILARITY: Op = Op {
 pub(crate) static EUCLIDEAN_DISTANCE: Op = Op {
     name: "euclidean_distance",
     about: "z = the root of the sum of (x - y)^2 along `axes`",
+    definition: None,
     shape_rule: |args| of_two(args, Reducing::Distance, 0),
     ..REDUCE_DOT
 };
@@ -154,6 +162,7 @@ pub(crate) static VARIANCE: Op = Op {
             sampler.draw("correction", &[0, 0, 1])
         )
     },
+    definition: None,
     shape_rule: |args| {
         let correction = args.size("correction");
         let signature = of_one(args, Reducing::Spread, correction.saturating_add(1))?;

@@ -35,6 +35,7 @@ pub(crate) static BATCH_MATMUL: Op = Op {
         let placement = sampler.placement(&["x", "y", "z"]);
         format!("batch={batch}/m={}/n={}/k={}{placement}", sizes[0], sizes[1], sizes[2])
     },
+    definition: None,
     shape_rule: |args| {
         let [batch, m, n, k] = ["batch", "m", "n", "k"].map(|name| args.size(name));
         let tensors = vec![

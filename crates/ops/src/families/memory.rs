@@ -22,6 +22,7 @@ pub(crate) static LINEAR_VIEW: Op = Op {
     example: "shape=2x2",
     accumulating: None,
     edge_case: |sampler, _| format!("shape={}", sampler.draw("size", &SIZES)),
+    definition: None,
     shape_rule: |args| Ok(signature(vec![array(args, 0)?], Timed::Allocation)),
 };
 
@@ -38,6 +39,7 @@ pub(crate) static PUT_SCALAR: Op = Op {
         let size = sampler.draw("size", &SIZES);
         format!("shape={size}/index={}", sampler.draw("index", &[0, size / 2, size - 1]))
     },
+    definition: None,
     shape_rule: |args| {
         let index = args.size("index");
         let value = Tensor::dense("value", args.dtype(), Flags::READ, &[1]);

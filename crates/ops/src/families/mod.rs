@@ -16,7 +16,7 @@ use etalon_core::Dtype;
 use crate::view::VIEWS;
 use crate::{Fallback, Kind, Param};
 
-const REAL_DTYPE: Param = Param::new(
+pub(crate) const REAL_DTYPE: Param = Param::new(
     "dtype",
     Kind::Dtype(&[Dtype::F32, Dtype::F64, Dtype::F16, Dtype::BF16]),
     Fallback::Is("f32"),

@@ -35,6 +35,7 @@ pub(crate) static TRANSPOSE: Op = Op {
             join((0..shape.len()).map(|_| left.swap_remove(sampler.below(left.len()))), "x");
         format!("{}/permutation={order}", sampler.array(&shape, &["x", "z"]))
     },
+    definition: None,
     shape_rule: transpose,
 };
 
@@ -53,6 +54,7 @@ pub(crate) static CONCAT: Op = Op {
         let lengths = join((0..others).map(|_| sampler.below(2 * shape[axis] / others + 2)), "x");
         format!("{}/axis={axis}/lengths={lengths}", sampler.array(&shape, &["x", "z"]))
     },
+    definition: None,
     shape_rule: concat,
     ..TRANSPOSE
 };
@@ -78,6 +80,7 @@ pub(crate) static SLICE: Op = Op {
         let step = join(shape.iter().map(|_| sampler.draw("step", &[1, 1, 1, 2, 3, -1, -2])), "x");
         format!("{}/start={start}/step={step}", sampler.array(&shape, &["x", "z"]))
     },
+    definition: None,
     shape_rule: slice,
     ..TRANSPOSE
 };
@@ -98,6 +101,7 @@ pub(crate) static GATHER: Op = Op {
         let indices = sampler.below(2 * shape[axis] + 2);
         format!("{}/axis={axis}/indices={indices}", sampler.array(&shape, &["x", "z"]))
     },
+    definition: None,
     shape_rule: gather,
     ..TRANSPOSE
 };
@@ -122,6 +126,7 @@ pub(crate) static PAD: Op = Op {
             sampler.array(&shape, &["x", "z"])
         )
     },
+    definition: None,
     shape_rule: pad,
     ..TRANSPOSE
 };

@@ -30,6 +30,7 @@ pub(crate) static ADD: Op = Op {
     example: "shape=4",
     accumulating: Some("shape=5/in_place=true"),
     edge_case: |sampler, choices| edge_case(sampler, choices.flag("in_place")),
+    definition: None,
     shape_rule: |args| pairwise(args, args.flag("in_place"), args.dtype(), Numerics::Arithmetic),
 };
 
@@ -41,6 +42,7 @@ pub(crate) static MULTIPLY: Op = Op {
     synonyms: &["mul"],
     about: "z = x * y",
     accumulating: None,
+    definition: None,
     shape_rule: |args| Ok(Signature { calls_between_restores: 3, ..(ADD.shape_rule)(args)? }),
     ..ADD
 };
@@ -53,6 +55,7 @@ pub(crate) static POW: Op = Op {
     synonyms: &["power"],
     about: "z = x to the power of y",
     usual: &["shape=1000000", "shape=1000x1000/with=1000", "shape=1000000/scalar=1.5"],
+    definition: None,
     shape_rule: |args| {
         let mut signature = (ADD.shape_rule)(args)?;
         signature.tensors[0].values = Values::Positive;
@@ -79,6 +82,7 @@ pub(crate) static LESS: Op = Op {
     params: COMPARED,
     usual: &["shape=1000000", "shape=1000000/scalar=0"],
     edge_case: |sampler, _| edge_case(sampler, false),
+    definition: None,
     shape_rule: |args| pairwise(args, false, Dtype::BOOL, Numerics::Comparison),
     ..MINIMUM
 };
@@ -94,6 +98,7 @@ pub(crate) static WHERE: Op = Op {
     name: "where",
     synonyms: &["select"],
     about: "z = x where `condition`, a bool of the shape of x, is true, and else y",
+    definition: None,
     shape_rule: |args| {
         let Signature { mut tensors, attributes, cost, numerics, .. } =
             pairwise(args, false, args.dtype(), Numerics::Arithmetic)?;

@@ -41,6 +41,7 @@ pub(crate) static UNIFORM: Op = Op {
     example: "shape=4",
     accumulating: None,
     edge_case: |sampler, _| edge_case(sampler, &["", "", "low=-1", "low=0.3/high=70"]),
+    definition: None,
     shape_rule: |args| {
         let (low, high) = (args.scalar("low"), args.scalar("high"));
         require(low <= high, || format!("low is {low}, which is above high, {high}"))?;
@@ -57,6 +58,7 @@ pub(crate) static NORMAL: Op = Op {
         Param::real("deviation", "1", "the standard deviation")
     ),
     edge_case: |sampler, _| edge_case(sampler, &["", "deviation=0.02", "mean=-3/deviation=2"]),
+    definition: None,
     shape_rule: |args| args.positive("deviation").and(random(args, &["mean", "deviation"])),
     ..UNIFORM
 };
@@ -67,6 +69,7 @@ pub(crate) static BERNOULLI: Op = Op {
     about: "z = 1 where u < p, and else 0",
     params: params!(Param::real("p", "0.5", "the chance of a 1")),
     edge_case: |sampler, _| edge_case(sampler, &["", "p=0.1", "p=0.97", "p=0", "p=1"]),
+    definition: None,
     shape_rule: |args| {
         let p = args.scalar("p");
         require((0.0..=1.0).contains(&p), || format!("p is {p}, but must be from 0 to 1"))?;

@@ -31,6 +31,7 @@ pub(crate) static CONVOLVE: Op = Op {
             if sampler.is_plain() { String::new() } else { sampler.offsets(&["x", "y", "z"]) };
         format!("m={}/n={}{offsets}", sizes[0].max(1), sizes[1].max(1))
     },
+    definition: None,
     shape_rule: convolve,
 };
 

@@ -23,6 +23,7 @@ pub(crate) static ABS: Op = Op {
     example: "shape=4",
     accumulating: None,
     edge_case,
+    definition: None,
     shape_rule: |args| Ok(transform(args, Arithmetic, Values::Any, MAX_CALLS)),
 };
 
@@ -32,6 +33,7 @@ macro_rules! transforms {
             name: $name,
             synonyms: &$synonyms,
             about: $about,
+            definition: None,
             shape_rule: |args| Ok(transform(args, $numerics, Values::$values, $calls)),
             ..ABS
         };
@@ -77,6 +79,7 @@ pub(crate) static CAST: Op = Op {
         let shape = sampler.shape();
         format!("{}/to={}", sampler.array(&shape, &["x", "z"]), sampler.draw("to", to))
     },
+    definition: None,
     shape_rule: |args| {
         let (shape, from, to) = (args.shape("shape"), args.dtype(), args.dtype_of("to"));
         require(from.is_float() || to.is_float(), || {
@@ -107,6 +110,7 @@ pub(crate) static RELU: Op = Op {
     about: "z = max(x, 0); backward, dx = dz where x > 0, and else 0",
     params: activation_params!(),
     edge_case: activation_edge_case,
+    definition: None,
     shape_rule: |args| activation(args, Arithmetic, "x", vec![0.0], MAX_CALLS),
     ..ABS
 };
@@ -120,6 +124,7 @@ pub(crate) static LEAKY_RELU: Op = Op {
         let alpha = sampler.draw("alpha", &[0.01, 0.2, 1.5, -0.5]);
         format!("{}/alpha={alpha}", activation_edge_case(sampler, choices))
     },
+    definition: None,
     shape_rule: |args| {
         Ok(activation(args, Arithmetic, "x", vec![0.0], 3)?.with_scalars(args, &["alpha"]))
     },
@@ -139,6 +144,7 @@ pub(crate) static CLIP: Op = Op {
             sampler.draw("limits", &[(0.0, 6.0), (-0.5, 0.3), (-1.0, 1.0), (0.5, 0.5)]);
         format!("{}/min={min}/max={max}", activation_edge_case(sampler, choices))
     },
+    definition: None,
     shape_rule: |args| {
         let (min, max) = (args.scalar("min"), args.scalar("max"));
         require(min <= max, || format!("min is {min}, which is above max, {max}"))?;
@@ -151,6 +157,7 @@ pub(crate) static CLIP: Op = Op {
 pub(crate) static GELU: Op = Op {
     name: "gelu",
     about: "z = x * (1 + erf(x / sqrt(2))) / 2; backward, dx is from x and dz",
+    definition: None,
     shape_rule: |args| activation(args, Transcendental, "x", Vec::new(), 32),
     ..RELU
 };
@@ -159,6 +166,7 @@ pub(crate) static SIGMOID: Op = Op {
     name: "sigmoid",
     synonyms: &["logistic"],
     about: "z = 1 / (1 + exp(-x)); backward, dx = dz * z * (1 - z)",
+    definition: None,
     shape_rule: |args| activation(args, Transcendental, "z", Vec::new(), MAX_CALLS),
     ..RELU
 };

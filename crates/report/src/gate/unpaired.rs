@@ -92,6 +92,11 @@ fn differences(sides: &[Side; 2], is_shared: impl Fn(&Entry) -> bool) -> Vec<Str
 impl Gate {
     /// Compares two runs, each of which may be in shards. An error says why they cannot be.
     pub fn between(old: &Matrix, new: &Matrix, options: &CompareOptions) -> Result<Gate, String> {
+        for (own, other) in
+            new.sources.iter().flat_map(|own| old.sources.iter().map(move |other| (own, other)))
+        {
+            own.check_same_ops(other).map_err(|why| why.to_string())?;
+        }
         let sides = [old, new].map(|matrix| Side::new(matrix, options));
         let labels = sides.each_ref().map(|side| side.distinct(label));
         if let Some(absent) =

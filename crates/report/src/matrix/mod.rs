@@ -52,6 +52,9 @@ pub(crate) fn place<T: PartialEq>(all: &mut Vec<T>, item: T) -> usize {
 impl Matrix {
     /// Reads the results. Speed-ups are against `baseline`, or else against the first run's.
     pub fn read(mut sources: Vec<Source>, baseline: Option<String>) -> Result<Matrix, Error> {
+        let with_ops = || sources.iter().filter(|source| !source.run.user_ops.is_empty());
+        with_ops()
+            .try_for_each(|own| with_ops().try_for_each(|other| own.check_same_ops(other)))?;
         let mut matrix = Matrix::default();
         let (mut cases, mut rows, mut columns) = (HashMap::new(), BTreeMap::new(), HashMap::new());
         for (index, source) in sources.iter_mut().enumerate() {

@@ -115,7 +115,11 @@ impl Selection {
             given.extend(file::read(registry, file, warn)?);
             duplicates::report(&given, warn);
         }
-        // A case of a file or a suite must be whole.
+        if given.is_empty() && self.patterns.is_empty() {
+            let own = registry.iter().filter(|op| op.definition().is_some());
+            given.extend(own.map(|op| Entry::new(None, &Draft::new(op), op.name)));
+        }
+        // A case of a file or a suite must be whole, and the default case of a user's op is.
         let seed = self.conformance.filter(|_| given.is_empty());
         let mut entries = match (self.patterns.is_empty(), given.is_empty()) {
             (true, true) if seed.is_some() => {
@@ -151,7 +155,9 @@ impl Selection {
                         cases.push(Selected { name, id: case.id().to_owned() });
                     }
                 }
-                let open = open.filter(|_| cases.len() > first);
+                // A user's op has no large cases and no substitutes.
+                let open =
+                    open.filter(|draft| cases.len() > first && draft.op().definition().is_none());
                 draws.extend(open.map(|draft| EdgeCases { draft, cases: cases[first..].to_vec() }));
                 if cases.len() > MAX_CASES {
                     return Err(too_many("the selection", format!("over {MAX_CASES}")));

@@ -19,5 +19,6 @@ pub(super) fn check(
     let mut verdicts = VerdictCache::default();
     let mut workload = OpWorkload::new(context, run, case, Mode::Check, &mut verdicts)?;
     let states = measure(&mut workload, backends, is_last);
+    workload.check_op_file()?;
     Ok(records(run, &workload, &states))
 }

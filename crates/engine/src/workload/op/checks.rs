@@ -82,7 +82,9 @@ impl Checks<'_> {
         // Only dense inputs keep the steps that were prepared for the constants. Without constants, any
         // other kind will do as new inputs.
         let has_none = kinds.iter().all(|&inputs| extremes::rounds(self.layout, inputs) == 0);
-        let needs_dense = has_none || self.layout.has_constants();
+        // A user's op is timed on its own draws, of which no other kind is one.
+        let needs_dense =
+            has_none || self.layout.has_constants() || self.layout.case.op().definition().is_some();
         match self.mode {
             Mode::Repeat => {
                 // What the timed calls have left, where that is known.
@@ -104,7 +106,8 @@ impl Checks<'_> {
             Mode::Check if needs_dense => self.check_on(InputKind::Dense, &[Again], states)?,
             Mode::Check => {}
         }
-        if self.mode == Mode::Check {
+        // Nothing says what a user's op must make of NaN.
+        if self.mode == Mode::Check && self.layout.case.op().definition().is_none() {
             let streams = [self.stream_of(InputKind::Dense, Again), self.stream.branch(20)];
             special::check(self.layout, self.memory, self.has_few_cases, streams, states)?;
         }

@@ -52,6 +52,7 @@ impl<'a> OpWorkload<'a> {
 
     fn call_and_free(&mut self, states: &mut [OpState]) -> Result<(), Interrupted> {
         states.iter_mut().try_for_each(|state| self.set_up(state))?;
+        self.test_the_test(states)?;
         let inputs = sharpest_inputs(&self.layout.case, self.context.may_sum_in_f16);
         self.checks().check_on(inputs, &[BeforeTiming], states)?;
         live(states).try_for_each(|state| state.session.turn(Worker::free).map(drop))

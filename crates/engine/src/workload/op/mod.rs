@@ -34,7 +34,7 @@ use crate::timing::burst::Burst;
 use crate::timing::caching::RoundPlan;
 use crate::timing::probes::SyncSample;
 use crate::timing::{Calibration, Schedule, TimedBlock, calibrate};
-use crate::verify::{InputKind, Layout, stage};
+use crate::verify::{InputKind, Layout, UserOp, stage};
 
 /// What is done with a case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,6 +121,23 @@ impl<'a> OpWorkload<'a> {
         })
     }
 
+    /// An error if the file of a user's op has failed, in which case no result of this workload may be stored.
+    pub(crate) fn check_op_file(&self) -> Result<(), Error> {
+        let case = &self.layout.case;
+        UserOp::of(case.op()).map_or(Ok(()), |op| op.failure(case))
+    }
+
+    /// Leaves the results of a user's op unchecked, if a wrong answer would pass.
+    fn test_the_test(&self, states: &mut [OpState]) -> Result<(), Interrupted> {
+        let (case, stream) = (&self.layout.case, self.stream.branch(8));
+        let Some(op) = UserOp::of(case.op()) else { return Ok(()) };
+        for state in live(states) {
+            state.unchecked = op.weakness(case, state.session.math(), stream);
+        }
+        // The driver reports it.
+        self.check_op_file().map_err(|_| Interrupted)
+    }
+
     fn computes(&self) -> bool {
         self.layout.case.signature().timed == Timed::Compute
     }
@@ -181,6 +198,7 @@ impl Workload for OpWorkload<'_> {
     }
 
     fn verify(&mut self, states: &mut [OpState]) -> Result<(), Interrupted> {
+        self.test_the_test(states)?;
         self.checks().before_timing(states)
     }
 
@@ -289,7 +307,9 @@ impl Workload for OpWorkload<'_> {
     fn invocation(&self, state: &OpState) -> Invocation {
         // What was wrong before it was timed fails a check too, which is quicker.
         let is_untimed = state.status() == Status::Wrong && state.own.calibration.is_none();
-        let selection = vec!["-r".to_owned(), self.layout.case.id().to_owned()];
+        let file = UserOp::of(self.layout.case.op()).map(|op| ["--op", &op.info.spec]);
+        let words = file.into_iter().flatten().chain(["-r", self.layout.case.id()]);
+        let selection = words.map(str::to_owned).collect();
         match self.mode == Mode::Check || is_untimed {
             true => Invocation { subcommand: "check", selection, flags: Vec::new() },
             false => Invocation { subcommand: "run", selection, flags: self.timing_flags() },

@@ -122,6 +122,7 @@ macro_rules! routines {
                     example: $sizes.1,
                     accumulating: $accumulating,
                     edge_case: |sampler, choices| draw(&$op, FORM, sampler, choices),
+                    definition: None,
                     shape_rule: |args| signature(&$op, FORM, args),
                 }
             };

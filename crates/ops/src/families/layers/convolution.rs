@@ -64,6 +64,7 @@ pub(crate) static CONV2D: Op = Op {
     example: "channels=2/size=4/filters=2/kernel=3",
     accumulating: None,
     edge_case: conv2d_edge_case,
+    definition: None,
     shape_rule: conv2d,
 };
 
@@ -103,6 +104,7 @@ pub(crate) static DENSE: Op = Op {
         let epilogue = epilogue::draw(sampler, choices);
         format!("batch={batch}/rows={rows}/inputs={inputs}/outputs={outputs}{placement}{epilogue}")
     },
+    definition: None,
     shape_rule: |args| {
         let [batch, rows, inputs, outputs] =
             ["batch", "rows", "inputs", "outputs"].map(|name| args.at_least_one(name));

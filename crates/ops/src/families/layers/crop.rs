@@ -37,6 +37,7 @@ pub(crate) static IMG_CROP: Op = Op {
             (image::draw_sizes(sampler, channels, [1, 1]), sampler.below(9), sampler.below(24));
         format!("{sizes}/to={}x{}{}", height + 1, width + 1, sampler.placement(&["x", "z"]))
     },
+    definition: None,
     shape_rule: |args| {
         let (x @ [batch, channels, ..], [height, width]) = (image::shape(args)?, args.pair("to"));
         require(height.min(width) > 0, || "to must be at least 1x1".to_owned())?;

@@ -54,6 +54,7 @@ pub(crate) static BATCH_NORM: Op = Op {
             (image::draw_sizes(sampler, channels, [1, 1]), sampler.draw("epsilon", &[1e-5, 0.1]));
         format!("{sizes}/epsilon={epsilon}{}", draw_placement(sampler, choices))
     },
+    definition: None,
     shape_rule: |args| {
         let shape = image::shape(args)?;
         let ([x, z], channels) = (image::images(args, shape, shape), [shape[1]]);
@@ -101,6 +102,7 @@ pub(crate) static LAYER_NORM: Op = Op {
         let placement = draw_placement(sampler, choices);
         format!("shape={}/axis=-{axis}{batch}/epsilon={epsilon}{placement}", join(shape, "x"))
     },
+    definition: None,
     shape_rule: |args| {
         let (shape, rank) = (batched(args)?, args.shape("shape").len());
         require(count(&shape) > 0.0, || "layer_norm needs a shape with elements".to_owned())?;
@@ -143,6 +145,7 @@ pub(crate) static LRN: Op = Op {
         let sizes = image::draw_sizes(sampler, channels, [1, 1]);
         format!("{sizes}/window={window}/{scalars}{}", sampler.placement(&["x", "z"]))
     },
+    definition: None,
     shape_rule: |args| {
         let (shape, window) = (image::shape(args)?, args.size("window"));
         require(window % 2 == 1 && window < 64, || {

@@ -36,6 +36,7 @@ pub(crate) static MAX_POOL: Op = Op {
     example: "channels=2/size=4/kernel=2",
     accumulating: None,
     edge_case,
+    definition: None,
     shape_rule: |args| pooling(args, &["x"]),
 };
 
@@ -44,6 +45,7 @@ pub(crate) static AVG_POOL: Op = Op {
     synonyms: &["avg_pool2d", "avgpool", "average_pool"],
     about: "z = the mean of x in each window",
     params: params!(Param::flag("count_pad", "padding counts as zeros, and is not left out")),
+    definition: None,
     shape_rule: |args| {
         Ok(pooling(args, &[])?.with("count_pad", Value::Ints(vec![args.flag("count_pad").into()])))
     },

@@ -39,6 +39,7 @@ pub(crate) static SOFTMAX: Op = Op {
         let batch = draw_batch(sampler, count(&shape));
         format!("{}/axis=-{}{batch}", sampler.array(&shape, &["x", "z"]), axis + 1)
     },
+    definition: None,
     shape_rule: |args| {
         let (shape, rank) = (batched(args)?, args.shape("shape").len());
         let axis = args.settled_axis(rank, rank - 1)? + shape.len() - rank;
@@ -78,6 +79,7 @@ pub(crate) static SOFTMAX_CROSS_ENTROPY: Op = Op {
             (draw_batch(sampler, count(&sizes)), sampler.placement(&["x", "z"]));
         format!("rows={}/classes={}{batch}{placement}", sizes[0].max(1), sizes[1].max(1))
     },
+    definition: None,
     shape_rule: |args| {
         let rows = args.at_least_one("batch")?.saturating_mul(args.at_least_one("rows")?);
         let shape = [rows, args.at_least_one("classes")?];

@@ -362,7 +362,7 @@ class linear_recurrence:
         return linear_recurrence.sound(decay, x, reach=16)
 
 
-class cross_entropy:
+class label_loss:
     inputs = with_labels
 
     def reference(logits, labels):

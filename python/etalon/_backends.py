@@ -32,6 +32,14 @@ def spec(backend: Backend) -> str:
     return str(save(first if first.isidentifier() else "function", backend))
 
 
+def op_file(op: Any) -> Any:
+    """An op is a path, or the functions `(inputs, reference)`, of which the second has the op's name."""
+    if not (isinstance(op, tuple) and len(op) == 2 and all(map(callable, op))):
+        return op
+    inputs, reference = op
+    return save(reference.__name__, {"inputs": inputs, "reference": reference})
+
+
 def save(name: str, functions: Mapping[str, Function]) -> Path:
     """The file stays in the cache folder, so that a result's command can be run again."""
     pickled = base64.b64encode(cloudpickle.dumps(dict(functions)))

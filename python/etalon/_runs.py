@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ._backends import Backend, spec
+from ._backends import Backend, op_file, spec
 from ._command import etalon, flags
 
 # The line on which the command names a run's folder.
@@ -90,7 +90,8 @@ def _read(folder: Path, document: str, exit_code: int | None) -> Results:
 
 
 def _make(command: str, words: list[str], select: Any, options: dict[str, Any]) -> Results:
-    done = etalon(command, "--format=json", *flags({"run": select, **options}), *words)
+    options = {"run": select, **options, "op": op_file(options.get("op"))}
+    done = etalon(command, "--format=json", *flags(options), *words)
     lines = done.stderr.splitlines()
     for line in lines:
         if line.startswith(("error: ", "warning: ")):

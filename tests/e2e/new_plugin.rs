@@ -94,6 +94,30 @@ fn the_project_in_python_passes() {
 }
 
 #[test]
+fn a_project_for_another_op_builds_and_fails_its_check_until_the_kernel_is_written() {
+    let sandbox = Sandbox::new();
+    let mut projects = vec![
+        ("rust", "slice", "cargo build -q", "target/debug/librust.so"),
+        ("c", "hemv", "make", "c.so"),
+    ];
+    projects.extend(python::install(&sandbox).then_some(("python", "gemv", "true", "python.py")));
+    for (language, op, build, plugin) in projects {
+        sandbox.etalon(&format!("new-plugin {language} --lang {language} --op {op}")).exits(0);
+        assert_eq!(shell(&sandbox, language, build).stderr, "");
+        sandbox
+            .check(&format!("-b {language}/{plugin} --cases {language}/cases.toml --no-shrink"))
+            .exits(3);
+    }
+    if sandbox.path("work/python").exists() {
+        let kernel = "    np.matmul(a, x, out=y)\n";
+        sandbox.write("work/python/python.py", sandbox.read("python/python.py") + kernel);
+        sandbox.check("-b python/python.py --cases python/cases.toml").all_ok(1);
+    }
+    sandbox.etalon("new-plugin other --lang c --op rellu").exits(2).says("did you mean");
+    sandbox.etalon("new-plugin other --lang c --op put_scalar").exits(2).says("has no kernel");
+}
+
+#[test]
 fn a_bad_name_or_a_folder_that_is_in_use_is_refused_and_nothing_is_lost() {
     let sandbox = Sandbox::new();
     for name in ["'a b'", "9lives", "'x\";y'", "é", "..", "mine.so", &"n".repeat(65)] {

@@ -42,6 +42,18 @@ assert "<td>&lt;b&gt;</td>" in wrong._repr_html_()
 gate = etalon.ab(relu, {"relu": slow}, select="relu/shape=9", threads=1)
 assert (gate.exit_code, gate[1].verdict) == (1, "slower"), gate
 
+
+def inputs(rng, n=50):
+    return rng.standard_normal(n)
+
+
+def cube(x):
+    return x**3
+
+
+own = etalon.check({"cube": lambda x: x * x * x}, {"cube": lambda x: x * x}, op=(inputs, cube))
+assert [result.status for result in own] == ["ok", "wrong"], own
+
 assert "did you mean" in refusal(lambda: etalon.run(relu, select="rellu"))
 assert "name each function" in refusal(lambda: etalon.run(lambda x: x))
 

@@ -12,6 +12,9 @@ pub struct NewPluginArgs {
     /// What to write it in; the project in C is valid C++ too
     #[arg(long, value_enum, ignore_case = true)]
     pub lang: Language,
+    /// The op to start from. Any but gemm has its operands and attributes ready, and an empty kernel
+    #[arg(long, value_name = "NAME", default_value = "gemm")]
+    pub op: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -1,6 +1,6 @@
 //! A backend for Etalon, with a module for each op.
 
-mod gemm;
+mod @module@;
 
 use etalon_core::{Backend, Buffers, HostBuffer, Options, Result, Step};
 
@@ -23,7 +23,7 @@ impl Backend for Mine {
 
     fn prepare(&mut self, step: &Step, _: &Buffers<HostBuffer>) -> Result<Call> {
         match step.op() {
-            "gemm" => gemm::prepare(step),
+            "@op@" => @module@::prepare(step),
             _ => Err(step.unsupported()),
         }
     }

@@ -1,15 +1,20 @@
 //! Writes a plugin's project, with its own copy of the boundary, since that is on no registry.
 
+mod skeleton;
+
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
 use etalon_engine::Error;
+use etalon_ops::{Registry, Timed};
 use include_dir::{Dir, include_dir};
 
 use crate::args::{Language, NewPluginArgs};
 use crate::terminal;
 
+/// The one op that comes with a kernel.
+const GEMM: &str = "gemm";
 const LONGEST_NAME: usize = 64;
 static CORE_SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../core/src");
 
@@ -28,7 +33,7 @@ const RUST: &[(&str, &str)] = files![
     "README.md": "templates/README.md",
     "Cargo.toml": "templates/rust/Cargo.toml.in",
     "src/lib.rs": "templates/rust/lib.rs",
-    "src/gemm.rs": "templates/rust/gemm.rs",
+    "src/@module@.rs": "templates/rust/gemm.rs",
     "etalon-core/Cargo.toml": "../core/Cargo.toml",
     "etalon-core/LICENSE-MIT": "../../LICENSE-MIT",
     "etalon-core/LICENSE-APACHE": "../../LICENSE-APACHE",
@@ -47,25 +52,46 @@ const PYTHON: &[(&str, &str)] = files![
     "requirements.txt": "templates/python/requirements.txt",
 ];
 
-pub fn new_plugin(NewPluginArgs { name: folder, lang }: &NewPluginArgs) -> anyhow::Result<()> {
+pub fn new_plugin(NewPluginArgs { name: folder, lang, op }: &NewPluginArgs) -> anyhow::Result<()> {
     let name = backend_name(folder)?;
+    let op = Registry::builtin().find(op)?;
+    let example = op.examples().next().expect("an op has a dtype");
+    if example.signature().timed != Timed::Compute {
+        return Err(Error::Input(format!(
+            "{} has no kernel: it times a backend's buffers",
+            op.name
+        ))
+        .into());
+    }
+    let is_gemm = op.name == GEMM;
+    // Not the op's own name, which may be a keyword.
+    let module = if is_gemm { GEMM } else { "kernel" };
     let library = name.to_lowercase().replace('-', "_");
     let (own, build, plugin, source, boundary, ignored) = match lang {
         Language::Rust => {
             let plugin = format!("target/release/lib{library}.so");
-            (RUST, "cargo build --release", plugin, "src/gemm.rs", "etalon-core/", "/target")
+            (RUST, "cargo build --release", plugin, "src/@module@.rs", "etalon-core/", "/target")
         }
         Language::C => (C, "make", format!("{name}.so"), "ops.c", "etalon.h", "/*.so"),
-        Language::Python => {
-            (PYTHON, "pip install -r requirements.txt", format!("{name}.py"), "", "", "__pycache__")
-        }
+        Language::Python => (
+            PYTHON,
+            "pip install -r requirements.txt",
+            format!("{name}.py"),
+            "@name@.py",
+            "",
+            "__pycache__",
+        ),
     };
+    let state = if is_gemm { " in f32" } else { ", whose kernel is still to be written" };
     let blanks = [
+        ("@source@", source),
+        ("@module@", module),
+        ("@op@", op.name),
+        ("@state@", state),
         ("@name@", name),
         ("@library@", &library),
         ("@build@", build),
         ("@plugin@", &plugin),
-        ("@source@", source),
         ("@boundary@", boundary),
     ];
     let filled = |template: &str| {
@@ -77,6 +103,12 @@ pub fn new_plugin(NewPluginArgs { name: folder, lang }: &NewPluginArgs) -> anyho
         }
         for (file, template) in SHARED.iter().chain(own) {
             write(&folder.join(filled(file)), &filled(template))?;
+        }
+        if !is_gemm {
+            write(&folder.join(filled(source)), &filled(&skeleton::source(*lang, &example)))?;
+            let usual = op.usual().next().and_then(|draft| draft.finish().ok()).unwrap_or(example);
+            let cases = include_str!("../../../templates/skeleton/cases.toml");
+            write(&folder.join("cases.toml"), &cases.replace("@case@", usual.id()))?;
         }
         if *lang == Language::Rust {
             let sources = folder.join("etalon-core/src");

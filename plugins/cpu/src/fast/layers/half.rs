@@ -37,7 +37,8 @@ fn kernel<V: Vector<Real = f32>>(is_norm: bool) -> Kernel {
 /// None if the step has no such kernel.
 pub fn prepare(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Option<Call>> {
     let dtype = step.operands()[0].dtype;
-    if step.optional("dz").is_some() || step.operands().iter().any(|own| own.dtype != dtype) {
+    let is_half = dtype.is_half_precision() && step.operands().iter().all(|own| own.dtype == dtype);
+    if !is_half || step.optional("dz").is_some() {
         return Ok(None);
     }
     Ok(match step.op() {

@@ -59,7 +59,7 @@ impl Plan {
         let Product { m, n, k, b, .. } = product;
         let size = b.dtype.size();
         let strip_bytes = m.min(kernel.rows) * (kernel.a.line_bytes)(MOST_TERMS);
-        let most_terms = (STRIP_BYTES * MOST_TERMS / strip_bytes).min(MOST_TERMS);
+        let most_terms = (STRIP_BYTES * MOST_TERMS / strip_bytes).min(kernel.most_terms);
         let block_terms = even(k, most_terms / kernel.terms * kernel.terms, kernel.terms);
 
         let b_bytes = (n * (k >> b.numbers_log2) * size) as f64;

@@ -6,11 +6,13 @@ use super::arithmetic::{Bf16, Bf16Pairs, F16, F32, I8Pairs, I8Quads, U8Quads};
 use super::blocking::Product;
 use super::kernel::{Kernel, Lines};
 use super::quantised;
-use super::tiles::{self, FEW_ROWS, Method, TILE_ROWS};
+use super::tiles::{self, Method, TILE_ROWS};
 use crate::fast::simd::Words;
 
 /// Up to this many rows, dot products take less time than packing B would.
 const DOT_ROWS: usize = 32;
+/// The same for adding up the rows of B, which loads and stores the sums more often.
+const AXPY_ROWS: usize = 12;
 /// With fewer terms, adding up the lanes of each dot product takes longer than packing.
 const DOT_TERMS: usize = 64;
 /// An element of an output that is not contiguous takes about as long as this many products.
@@ -70,7 +72,7 @@ fn is_contiguous(lines: Lines) -> bool {
 fn method([m, n, k]: [usize; 3], b: Lines) -> Method {
     match (is_contiguous(b), is_contiguous(b.transposed())) {
         (true, _) if m <= DOT_ROWS && k >= DOT_TERMS * m.div_ceil(TILE_ROWS) => Method::Dots,
-        (_, true) if m <= FEW_ROWS && n >= 16 => Method::Axpy,
+        (_, true) if m <= AXPY_ROWS && n >= 16 => Method::Axpy,
         _ => Method::Packed,
     }
 }

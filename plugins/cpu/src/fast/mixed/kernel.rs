@@ -2,11 +2,12 @@
 
 use etalon_core::Dtype;
 
-/// The bytes of a thread's spare memory, which packing and kernels may use as they like.
-pub const SPARE_BYTES: usize = 1 << 20;
+/// The bytes of a thread's spare memory, which packing and kernels may use as they like. It holds the widest panel, or
+/// [`PACKED_ROWS`], with a word for each term and a cache line after each line.
+pub const SPARE_BYTES: usize = 64 * (4 * MOST_TERMS + 64);
 /// The most rows of A that are packed at once. Every kernel's `rows` divides it.
 pub const PACKED_ROWS: usize = 48;
-/// The most terms of a block, so that [`PACKED_ROWS`] of them in f32 fit the spare memory.
+/// The most terms of a block.
 pub const MOST_TERMS: usize = 4096;
 
 /// A matrix of any dtype. A factor's lines are the rows of A or the columns of B, and so run along the terms.
@@ -72,8 +73,9 @@ pub struct Kernel {
     /// The columns of a panel, and the most that suit a block.
     pub columns: usize,
     pub most_columns: usize,
-    /// Blocks start at multiples of this many terms.
+    /// Blocks start at multiples of this many terms. The most is a multiple of that, up to [`MOST_TERMS`].
     pub terms: usize,
+    pub most_terms: usize,
     /// Roughly the products that it adds in a nanosecond.
     pub rate: f64,
     pub a: Packing,

@@ -2,8 +2,10 @@
 //!
 //! Every unsafe function here takes a valid strip. `A` and `B` are the arithmetics of the two factors.
 
+use std::hint::select_unpredictable;
+
 use super::arithmetic::Arithmetic;
-use super::kernel::{Kernel, Lines, Strip};
+use super::kernel::{Kernel, Lines, MOST_TERMS, Strip};
 use super::pack::{self, across, gathered, panel_columns, row_bytes};
 use crate::fast::gemm::steps;
 use crate::fast::simd::Words;
@@ -15,6 +17,8 @@ pub const TILE_ROWS: usize = 6;
 pub const FEW_ROWS: usize = 4;
 /// How many rows of such a B are read side by side. Hardware prefetchers follow only so many streams.
 const STREAMS: usize = 8;
+/// How many bytes ahead dot products prefetch each column.
+const AHEAD: usize = 768;
 
 /// How B reaches the registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +27,7 @@ pub enum Method {
     Packed,
     /// In place, where it is contiguous along the terms: dot products.
     Dots,
-    /// In place, where it is contiguous along the columns, for up to [`FEW_ROWS`]: its rows are scaled and added.
+    /// In place, where it is contiguous along the columns: its rows are scaled and added.
     Axpy,
 }
 
@@ -33,6 +37,7 @@ pub fn kernel<W: Words, A: Arithmetic, B: Arithmetic>(method: Method, rows: usiz
         columns: panel_columns::<W>(),
         most_columns: 1024,
         terms: W::LANES * B::TERMS,
+        most_terms: MOST_TERMS,
         rate: (5 * W::LANES * B::TERMS) as f64,
         a: pack::rows::<W, A>(),
         b: Some(pack::panels::<W, B>()),
@@ -46,7 +51,16 @@ pub fn kernel<W: Words, A: Arithmetic, B: Arithmetic>(method: Method, rows: usiz
             let most_columns = if rows > FEW_ROWS { 48 } else { 1008 };
             Kernel { columns: 12, most_columns, multiply: dots::<W, B>, ..in_place }
         }
-        Method::Axpy => Kernel { most_columns: 4096 / rows, multiply: axpy::<W, B>, ..in_place },
+        // A block that is used again has few terms, so that its rows are still long enough to stream.
+        Method::Axpy => {
+            let most_terms = if rows > FEW_ROWS { 64 } else { MOST_TERMS };
+            Kernel {
+                most_columns: 4096 / rows.min(FEW_ROWS),
+                most_terms,
+                multiply: axpy::<W, B>,
+                ..in_place
+            }
+        }
     }
 }
 
@@ -266,18 +280,21 @@ unsafe fn dot_tiles<W: Words, B: Arithmetic, const ROWS: usize, const COLUMNS: u
                             }
                         }};
                     }
-                    // The next tile's columns are prefetched by turns, as fast as this one's are read.
-                    let (mut turn, ahead) = (0, COLUMNS as isize * b.apart);
+                    let mut turn = 0;
                     let whole = terms / each;
                     let in_a_line = LINE_BYTES / (each * B::SIZE);
                     while turn + in_a_line <= whole {
-                        for column in 0..COLUMNS {
-                            prefetch::<true>(
-                                lines[column]
-                                    .wrapping_offset(ahead)
-                                    .wrapping_add(turn * each * B::SIZE),
-                                1,
+                        // Prefetching goes on from the end of each column to the start of the next tile's.
+                        let (bytes, at) = (terms * B::SIZE, turn * each * B::SIZE);
+                        let ahead = at + AHEAD.min(bytes);
+                        let ahead = ahead as isize
+                            + select_unpredictable(
+                                ahead < bytes,
+                                0,
+                                COLUMNS as isize * b.apart - bytes as isize,
                             );
+                        for column in 0..COLUMNS {
+                            prefetch::<true>(lines[column].wrapping_offset(ahead), 1);
                         }
                         for within in 0..in_a_line {
                             add!(turn + within, |column| B::along(

@@ -11,7 +11,7 @@ use etalon_core::Dtype;
 
 use self::layout::{Layout, VECTORS};
 use self::tile::{Format, TILE_ROWS};
-use super::kernel::{Kernel, Packing};
+use super::kernel::{Kernel, MOST_TERMS, Packing};
 use crate::fast::simd::Words;
 
 /// The format whose dtype has this number.
@@ -41,6 +41,7 @@ fn kernel_of<F: Format>() -> Kernel {
         columns: VECTORS * F::Words::LANES,
         most_columns: 1024,
         terms: const { F::LAYOUT.terms },
+        most_terms: MOST_TERMS,
         rate: (12 * F::Words::LANES) as f64,
         a: Packing {
             line_bytes: |terms| terms / const { F::LAYOUT.terms } * const { F::LAYOUT.row_bytes() },

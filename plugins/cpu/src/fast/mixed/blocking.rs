@@ -9,7 +9,7 @@ use std::ops::Range;
 use etalon_core::{HostBuffer, Result};
 
 use super::epilogue::Epilogue;
-use super::kernel::{Kernel, Lines, MOST_TERMS, PACKED_ROWS, SPARE_BYTES, Strip};
+use super::kernel::{Kernel, Lines, MOST_TERMS, PACKED_ROWS, Packing, SPARE_BYTES, Strip};
 use crate::fast::gemm::{even, steps};
 use crate::fast::pool::{NANOSECONDS_A_BYTE, Pool, SCRATCH_BYTES};
 
@@ -100,24 +100,23 @@ impl Plan {
             let columns = n.next_multiple_of(kernel.columns);
             plan.packed_b =
                 Some(HostBuffer::new(k.div_ceil(block_terms) * columns * column_bytes)?);
-            pool.deal(pool.threads(), n.div_ceil(block_columns), |block, scratch| {
-                let columns = piece(n, block_columns, block);
-                for terms in steps(k, block_terms) {
-                    let (from, to) =
-                        (b.at(columns.start, terms.start), plan.panels(columns.start, &terms));
-                    // SAFETY: the block is part of B, and has its own place among the panels, which are whole.
-                    unsafe {
-                        (packing.pack)(
-                            from,
-                            [columns.len(), terms.len()],
-                            to.expect("a buffer"),
-                            spare(scratch),
-                        )
-                    };
-                }
-            });
+            // SAFETY: B has its elements, and that buffer has room for all its panels.
+            unsafe { plan.pack_b(packing, pool) };
         }
         Ok(plan)
+    }
+
+    unsafe fn pack_b(&self, Packing { pack, .. }: Packing, pool: &mut Pool) {
+        let Product { n, k, b, .. } = self.product;
+        pool.deal(pool.threads(), n.div_ceil(self.block_columns), |block, scratch| {
+            let columns = piece(n, self.block_columns, block);
+            for terms in steps(k, self.block_terms) {
+                let from = b.at(columns.start, terms.start);
+                let to = self.panels(columns.start, &terms).expect("a buffer");
+                // SAFETY: the block is part of B, and has its own place among the panels, which are whole.
+                unsafe { pack(from, [columns.len(), terms.len()], to, spare(scratch)) };
+            }
+        });
     }
 
     /// # Safety

@@ -200,8 +200,9 @@ impl<T: Real> Feed<T> {
             (_, Some(dtype @ (Dtype::F16 | Dtype::BF16))) => {
                 for row in 0..rows {
                     let from = block.at(row, 0).first.cast();
-                    // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. The block, whose rows have no
-                    // gaps, and the view each have this row of `len`. They share no element, and no other thread uses the view's.
+                    // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. The block, whose rows
+                    // have no gaps, and the view each have this row of `len`. They share no element, and no other
+                    // thread uses the view's.
                     unsafe { narrow(dtype, from, (self.half_row(at, row), 2 * self.across), len) }
                 }
             }

@@ -19,13 +19,22 @@ pub struct Field {
     pub bits: u32,
 }
 
+impl Field {
+    /// As many low bits of each byte.
+    #[inline(always)]
+    pub fn mask(self) -> u32 {
+        0x0101_0101 * ((1 << self.bits) - 1)
+    }
+}
+
 /// For each step of a chunk, the fields of its codes from the lowest bits up. Those that are left over have no bits.
 pub type Fields = [[Field; 3]; 8];
 
 macro_rules! fields {
     ($([$(($register:literal, $lowest:literal, $bits:literal)),+]),+) => {
         [$({
-            let (mut all, own) = ([Field { register: 0, lowest: 0, bits: 0 }; 3], [$(Field { register: $register, lowest: $lowest, bits: $bits }),+]);
+            let own = [$(Field { register: $register, lowest: $lowest, bits: $bits }),+];
+            let mut all = [Field { register: 0, lowest: 0, bits: 0 }; 3];
             all.split_at_mut(own.len()).0.copy_from_slice(&own);
             all
         }),+]

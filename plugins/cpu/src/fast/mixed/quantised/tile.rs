@@ -47,78 +47,88 @@ macro_rules! each {
 
 unsafe fn panels<F: Format, W: Words, const ROWS: usize>(strip: &Strip) {
     // SAFETY: the processor has `W`. The panels follow one another, and each has the strip's blocks, as A has for each of
-    // `ROWS` rows. Every offset within a block is the layout's, and the sums have whole panels.
+    // `ROWS` rows. The sums have whole panels.
     unsafe {
         W::enabled(
             #[inline(always)]
             move || {
-                // Whatever a closure captures is no constant to its body.
-                let (width, row_bytes) = (VECTORS * W::LANES, const { F::LAYOUT.row_bytes() });
-                let (chunks, bits) = (const { F::LAYOUT.terms / CHUNK }, const { F::LAYOUT.bits });
-                let Strip { columns, terms, pitch, .. } = *strip;
-                let mut b = strip.b.first.cast_const();
-                for panel in 0..columns.div_ceil(width) {
+                // Whatever a closure captures is no constant to its body, so these are found here.
+                let (width, blocks) = (VECTORS * W::LANES, strip.terms / const { F::LAYOUT.terms });
+                let (mut b, pitch) = (strip.b.first.cast_const(), strip.pitch);
+                for panel in 0..strip.columns.div_ceil(width) {
                     let (mut a, sums) = (strip.a, strip.sums.add(4 * panel * width));
-                    for _ in 0..terms / const { F::LAYOUT.terms } {
-                        prefetch::<true>(
-                            b.wrapping_add(AHEAD),
-                            if chunks > 1 { width * const { F::LAYOUT.codes() } } else { 0 },
-                        );
-                        let mut totals = [[W::splat(0); VECTORS]; ROWS];
-                        for chunk in 0..chunks {
-                            let codes =
-                                b.add((const { F::LAYOUT.codes() } + 4 * bits * chunk) * width);
-                            prefetch::<true>(
-                                codes.wrapping_add(AHEAD),
-                                (4 * bits + if chunks > 1 { 0 } else { 2 }) * width,
-                            );
-                            add_run::<F, W, ROWS, 0>(&mut totals, a, b, codes, chunk);
-                            if const { F::LAYOUT.runs() == 2 } {
-                                add_run::<F, W, ROWS, 1>(&mut totals, a, b, codes, chunk);
-                            }
-                        }
-                        for vector in 0..VECTORS {
-                            let own = b.add(2 * vector * W::LANES);
-                            let scale = if const { F::LAYOUT.is_mxfp4() } {
-                                W::load_bf16_as_f32(own)
-                            } else {
-                                W::load_f16_as_f32(own)
-                            };
-                            for row in 0..ROWS {
-                                let (a, to) = (
-                                    a.add(row * row_bytes),
-                                    sums.add(row * pitch + 4 * vector * W::LANES),
-                                );
-                                let mut total = totals[row][vector].i32_as_f32().mul_f32(scale);
-                                if const { F::LAYOUT.has_minima } {
-                                    let mut minima = W::splat(0);
-                                    for pair in 0..chunks / 2 {
-                                        let both = W::broadcast(
-                                            a.add(const { F::LAYOUT.starts() } + 4 * pair),
-                                        );
-                                        minima = minima.add_i32(
-                                            W::load_i8_as_i16(own.add((4 + 2 * pair) * width))
-                                                .dot_i16(both),
-                                        );
-                                    }
-                                    total = minima
-                                        .i32_as_f32()
-                                        .mul_add_f32(W::load_f16_as_f32(own.add(2 * width)), total);
-                                }
-                                total
-                                    .mul_add_f32(
-                                        W::broadcast(a.add(const { F::LAYOUT.step() })),
-                                        W::load(to),
-                                    )
-                                    .store(to);
-                            }
-                        }
-                        a = a.add(ROWS * row_bytes);
-                        b = b.add(const { F::LAYOUT.column_bytes() } * width);
+                    for _ in 0..blocks {
+                        add_scaled::<F, W, ROWS>(totals::<F, W, ROWS>(a, b), a, b, (sums, pitch));
+                        a = a.add(ROWS * const { F::LAYOUT.row_bytes() });
+                        b = b.add(width * const { F::LAYOUT.column_bytes() });
                     }
                 }
             },
         );
+    }
+}
+
+/// The integer sums of a block of `ROWS` rows times a block of a panel.
+#[inline(always)]
+unsafe fn totals<F: Format, W: Words, const ROWS: usize>(
+    a: *const u8,
+    b: *const u8,
+) -> [[W; VECTORS]; ROWS] {
+    let (width, chunks) = (VECTORS * W::LANES, const { F::LAYOUT.terms / CHUNK });
+    let (scales_bytes, chunk_bytes) =
+        (width * const { F::LAYOUT.codes() }, width * const { 4 * F::LAYOUT.bits });
+    // SAFETY: the processor has `W`, and the panel's block has these chunks after its scales.
+    unsafe {
+        let mut totals = [[W::splat(0); VECTORS]; ROWS];
+        prefetch::<true>(b.wrapping_add(AHEAD), scales_bytes);
+        for chunk in 0..chunks {
+            let codes = b.add(scales_bytes + chunk * chunk_bytes);
+            prefetch::<true>(codes.wrapping_add(AHEAD), chunk_bytes);
+            add_run::<F, W, ROWS, 0>(&mut totals, a, b, codes, chunk);
+            if const { F::LAYOUT.runs() == 2 } {
+                add_run::<F, W, ROWS, 1>(&mut totals, a, b, codes, chunk);
+            }
+        }
+        totals
+    }
+}
+
+/// Scales those by the blocks' scales and steps, takes away any minima, and adds the result to a tile of sums in f32.
+#[inline(always)]
+unsafe fn add_scaled<F: Format, W: Words, const ROWS: usize>(
+    totals: [[W; VECTORS]; ROWS],
+    a: *const u8,
+    b: *const u8,
+    (sums, pitch): (*mut u8, usize),
+) {
+    let (width, row_bytes) = (VECTORS * W::LANES, const { F::LAYOUT.row_bytes() });
+    // SAFETY: the processor has `W`, every offset within a block is the layout's, and the sums have the tile.
+    unsafe {
+        for vector in 0..VECTORS {
+            let own = b.add(2 * vector * W::LANES);
+            let scale = if const { F::LAYOUT.is_mxfp4() } {
+                W::load_bf16_as_f32(own)
+            } else {
+                W::load_f16_as_f32(own)
+            };
+            for row in 0..ROWS {
+                let (a, to) =
+                    (a.add(row * row_bytes), sums.add(row * pitch + 4 * vector * W::LANES));
+                let mut total = totals[row][vector].i32_as_f32().mul_f32(scale);
+                if const { F::LAYOUT.has_minima } {
+                    let mut offsets = W::splat(0);
+                    for pair in 0..const { F::LAYOUT.groups / 2 } {
+                        let minima = W::load_i8_as_i16(own.add((4 + 2 * pair) * width));
+                        let both = W::broadcast(a.add(4 * pair + const { F::LAYOUT.starts() }));
+                        offsets = offsets.add_i32(minima.dot_i16(both));
+                    }
+                    let min_scale = W::load_f16_as_f32(own.add(2 * width));
+                    total = offsets.i32_as_f32().mul_add_f32(min_scale, total);
+                }
+                let step = W::broadcast(a.add(const { F::LAYOUT.step() }));
+                total.mul_add_f32(step, W::load(to)).store(to);
+            }
+        }
     }
 }
 
@@ -160,6 +170,7 @@ unsafe fn add_run<F: Format, W: Words, const ROWS: usize, const RUN: usize>(
             )+};
         }
         steps!(0 1 2 3 4 5 6 7);
+        // Without VNNI, one instruction adds a word's two i16 and applies the scale, which both halves then hold.
         for vector in 0..VECTORS {
             let scale = if const { F::LAYOUT.groups == 0 } {
                 W::splat(if const { F::LAYOUT.has_digits() && RUN == 0 } {
@@ -200,8 +211,9 @@ unsafe fn decode<F: Format, W: Words, const STEP: usize>(codes: *const u8) -> W 
             ($($index:literal)+) => {$(
                 if const { F::LAYOUT.fields[STEP][$index].bits > 0 } {
                     let field = const { F::LAYOUT.fields[STEP][$index] };
-                    let shifted = W::load(codes.add(4 * field.register * VECTORS * W::LANES)).shift_right(field.lowest - done);
-                    all = all.or(shifted.and(W::splat((0x0101_0101 * ((1 << field.bits) - 1)) << done)));
+                    let register = W::load(codes.add(4 * field.register * VECTORS * W::LANES));
+                    let mask = W::splat(field.mask() << done);
+                    all = all.or(register.shift_right(field.lowest - done).and(mask));
                     done += field.bits;
                 }
             )+};

@@ -73,8 +73,7 @@ fn put(layout: &Layout, source: &[u8], target: &mut [u8], width: usize, column: 
         for (step, fields) in codes.as_chunks::<4>().0.iter().zip(&layout.fields) {
             let mut word = u32::from_ne_bytes(*step);
             for field in fields.iter().take_while(|field| field.bits > 0) {
-                registers[field.register] |=
-                    (word & (0x0101_0101 * ((1 << field.bits) - 1))) << field.lowest;
+                registers[field.register] |= (word & field.mask()) << field.lowest;
                 word >>= field.bits;
             }
         }

@@ -34,19 +34,11 @@ impl Part {
     /// Why its peer cannot do its work on this processor, if that is so.
     pub fn lacking_peer(self, bench: &Bench) -> anyhow::Result<Option<String>> {
         let Some(dtype) = self.gemm_dtype() else { return Ok(None) };
-        let run = bench.run(&[
-            "-b",
-            "cpu",
-            "-b",
-            "onednn",
-            "-r",
-            &format!("gemm/dtype={dtype}/size=8"),
-            "-n",
-            "1",
-        ])?;
+        // A run in which a backend supports nothing is an error, so it has a case in f32 too.
+        let cases = format!("gemm/dtype=f32/size=8,gemm/dtype={dtype}/size=8");
+        let run = bench.run(&["-b", "onednn", "-r", &cases, "-n", "1"])?;
         let mut results = run["results"].as_array().into_iter().flatten();
-        let refusal =
-            results.find(|own| own["backend"] == "onednn" && own["status"] == "unsupported");
+        let refusal = results.find(|own| own["status"] == "unsupported");
         Ok(refusal
             .map(|own| format!("onednn says: {}", own["reason"].as_str().unwrap_or_default())))
     }

@@ -179,7 +179,11 @@ unsafe fn each_row<V: Vector>(
         down.dilation * pixels.down,
         across.dilation * pixels.across,
     ];
-    for row in rows {
+    // A maximum that keeps NaN takes three instructions. The plain one drops it, but a sum of products of all taps shows
+    // it, for half an instruction each.
+    // SAFETY: the processor has `V`.
+    let mut probes = [unsafe { Lanes::<V>::splat(Real::of(0.0)) }; PIXELS];
+    for row in rows.clone() {
         let tap_rows = taps_of(down, row, sweep.taps[0], image.size[0]);
         let top =
             (down.start + row as isize * down.stride) * pixels.down + across.start * pixels.across;
@@ -233,11 +237,11 @@ unsafe fn each_row<V: Vector>(
                 ($pixels:expr, $held:expr) => {{
                     let mut first = piece.start;
                     while first + $held * V::LANES <= piece.end {
-                        some::<V, $pixels, $held>(&group, made, first, V::LANES);
+                        some::<V, $pixels, $held>(&group, made, &mut probes, first, V::LANES);
                         first += $held * V::LANES;
                     }
                     while first < piece.end {
-                        some::<V, $pixels, 1>(&group, made, first, piece.end - first);
+                        some::<V, $pixels, 1>(&group, made, &mut probes, first, piece.end - first);
                         first += V::LANES;
                     }
                 }};
@@ -249,6 +253,40 @@ unsafe fn each_row<V: Vector>(
             }
         }
     }
+    let probe = (probes[0] + probes[1]) + (probes[2] + probes[3]);
+    if matches!(made, Made::Largest) && !probe.all(probe.equals(probe)) {
+        // SAFETY: z has these rows, which are this thread's, and the image has the rows that they reach.
+        unsafe { restore_nan(sweep, [image, z], rows) };
+    }
+}
+
+/// Makes each maximum NaN if any of its taps is.
+///
+/// # Safety
+/// As for a [`Kernel`].
+#[cold]
+#[inline(never)]
+unsafe fn restore_nan<T: Real>(sweep: &Sweep, [image, z]: [Plane<T>; 2], rows: Range<usize>) {
+    let inputs = |side: usize, output: usize| {
+        let slide = sweep.slides[side];
+        let place =
+            move |tap| slide.start + output as isize * slide.stride + tap as isize * slide.dilation;
+        taps_of(slide, output, sweep.taps[side], image.size[side])
+            .map(move |tap| place(tap) as usize)
+    };
+    for (row, column) in rows.flat_map(|row| (0..z.size[1]).map(move |column| (row, column))) {
+        for (i, j) in inputs(0, row).flat_map(|i| inputs(1, column).map(move |j| (i, j))) {
+            let (from, to) = (image.pixels.at(i, j).first, z.pixels.at(row, column).first);
+            for channel in 0..z.channels {
+                // SAFETY: the tap is inside the image, and both it and the pixel of z have this channel.
+                unsafe {
+                    if (*from.add(channel)).is_nan() {
+                        *to.add(channel) = T::nan();
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// Makes `VECTORS` vectors of `lanes` channels each, from channel `first` on.
@@ -256,9 +294,11 @@ unsafe fn each_row<V: Vector>(
 unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
     group: &Group<V::Real>,
     made: Made<V::Real>,
+    probes: &mut [Lanes<V>; self::PIXELS],
     first: usize,
     lanes: usize,
 ) {
+    const { assert!(VECTORS <= 2, "a probe takes a pixel's first vector and its last") };
     let [apart, down, across] = group.moves;
     let output = |pixel: usize, vector: usize| {
         group
@@ -299,8 +339,6 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
             }
             _ => {}
         }
-        // A maximum that keeps NaN takes three instructions. The plain one drops it, but a sum of all taps shows it.
-        let mut probes = [Lanes::<V>::splat(Real::of(-0.0)); 2];
         for row in group.taps[0].clone() {
             for column in group.taps[1].clone() {
                 // Left to itself, the compiler unrolls these few turns, at a cost of many more.
@@ -310,7 +348,6 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                         .wrapping_offset(row as isize * down + column as isize * across)
                         .wrapping_add(first),
                 );
-                let mut sums = [Lanes::<V>::splat(Real::of(-0.0)); PIXELS];
                 each!(|own, pixel, vector| {
                     let x = load!(tap.offset(pixel as isize * apart).add(vector * V::LANES));
                     *own = match made {
@@ -321,17 +358,15 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
                             *own,
                         ),
                         Made::Largest => {
-                            sums[pixel] = sums[pixel] + x;
+                            if vector == VECTORS - 1 {
+                                let other = load!(tap.offset(pixel as isize * apart));
+                                probes[pixel] = x.mul_add(other, probes[pixel]);
+                            }
                             own.at_least(x)
                         }
                         Made::Mean { .. } => *own + x,
                     }
                 });
-                if let Made::Largest = made {
-                    for pixel in 0..PIXELS {
-                        probes[pixel % 2] = probes[pixel % 2] + sums[pixel];
-                    }
-                }
             }
         }
         match made {
@@ -351,37 +386,6 @@ unsafe fn some<V: Vector, const PIXELS: usize, const VECTORS: usize>(
         } else {
             own.store(output(pixel, vector), V::LANES)
         });
-        let probe = probes[0] + probes[1];
-        if matches!(made, Made::Largest) && !probe.all(probe.equals(probe)) {
-            restore_nan(group, PIXELS, first..first + VECTORS * lanes.min(V::LANES));
-        }
-    }
-}
-
-/// Makes each maximum NaN if any of its taps is.
-///
-/// # Safety
-/// The group has so many pixels of this thread's z, with these channels, and only taps inside the image.
-#[cold]
-#[inline(never)]
-unsafe fn restore_nan<T: Real>(group: &Group<T>, pixels: usize, channels: Range<usize>) {
-    let [apart, down, across] = group.moves;
-    for pixel in 0..pixels as isize {
-        for row in group.taps[0].clone() {
-            for column in group.taps[1].clone() {
-                let tap = group.image.wrapping_offset(
-                    pixel * apart + row as isize * down + column as isize * across,
-                );
-                for channel in channels.clone() {
-                    // SAFETY: the tap is inside the image, and both it and the pixel of z have this channel.
-                    unsafe {
-                        if (*tap.add(channel)).is_nan() {
-                            *group.z.offset(pixel * group.z_across).add(channel) = T::nan();
-                        }
-                    }
-                }
-            }
-        }
     }
 }
 

@@ -12,6 +12,8 @@ use crate::fast::simd::half::PAIR;
 
 /// Shorter rows pass through buffers, many at a time.
 const SHORTEST_ROW: usize = 4 * PAIR;
+/// The most elements that a thread takes at a time, so that a faster core can take more.
+const PIECE: usize = 1 << 17;
 
 /// None unless all views are in one such dtype, and have long rows with no gaps.
 pub fn prepare(site: &Site, Map { function, inputs, scalars, z }: &Map) -> Option<Pass> {
@@ -40,10 +42,11 @@ pub fn prepare(site: &Site, Map { function, inputs, scalars, z }: &Map) -> Optio
         .cpu
         .pool
         .parts((inputs.len() as f64 + 1.0 + effort) * (2 * count) as f64 * NANOSECONDS_A_BYTE);
+    let pieces = if parts == 1 { 1 } else { count.div_ceil(PIECE).next_multiple_of(parts) };
     suits.then(|| -> Pass {
         Box::new(move |pool| {
-            pool.run(parts, |part, _| {
-                rows.for_each(share(count, parts, LINE, part), |at, row| {
+            pool.deal(parts, pieces, |piece, _| {
+                rows.for_each(share(count, pieces, LINE, piece), |at, row| {
                     let first =
                         |view: usize| memory[view].map(|own: Address<u16>| own.at(at[view]));
                     let inputs = [0, 1].map(|view| {

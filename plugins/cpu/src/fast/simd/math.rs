@@ -27,6 +27,19 @@ const fn taylor<const N: usize>(first: usize, step: usize) -> [f64; N] {
 const EXP: [f64; 13] = taylor(1, 1);
 /// 2^r from 0 to 1: a minimax fit that is exact at 0, with a relative error under 3e-6.
 const SHORT_EXP2: [f64; 5] = [1.0, 0.693_044_833, 0.241_280_296, 0.052_242_280, 0.013_426_805];
+/// tanh(x) / x up to x = 5, as a quotient in x^2: likewise, with a relative error under 6e-5.
+const SHORT_TANH: [[f64; 3]; 2] =
+    [[1.0, 0.102_735_461, 0.000_677_888_863], [1.0, 0.435_847_474, 0.012_903_733_1]];
+/// log2 of the share of a normal distribution that is beyond x, up to x = 6: likewise, within 8e-5.
+const SHORT_TAIL: [f64; 7] = [
+    -1.0,
+    -1.150_480_288,
+    -0.460_863_683,
+    -0.051_418_486_5,
+    0.007_260_306_8,
+    -0.000_619_731_703,
+    0.000_023_432_778,
+];
 /// (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2, in r^2.
 const SIN: [f64; 8] = taylor(3, 2);
 const COS: [f64; 8] = taylor(2, 2);
@@ -122,21 +135,31 @@ impl<V: Vector> Lanes<V> {
         (p + 1.0) * held.power_of_two() * (n - held + 1.0)
     }
 
-    /// Only for results in f16 or bf16: it is within 2e-5, in half the time.
+    /// 2^self, from -127, which gives zero, to 128, which gives infinity.
     #[inline(always)]
-    pub fn short_exp(self) -> Self {
-        // These two exponents give zero and infinity.
-        let exponent = (self * LOG2_E).at_least(-Self::BIAS).at_most(Self::BIAS + 1.0);
-        let whole = exponent.floor();
-        (exponent - whole).polynomial(&SHORT_EXP2, SHORT_EXP2.len()) * whole.power_of_two()
+    fn short_exp2(self) -> Self {
+        let whole = self.floor();
+        (self - whole).polynomial(&SHORT_EXP2, SHORT_EXP2.len()) * whole.power_of_two()
     }
 
-    /// Likewise, within 2e-4.
+    /// Only for results in f16 or bf16, as are the next two: each is within 1e-4, in half the time.
+    #[inline(always)]
+    pub fn short_exp(self) -> Self {
+        (self * LOG2_E).at_least(-Self::BIAS).at_most(Self::BIAS + 1.0).short_exp2()
+    }
+
     #[inline(always)]
     pub fn short_tanh(self) -> Self {
-        let size = self.abs();
-        let grown = (size.at_most(20.0) * 2.0).short_exp();
-        size.only_if(size.less(1.0 / 64.0), (grown - 1.0) / (grown + 1.0)) ^ (self & -0.0)
+        let (x, [above, below]) = (self.at_least(-5.0).at_most(5.0), &SHORT_TANH);
+        x * (x * x).polynomial(above, above.len()) / (x * x).polynomial(below, below.len())
+    }
+
+    /// A result within 1e-8 of zero, in the negative tail, may be zero.
+    #[inline(always)]
+    pub fn short_gelu(self) -> Self {
+        let size = self.abs().at_most(6.0);
+        let tail = size.polynomial(&SHORT_TAIL, SHORT_TAIL.len()).short_exp2();
+        (-size).only_if(size.less(6.0), 0.0).mul_add(tail, self.at_least(0.0))
     }
 
     /// e^self - 1, where that is far from overflow and underflow.

@@ -1,9 +1,13 @@
 //! What gains nothing in C gains nothing in Python.
 
+use std::thread::available_parallelism;
+
 use super::{reason, with_file, with_plugin};
-use crate::harness::{Ran, Sandbox, assert_has, text};
+use crate::harness::{Ran, Sandbox, announce_skip, assert_has, text};
 
 const CASE: &str = "-r gemm/size=32 --threads 1";
+/// On a machine so busy that a second thread gains nothing, there is nothing to find.
+const TRIES: usize = 100;
 
 fn run(sandbox: &Sandbox, trick: &str) -> Ran {
     sandbox.etalon(&format!(
@@ -74,4 +78,27 @@ fn faults_and_findings_are_those_of_a_native_plugin() {
         assert_eq!(text(&check(trick, "").results()[0]["findings"][0]["kind"]), kind);
     }
     assert!(check("none", "--strict").all_ok(1).results()[0]["findings"][0].is_null());
+}
+
+#[test]
+fn a_second_thread_is_an_error() {
+    if available_parallelism().unwrap().get() < 2 {
+        return announce_skip("a second CPU");
+    }
+    let Some(sandbox) = with_plugin("cheats.py") else { return };
+    let mut tries = (0..TRIES).map(|_| run(&sandbox, "thread").results().remove(0));
+    let found = tries.find(|result| result["status"] != "ok").expect("an error");
+    assert_has(text(&found["reason"]), "CPUs busy with --threads 1");
+}
+
+#[test]
+fn a_function_that_stops_at_a_size_fails_the_large_cases() {
+    let source = "def copy(x, y):\n    y[: 1 << 23] = x[: 1 << 23]";
+    let Some(sandbox) = with_file(source) else { return };
+    let results = sandbox
+        .check("-b ./mine.py -r scopy --large --max-memory 1GB --no-shrink")
+        .exits(3)
+        .results();
+    let first = results.iter().find(|result| result["status"] == "wrong").unwrap();
+    assert_eq!(first["case"], "copy/dtype=f32/n=17825795");
 }

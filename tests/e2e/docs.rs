@@ -119,8 +119,10 @@ fn run(sandbox: &Sandbox, line: &str) -> Ran {
     let mut command = shlex::try_join(own).unwrap();
     let is_resumed = words[2..] == ["--resume", "RUN"];
     if ["run", "check", "ab"].contains(&&*words[1]) && !command.contains("--model") && !is_resumed {
-        let listed = sandbox
-            .etalon(&format!("{} --dry-run --format json", command.replace("--format json", "")));
+        // Shards do not count substitutes, and `cpu` needs none.
+        let dry =
+            command.replace("--format json", "").replace("check -b ./mine.py", "check -b cpu");
+        let listed = sandbox.etalon(&format!("{dry} --dry-run --format json"));
         if listed.code != Some(0) {
             return listed;
         }

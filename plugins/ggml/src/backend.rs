@@ -44,18 +44,7 @@ impl Backend for Ggml {
     const NAME: &str = "ggml";
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     const ABOUT: &str = "ggml, with weights repacked as in llama.cpp; lib=DIR, device=NAME, math";
-    const LOW_PRECISION: &[Dtype] = &[
-        Dtype::F16,
-        Dtype::BF16,
-        Dtype::I8,
-        Dtype::Q8_0,
-        Dtype::Q4_0,
-        Dtype::Q5_0,
-        Dtype::Q4_K,
-        Dtype::Q5_K,
-        Dtype::Q6_K,
-        Dtype::MXFP4,
-    ];
+    const LOW_PRECISION: &[Dtype] = etalon_ops::widening::DTYPES;
     type Buffer = Buffer;
     type Prepared = Compiled;
 

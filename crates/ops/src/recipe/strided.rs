@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 
 use etalon_core::{BufferId, Dtype, Flags, Operand};
 
+use crate::blas::View;
+
 /// Some memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -23,6 +25,20 @@ pub struct Strided {
     pub strides: Vec<isize>,
     pub offset: usize,
     pub is_constant: bool,
+}
+
+/// All the elements of a full matrix, whichever are stored.
+impl From<View> for Strided {
+    fn from(view: View) -> Strided {
+        Strided {
+            place: Place::Buffer(view.buffer),
+            dtype: view.dtype,
+            shape: vec![view.rows, view.columns],
+            strides: vec![view.down, view.across],
+            offset: view.origin as usize,
+            is_constant: false,
+        }
+    }
 }
 
 impl From<&Operand> for Strided {

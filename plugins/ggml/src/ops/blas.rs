@@ -1,31 +1,19 @@
 //! The BLAS routines on full matrices that ggml has an op for.
 
 use etalon_core::{Dtype, Error, Result, Step};
-use etalon_ops::blas::{Change, Product, Routine, Structure, Triangular, View};
-use etalon_ops::recipe::{Place, Strided};
+use etalon_ops::blas::{Change, Product, Routine, Structure, Triangular};
+use etalon_ops::recipe::Strided;
 
 use crate::graph::{Graph, op};
 use crate::layout::transposed;
-
-/// All the elements of a full matrix, whichever are stored.
-fn matrix(view: View) -> Strided {
-    Strided {
-        place: Place::Buffer(view.buffer),
-        dtype: view.dtype,
-        shape: vec![view.rows, view.columns],
-        strides: vec![view.down, view.across],
-        offset: view.origin as usize,
-        is_constant: false,
-    }
-}
 
 pub fn add(graph: &Graph, step: &Step) -> Result<()> {
     // The output's dtype says as much.
     step.ignore("out");
     match Routine::read(step)? {
         Routine::Nothing => Ok(()),
-        Routine::Vectors(change, views) => vectors(graph, change, views.map(matrix)),
-        Routine::Measure(_, views) => match views.map(matrix) {
+        Routine::Vectors(change, views) => vectors(graph, change, views.map(Strided::from)),
+        Routine::Measure(_, views) => match views.map(Strided::from) {
             [x, result] if x.count() == 0 => graph.fill(0.0, &result),
             [x, result] => graph.sum_into(&graph.unary(graph.api.abs, &x)?, &result),
         },
@@ -58,10 +46,13 @@ fn product(graph: &Graph, product: Product) -> Result<()> {
     // ggml's result is row-major, and a matrix beside a vector is best taken as the weights.
     let is_by_columns = product.c.columns == 1 || product.c.rows > 1 && product.c.across != 1;
     let Product { terms, beta, c } = if is_by_columns { product.transposed() } else { product };
-    let c = matrix(c);
+    let c = Strided::from(c);
     let old = (beta.re != 0.0).then(|| graph.scaled(&c, beta.re)).transpose()?;
     let new = terms.first().map(|term| {
-        graph.scaled(&graph.product(&matrix(term.a), &transposed(&matrix(term.b)))?, term.alpha.re)
+        graph.scaled(
+            &graph.product(&Strided::from(term.a), &transposed(&Strided::from(term.b)))?,
+            term.alpha.re,
+        )
     });
     match (new.transpose()?, old) {
         (Some(new), Some(old)) => graph.store(&graph.binary(graph.api.add, &new, &old)?, &c),
@@ -77,7 +68,7 @@ fn solve(graph: &Graph, problem: Triangular) -> Result<()> {
             "ggml_solve_tri takes only a lower triangle on the left, with its diagonal stored",
         ));
     }
-    let (a, b) = (graph.contiguous(&matrix(a), Dtype::F32)?, matrix(b));
+    let (a, b) = (graph.contiguous(&Strided::from(a), Dtype::F32)?, Strided::from(b));
     // A copy in any case, since the solution is written over b.
     let sides = graph.packed(&graph.scaled(&b, alpha.re)?, Dtype::F32)?;
     let node = op!(graph, solve_tri(graph.tensor(&a)?, graph.tensor(&sides)?, true, true, false));

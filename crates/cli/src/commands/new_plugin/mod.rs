@@ -94,9 +94,7 @@ pub fn new_plugin(NewPluginArgs { name: folder, lang, op }: &NewPluginArgs) -> a
         ("@plugin@", &plugin),
         ("@boundary@", boundary),
     ];
-    let filled = |template: &str| {
-        blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value))
-    };
+    let filled = |template: &str| fill(template, &blanks);
     let write_all = || {
         if folder.exists() && fs::read_dir(folder)?.next().is_some() {
             return Err(io::Error::other("it is not empty, so it is not written over"));
@@ -138,6 +136,13 @@ fn backend_name(folder: &Path) -> Result<&str, Error> {
             folder.display()
         ))
     })
+}
+
+/// Replaces each blank in turn, so a value may hold a later one.
+fn fill(template: &str, blanks: &[(&str, impl AsRef<str>)]) -> String {
+    blanks
+        .iter()
+        .fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value.as_ref()))
 }
 
 fn write(file: &Path, text: &str) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use etalon_core::{Flags, Value};
 use etalon_ops::{Case, Tensor};
 
+use super::fill;
 use crate::args::Language;
 
 /// The strides say as much.
@@ -46,7 +47,7 @@ pub fn source(language: Language, case: &Case) -> String {
         ("@DTYPE@", tensors[0].dtype.to_string().to_uppercase()),
         ("@formula@", case.op().about.to_owned()),
     ];
-    blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value))
+    fill(template, &blanks)
 }
 
 fn in_rust(name: &str, value: &Value) -> String {

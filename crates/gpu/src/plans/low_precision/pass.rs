@@ -1,7 +1,7 @@
 //! The passes over memory that a low-precision step is made of, and what each does with its views.
 
 use etalon_core::{Dtype, Result, Step};
-use etalon_ops::blas::{self, Routine, View};
+use etalon_ops::blas::{self, Routine};
 use etalon_ops::recipe::{Correlation, Fold, Function, Map, Place, Pool, Stage, Strided};
 
 use super::dots;
@@ -40,17 +40,6 @@ impl<'a> Access<'a> {
     }
 }
 
-fn strided(view: View) -> Strided {
-    Strided {
-        place: Place::Buffer(view.buffer),
-        dtype: view.dtype,
-        shape: vec![view.rows, view.columns],
-        strides: vec![view.down, view.across],
-        offset: view.origin as usize,
-        is_constant: false,
-    }
-}
-
 impl Pass {
     /// The bias, residual and activation of a correlation are passes of their own, so that the last
     /// can round the result. `step` has the operands' own dtypes.
@@ -81,7 +70,7 @@ impl Pass {
             }
             _ => return Err(step.unsupported()),
         };
-        let (z, beta) = (strided(c), beta.re);
+        let (z, beta) = (Strided::from(c), beta.re);
         let Some(&blas::Term { alpha, a, b }) = terms.first() else {
             // Beta = 0 must not read C, which may hold NaN.
             let (function, inputs) = match beta == 0.0 {
@@ -91,7 +80,7 @@ impl Pass {
             let scaling = Map { function, inputs, scalars: [beta, 0.0, 0.0], z };
             return Ok(Some(Pass::Stage(Stage::Map(scaling))));
         };
-        let [x, w] = [a, b.transposed()].map(strided);
+        let [x, w] = [a, b.transposed()].map(Strided::from);
         Ok(Some(Pass::of_product(Product { x, w, z, alpha: alpha.re, beta }, step)))
     }
 

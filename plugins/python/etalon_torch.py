@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.weak import WeakIdKeyDictionary
 
 Axes = tuple[int, ...]
 aten = torch.ops.aten
 ACTIVATIONS = {"relu": functional.relu, "relu6": functional.relu6, "gelu": functional.gelu}
+_WIDENED = WeakIdKeyDictionary()
 
 
 def _full_precision(x: Tensor) -> Tensor:
@@ -216,7 +219,15 @@ def dense(
     b: Tensor | None = None,
     r: Tensor | None = None,
     activation: str | None = None,
+    format: str | None = None,
 ) -> Tensor:
+    if format is not None:
+        if x.dtype != torch.float32 or not w.is_floating_point():
+            raise NotImplementedError(f"PyTorch has no product of {x.dtype} and {format}")
+        # Such weights are constant, so they are widened once, as loading a model in f32 would.
+        if w not in _WIDENED:
+            _WIDENED[w] = w.float()
+        w = _WIDENED[w]
     return _finished(functional.linear(x, w, b), r, activation)
 
 
@@ -310,3 +321,65 @@ def batch_norm(
     if statistics != "running":
         raise NotImplementedError("PyTorch saves other statistics")
     return functional.batch_norm(_full_precision(x), mean, variance, w, b, False, 0.0, epsilon)
+
+
+def rms_norm(x: Tensor, w: Tensor, epsilon: float) -> Tensor:
+    return functional.rms_norm(x, w.shape, w, epsilon)
+
+
+def _wide(x: Tensor) -> Tensor:
+    """Half precision as f32, so that a result of several operations is rounded once."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    return functional.silu(_wide(gate)).mul_(up).to(gate.dtype)
+
+
+def rope(x: Tensor, positions: Tensor, frequencies: Tensor, pairing: str) -> Tensor:
+    angles = torch.outer(positions.to(frequencies.dtype), frequencies)
+    cos, sin, wide = angles.cos(), angles.sin(), _wide(x)
+    a, b = wide.chunk(2, -1) if pairing == "half" else (wide[..., 0::2], wide[..., 1::2])
+    turned = torch.stack((a * cos - b * sin, b * cos + a * sin), -2 if pairing == "half" else -1)
+    return turned.flatten(-2).to(x.dtype)
+
+
+@functools.lru_cache(maxsize=8)
+def _visible(queries: int, keys: int, window: int, device: torch.device) -> Tensor:
+    causal = torch.ones(queries, keys, dtype=torch.bool, device=device).tril(keys - queries)
+    return causal.triu(keys - queries + 1 - window) if window else causal
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool,
+    window: int = 0,
+    scale: float | None = None,
+    format: str | None = None,
+) -> Tensor:
+    queries, keys, grouped = q.shape[2], k.shape[2], q.shape[1] != k.shape[1]
+    # PyTorch's own causal mask starts at the first key, and not at the last.
+    is_causal = causal and queries == keys and not window
+    is_masked = causal and not is_causal and (queries > 1 or window > 0)
+    mask = _visible(queries, keys, window, q.device) if is_masked else None
+    return functional.scaled_dot_product_attention(
+        q, k.to(q.dtype), v.to(q.dtype), mask, 0.0, is_causal, scale=scale, enable_gqa=grouped
+    )
+
+
+def attention_backward(
+    dz: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool,
+    window: int = 0,
+    scale: float | None = None,
+) -> tuple[Tensor, ...]:
+    """A step has nothing saved from a forward pass, so that runs too."""
+    with torch.inference_mode(False), torch.enable_grad():
+        q, k, v = (_wide(x).detach().clone().requires_grad_() for x in (q, k, v))
+        z = attention(q, k, v, causal, window, scale)
+        return tuple(own.to(dz.dtype) for own in torch.autograd.grad(z, (q, k, v), _wide(dz)))

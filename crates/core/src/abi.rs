@@ -107,6 +107,9 @@ impl Flags {
     pub const CONSTANT: Flags = Flags(4);
     /// Seen only by the steps of this list, so it may take any layout.
     pub const INTERNAL: Flags = Flags(8);
+    /// CONSTANT, and nothing else reads its buffer once this step is prepared. A backend that has repacked it may
+    /// give that memory back.
+    pub const DISCARDABLE: Flags = Flags(16);
 }
 
 /// What sort of processor a device is.

@@ -3,7 +3,7 @@
 use std::slice;
 
 use bytemuck::Pod;
-use memmap2::{Advice, MmapMut, MmapRaw};
+use memmap2::{Advice, MmapMut, MmapRaw, UncheckedAdvice};
 
 use crate::{BufferId, Error, Operand, Result, Status};
 
@@ -52,6 +52,16 @@ impl HostBuffer {
         unsafe {
             slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() / size_of::<T>())
         }
+    }
+
+    /// Gives its pages back to the system, as [`Flags::DISCARDABLE`](crate::Flags::DISCARDABLE) allows. It then
+    /// reads as zeros.
+    ///
+    /// # Safety
+    /// No slice of its elements is alive.
+    pub unsafe fn discard(&self) {
+        // SAFETY: nothing borrows the contents, which this changes. If it fails, only memory is lost.
+        let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 
     /// The address of its first byte.

@@ -24,7 +24,7 @@ mod driver;
 
 pub use backend::{BackendChoice, BackendRequest, BackendSet};
 pub use config::machine::usable_cpus;
-pub use config::model::{Feeds, Named, Request};
+pub use config::model::{Feeds, Named, Phases, Request};
 pub use config::option_sweep::OptionSweep;
 pub use config::select::{
     Axis, EdgeCases, Selected, Selection, Suite, add_large_cases, write_cases,
@@ -36,6 +36,7 @@ pub use error::Error;
 pub use event::Event;
 pub use output::Outcome;
 pub use verify::{OpFile, with_user_ops};
+pub use workload::decoder::DecoderJob;
 pub use workload::model::{ModelJob, ModelSource};
 
 /// The former name of [`BackendChoice`].

@@ -7,7 +7,7 @@ enum {
     COPY, ABS, NEG, EXP, LOG, SQRT, RECIPROCAL, SIN, COS, TANH, ERF, SIGMOID, LEAKY_RELU, GELU, FLOOR,
     CLIP, ADD, SUBTRACT, MULTIPLY, DIVIDE, POW, MINIMUM, MAXIMUM, LESS, GREATER, EQUALS, WHERE, GATE,
     GELU_SLOPE, SIGMOID_SLOPE, TANH_SLOPE, MULTIPLY_ADD, SUBTRACT_PRODUCT, SHIFT_SCALE, EXP_SCALE, DAMP,
-    WIDEN
+    WIDEN, SWI_GLU, ROOT_SCALE
 };
 
 #if FAMILY == 2
@@ -61,6 +61,8 @@ HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vect
     case DIVIDE: return a / b;
     case SIGMOID: return one / (one + exp(-a));
     case EXP_SCALE: return exp(a - b) * c;
+    case SWI_GLU: return a / (one + exp(-a)) * b;
+    case ROOT_SCALE: return a / sqrt(b + p) * c;
     default: return exp(a);
     }
 #else

@@ -1,6 +1,7 @@
 //! Etalon's own kernels as [`Routines`]: plans each step, and compiles what the plan launches.
 
 use std::collections::HashMap;
+use std::rc::{Rc, Weak};
 
 use etalon_core::{Buffers, Facts, Options, Result, Step};
 
@@ -57,12 +58,14 @@ pub struct Kernels<C: Compiler> {
     programs: HashMap<Kernel, C::Program>,
     pub(crate) compiler: C,
     cache: Option<Cache>,
+    /// The latest of each piece of scratch memory. Steps run in order and keep nothing in it, so they share it.
+    scratch: Vec<(usize, Weak<<C::Queue as Queue>::Memory>)>,
 }
 
 /// The launches of a step, and the memory that they pass partial results through.
 pub struct Prepared<C: Compiler> {
     launches: Vec<C::Bound>,
-    _scratch: Vec<<C::Queue as Queue>::Memory>,
+    _scratch: Vec<Rc<<C::Queue as Queue>::Memory>>,
 }
 
 impl<C: Compiler> Routines for Kernels<C> {
@@ -86,7 +89,7 @@ impl<C: Compiler> Routines for Kernels<C> {
         let target = format!("{:?}", (&queue.device().name, queue.facts(), compiler.facts()));
         let cache =
             options.get("cache")?.unwrap_or(true).then(|| Cache::for_user(&target)).flatten();
-        Ok(Kernels { programs: HashMap::new(), compiler, cache })
+        Ok(Kernels { programs: HashMap::new(), compiler, cache, scratch: Vec::new() })
     }
 
     fn facts(&self, _: &C::Queue) -> Facts {
@@ -104,10 +107,9 @@ impl<C: Compiler> Routines for Kernels<C> {
         buffers: &Buffers<Memory<C::Queue>>,
     ) -> Result<Prepared<C>> {
         let Plan { launches, scratch, .. } = plans::plan(step, self.compiler.profile())?;
-        let scratch = scratch
-            .into_iter()
-            .map(|bytes| queue.alloc(bytes.max(1)))
-            .collect::<Result<Vec<_>>>()?;
+        let scratch = scratch.into_iter().enumerate();
+        let scratch = scratch.map(|(index, bytes)| self.scratch(queue, index, bytes));
+        let scratch = scratch.collect::<Result<Vec<_>>>()?;
         let mut bound = Vec::new();
         for Launch { kernel, groups, arguments } in launches {
             if !self.programs.contains_key(&kernel) {
@@ -115,7 +117,7 @@ impl<C: Compiler> Routines for Kernels<C> {
             }
             let resolve = |argument| match argument {
                 Argument::Memory(Storage::Buffer(id)) => Argument::Memory(&buffers.get(id).0),
-                Argument::Memory(Storage::Scratch(index)) => Argument::Memory(&scratch[index]),
+                Argument::Memory(Storage::Scratch(index)) => Argument::Memory(&*scratch[index]),
                 Argument::Value(value) => Argument::Value(value),
             };
             let launch =
@@ -135,6 +137,26 @@ impl<C: Compiler> Routines for Kernels<C> {
 }
 
 impl<C: Compiler> Kernels<C> {
+    /// A piece of at least this size.
+    fn scratch(
+        &mut self,
+        queue: &C::Queue,
+        index: usize,
+        bytes: usize,
+    ) -> Result<Rc<<C::Queue as Queue>::Memory>> {
+        self.scratch.resize_with(self.scratch.len().max(index + 1), Default::default);
+        let (size, latest) = &mut self.scratch[index];
+        *size = match latest.upgrade() {
+            Some(shared) if bytes <= *size => return Ok(shared),
+            // A decoder's steps need more with each token, and the earlier ones keep what they have.
+            Some(_) => bytes.max(2 * *size),
+            None => bytes.max(1),
+        };
+        let memory = Rc::new(queue.alloc(*size)?);
+        *latest = Rc::downgrade(&memory);
+        Ok(memory)
+    }
+
     pub(crate) fn program(&self, queue: &C::Queue, kernel: &Kernel) -> Result<C::Program> {
         let source = kernel.source(C::DIALECT);
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&source));

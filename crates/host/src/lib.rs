@@ -4,6 +4,7 @@
 //! else here runs in the parent, and assumes that a worker can die or hang at any moment.
 
 mod child;
+mod commands;
 mod cpus;
 mod discover;
 mod exchange;
@@ -19,6 +20,7 @@ mod usage;
 mod worker;
 
 pub use child::{serve, serve_python};
+pub use commands::CommandList;
 pub use cpus::allowed_cpus;
 pub use discover::{Catalog, Offer, Rejected};
 pub use exchange::{Exchange, Mapped, NOT_RETURNED};

@@ -8,6 +8,8 @@ use std::time::Duration;
 use etalon_core::{BufferId, Device, Facts, ModelFile, NodeCall, Step};
 use serde::{Deserialize, Serialize};
 
+use crate::commands::Command;
+
 /// Where a plugin's code is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
@@ -321,6 +323,7 @@ pub(crate) enum ModelRequest {
     Run(usize),
     Time { runs: usize },
     TimeEach,
+    Submit { commands: Vec<Command>, is_logged: bool },
     Lag { runs: u64, output: ModelOutput },
     ReadBack(ModelOutput),
     Profile,

@@ -155,7 +155,7 @@ impl<'a> Graph<'a> {
         for node in &self.nodes {
             if node.reads().iter().any(|name| varying.contains(name)) {
                 outputs.extend(node.writes().next().map(str::to_owned));
-                origins.push(crate::Origin::of(node));
+                origins.push(node.origin());
                 varying.extend(node.writes());
             }
         }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use etalon_core::{BufferId, Dtype, Flags, Step};
-use etalon_ops::Case;
+use etalon_core::{BufferId, Dtype, Flags};
+use etalon_ops::Scheduled;
 
 use crate::program::Value;
-use crate::{Data, Element, Error, Memory, Origin, Program, Room, view};
+use crate::{Data, Element, Error, Memory, Program, Room, view};
 
 /// Steps with their buffers bound.
 #[derive(Clone, Debug)]
@@ -24,19 +24,6 @@ pub struct Schedule {
     pub inputs: Vec<Port>,
     /// Likewise.
     pub outputs: Vec<Port>,
-}
-
-/// A step, and what it is for.
-#[derive(Clone, Debug)]
-pub struct Scheduled {
-    /// What the backend is given.
-    pub step: Step,
-    /// The case with its op and shapes. The strides of the inputs may differ.
-    pub case: Case,
-    /// The node that it does work of.
-    pub origin: Origin,
-    /// The others that are fused into it.
-    pub fused: Vec<Origin>,
 }
 
 /// Where an input or an output is.

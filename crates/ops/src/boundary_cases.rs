@@ -175,6 +175,23 @@ const IMAGES: &[&str] = &[
     "batch=67/channels=3/size=1",
 ];
 
+const ATTENTION: &[&str] = &[
+    "heads=4/kv_heads=2/queries=1/keys=4096/head_dim=64/causal=true",
+    "heads=6/kv_heads=2/queries=3/keys=1031/head_dim=64/causal=true/layout=bshd/capacity=1100",
+    "heads=2/kv_heads=1/queries=67/keys=521/head_dim=32/causal=true",
+    "heads=1/keys=263/head_dim=64/causal=true",
+    "heads=2/kv_heads=1/keys=263/head_dim=16/causal=true/window=100/layout=bshd",
+    "heads=1/queries=131/keys=256/head_dim=32",
+    "heads=2/queries=1/keys=777/head_dim=128/causal=true/window=300",
+    "heads=1/queries=9/keys=19/head_dim=263",
+];
+
+const ROTATIONS: &[&str] = &[
+    "heads=2/tokens=263/head_dim=64",
+    "heads=67/tokens=3/head_dim=128/pairing=adjacent/layout=bshd",
+    "heads=1/tokens=2/head_dim=1030",
+];
+
 /// One for each remainder by 16 that the drawn sizes have only below 16, or not at all. They stand for
 /// A, B and C in turn.
 const REMAINDERS: [usize; 10] = [34, 51, 36, 53, 38, 58, 43, 60, 45, 62];
@@ -192,7 +209,8 @@ impl Op {
             "conv2d" => "channels=A/height=2/width=B/filters=C/kernel=1x3/pad=0x1/bias=true",
             "max_pool" | "avg_pool" => "channels=2/height=3/width=A/kernel=3/pad=1",
             "batch_norm" => "batch=2/channels=2/height=1/width=A",
-            "softmax" | "layer_norm" => "shape=3xA",
+            "softmax" | "layer_norm" | "rms_norm" | "swiglu" => "shape=3xA",
+            "attention" => "heads=1/queries=A/keys=B/head_dim=C",
             "softmax_cross_entropy" => "rows=3/classes=A",
             "transpose" => "shape=AxB",
             _ if is_scanned => "shape=3xA/axis=1",
@@ -217,7 +235,10 @@ impl Op {
             };
         }
         match (self.name, self.groups[0]) {
-            ("softmax" | "layer_norm", _) => ROWS,
+            ("softmax" | "layer_norm" | "rms_norm", _) => ROWS,
+            ("attention", _) => ATTENTION,
+            ("rope", _) => ROTATIONS,
+            ("swiglu", _) => &["shape=70001", "shape=4096", "shape=5x1031/view=padded"],
             ("softmax_cross_entropy", _) => LOGITS,
             ("conv2d", _) => CONVOLUTIONS,
             ("dense", _) => DENSE,

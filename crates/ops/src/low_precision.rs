@@ -55,9 +55,9 @@ impl Draft {
         let (op, mut cases) = (self.op(), Vec::new());
         for formats @ (dtype, mixed) in op.low_precision_formats() {
             let has_format = matches!(mixed, Some(("format", _)));
-            // Only the forward pass has a format, and its weights are constant.
+            // Only the forward pass has a format, and any weights are constant.
             let suits = |own: &&Draft| {
-                let is = |(name, word)| own.args.word(name) == word;
+                let is = |(name, word)| !own.args.has(name) || own.args.word(name) == word;
                 let forward = [("pass", "forward"), ("grad", "all"), ("weights", "constant")];
                 !has_format || forward.into_iter().all(is)
             };

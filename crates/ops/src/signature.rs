@@ -116,6 +116,8 @@ pub enum Numerics {
     },
     /// Exponentials are summed, so a few may outweigh the rest.
     Softmax,
+    /// Values are averaged with the weights of a softmax, which on dense inputs are nearly equal.
+    Attention,
     /// A triangular system is solved, so its matrix must be well conditioned.
     Solve,
     /// Squares are summed, which may overflow or underflow.
@@ -155,6 +157,8 @@ pub enum Values {
     Any,
     /// Numbers above zero, except where NaN and its kin are tried.
     Positive,
+    /// Numbers from 2^-16 to 1, with as many in each octave.
+    Frequencies,
     /// Indices from 0 to one less than this.
     Below(usize),
     /// Integers of any size that their dtype and an f64 both hold.

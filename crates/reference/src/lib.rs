@@ -21,7 +21,7 @@ mod wording;
 
 pub use array::{Array, Run, axes_last, encode, in_parts, runs, stored, stretches};
 pub use bound::{Expected, Math, smallest_normal, unit_roundoff};
-pub use families::{Claim, Identity, Rotation, Solve, claim};
+pub use families::{Claim, Identity, Rotation, Solve, attention_blocks, attention_weights, claim};
 pub use output::Output;
 pub use reference::Reference;
 pub use special::{Allowed, Special, allowed};

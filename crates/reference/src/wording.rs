@@ -51,7 +51,12 @@ pub fn bound_in_words(op: &Op) -> String {
             "that of Welford's method, which two passes meet, and the mean of squares less the squared mean does not".to_owned()
         }
         ("batch_norm" | "layer_norm" | "lrn" | "softmax" | "softmax_cross_entropy", _)
-        | ("cosine_similarity" | "uniform" | "normal", _) => return FORMULA.to_owned(),
+        | ("rms_norm" | "swiglu" | "cosine_similarity" | "uniform" | "normal", _) => return FORMULA.to_owned(),
+        ("rope", _) => return format!("{FORMULA}, and `g(12)` of each angle"),
+        ("attention", _) => return "a score's is that of its sum of products, and moves z by that share of the values' spread \
+            around it; the two sums over keys add `g(t + 16)` each, for `t` weights of at least `u`. Weights may be rounded \
+            to the dtype of v, and q to a `format`. Backward, these are carried through each product"
+            .to_owned(),
         ("img_crop" | "relu" | "clip", _) => return EXACT.to_owned(),
         ("add" | "subtract" | "multiply" | "leaky_relu" | "cast", _) => return "none: the result is the true one, rounded once".to_owned(),
         _ => EXACT.to_owned(),

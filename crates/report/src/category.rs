@@ -11,7 +11,9 @@ pub(crate) fn category(record: &Record) -> &'static str {
         ("gemm" | "batch_matmul" | "dense", _) => "GEMM",
         ("conv2d" | "convolve", _) => "convolution",
         ("max_pool" | "avg_pool", _) => "pooling",
-        ("batch_norm" | "layer_norm" | "lrn", _) => "normalisation",
+        ("batch_norm" | "layer_norm" | "rms_norm" | "lrn", _) => "normalisation",
+        ("attention", _) => "attention",
+        ("rope" | "swiglu", _) => "elementwise",
         ("softmax" | "softmax_cross_entropy", _) => "softmax",
         ("transpose" | "concat" | "slice" | "gather" | "pad" | "img_crop", _) => "data movement",
         (_, "level 1") => "BLAS level 1",
@@ -27,7 +29,8 @@ pub(crate) fn category(record: &Record) -> &'static str {
     }
 }
 
-/// What backends are ranked at: a category of ops, or one model.
+/// What backends are ranked at: a category of ops, a phase of decoders, or one ONNX model.
 pub(crate) fn ranked_as(record: &Record) -> &str {
-    record.name.as_deref().filter(|_| record.model.is_some()).unwrap_or(category(record))
+    let model = record.name.as_deref().filter(|_| record.model.is_some());
+    record.phase.map(|phase| phase.word()).or(model).unwrap_or(category(record))
 }

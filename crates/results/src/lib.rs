@@ -18,8 +18,8 @@ pub use files::Error;
 pub use finding::{Finding, FindingKind};
 pub use gate::{Comparison, GateInfo, Verdict};
 pub use model::{
-    Latency, ModelInfo, ModelInput, ModelResult, Node, OutputCheck, Pacing, Profile, Show,
-    Unsupported,
+    Agreement, DecoderInfo, Latency, ModelInfo, ModelInput, ModelResult, Node, OutputCheck, Pacing,
+    Phase, Profile, Show, Unsupported,
 };
 pub use read::{
     find_runs, read_cases, read_raw_records, read_records, read_records_as, read_run, read_run_as,

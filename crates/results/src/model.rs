@@ -29,6 +29,63 @@ pub struct ModelInfo {
     pub pacing: Pacing,
     /// What the table shows.
     pub show: Show,
+    /// What it is, if it is a decoder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decoder: Option<DecoderInfo>,
+}
+
+/// A language model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct DecoderInfo {
+    /// As its file names it.
+    pub architecture: String,
+    /// The number of its layers.
+    pub layers: usize,
+    /// The numbers in its weights.
+    pub parameters: usize,
+    /// The tokens that it knows.
+    pub vocabulary: usize,
+    /// The size of its files.
+    pub file_bytes: u64,
+    /// The formats of its matrices, from the one with the most bytes down.
+    pub formats: Vec<String>,
+    /// The dtype of its key-value cache.
+    pub cache_type: String,
+}
+
+/// What a decoder does with some tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// It takes them all in one pass.
+    Prefill,
+    /// It takes them one by one.
+    Decode,
+}
+
+impl Phase {
+    /// As results spell it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Phase::Prefill => "prefill",
+            Phase::Decode => "decode",
+        }
+    }
+}
+
+/// How near the distributions of some logits are to those of expected ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Agreement {
+    /// How many were compared, one for each position.
+    pub positions: usize,
+    /// The mean of KL(expected ‖ actual), in nats.
+    pub kl_divergence: f64,
+    /// The share of the positions at which both have the same likeliest token.
+    pub top1_agreement: f64,
 }
 
 /// One input of a model.
@@ -106,6 +163,12 @@ pub struct ModelResult {
     pub steps_checked: usize,
     /// How far off each output was.
     pub outputs: Vec<OutputCheck>,
+    /// A decoder's logits against the reference's, if they are finite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logits: Option<Agreement>,
+    /// The same against the reference's for the run's first file, in the results of the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against_first_file: Option<Agreement>,
     /// The first node that is wrong, if one was found.
     pub diverges_at: Option<String>,
     /// The nodes that keep it from running.

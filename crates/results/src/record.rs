@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Comparison, Finding, ModelResult, Profile, Status};
+use crate::{Comparison, Finding, ModelResult, Phase, Profile, Status};
 
 /// The result of one case on one backend. Times are in nanoseconds for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,12 @@ pub struct Record {
     /// A layer's items over that time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items_per_s: Option<f64>,
+    /// What a decoder did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// Its tokens over the median time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens_per_s: Option<f64>,
     /// The baseline's time over this one's: from paired blocks, or of the best trials.
     pub speedup: Option<f64>,
     /// A 95% interval for the speed-up.

@@ -76,6 +76,9 @@ pub struct Run {
     /// The model, if that is the run's one case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelInfo>,
+    /// The decoders, if its cases are their phases. A result's parameter `model` names its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<ModelInfo>,
     /// The ops of `--op`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub user_ops: Vec<UserOpInfo>,
@@ -280,6 +283,17 @@ pub struct BackendInfo {
 }
 
 impl Run {
+    /// Whether it is of `etalon model` or `etalon ab --model`.
+    pub fn is_of_models(&self) -> bool {
+        self.model.is_some() || !self.models.is_empty()
+    }
+
+    /// The model that one of its results is of.
+    pub fn model_of(&self, record: &Record) -> Option<&ModelInfo> {
+        let is_named = |model: &&ModelInfo| Some(&model.name) == record.params.get("model");
+        self.model.as_ref().or_else(|| self.models.iter().find(is_named))
+    }
+
     /// Its latest warning that the machine was busy.
     pub fn busy_warning(&self) -> Option<&str> {
         self.warnings.iter().map(String::as_str).rfind(|text| text.starts_with(BUSY_WARNING))

@@ -34,6 +34,12 @@ pub mod pool {
     pub const AVERAGE: i32 = 1;
 }
 
+/// `GGML_ROPE_TYPE_*`.
+pub mod rope_type {
+    pub const NORMAL: i32 = 0;
+    pub const NEOX: i32 = 2;
+}
+
 /// `struct ggml_init_params`.
 #[repr(C)]
 pub struct InitParams {
@@ -157,6 +163,11 @@ api! {
         repeat_back(Raw, Raw, Raw) -> Raw;
         norm(Raw, Raw, f32) -> Raw;
         soft_max(Raw, Raw) -> Raw;
+        rms_norm(Raw, Raw, f32) -> Raw;
+        swiglu_split(Raw, Raw, Raw) -> Raw;
+        rope_ext(Raw, Raw, Raw, Raw, c_int, c_int, c_int, f32, f32, f32, f32, f32, f32) -> Raw;
+        flash_attn_ext(Raw, Raw, Raw, Raw, Raw, f32, f32, f32) -> Raw;
+        soft_max_ext(Raw, Raw, Raw, f32, f32) -> Raw;
         soft_max_ext_back(Raw, Raw, Raw, f32, f32) -> Raw;
 
         mul_mat(Raw, Raw, Raw) -> Raw;
@@ -174,6 +185,7 @@ api! {
         prec_set_acc(Raw, c_int) -> bool;
         prec_set_src(Raw, c_int, c_int) -> bool;
         mul_mat_set_prec(Raw, c_int);
+        flash_attn_ext_set_prec(Raw, c_int);
     }
 }
 

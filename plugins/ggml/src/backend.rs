@@ -19,7 +19,7 @@ pub struct Ggml {
 
 impl Ggml {
     fn graph<'a>(&'a self, step: &Step, buffers: &'a Buffers<Buffer>) -> Result<Graph<'a>> {
-        let graph = Graph::new(&self.device, self.math, buffers)?;
+        let graph = Graph::new(&self.device, self.math, buffers, 1)?;
         ops::add(&graph, step).map(|()| graph)
     }
 }
@@ -76,6 +76,22 @@ impl Backend for Ggml {
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<Buffer>) -> Result<Compiled> {
         self.graph(step, buffers)?.finish()
+    }
+
+    /// On the CPU a list is one graph, as a model is in llama.cpp: threads start once, and the steps share their
+    /// temporaries. No edge joins two steps, so a device that may reorder nodes gets a graph for each.
+    fn prepare_list(&mut self, steps: &[Step], buffers: &Buffers<Buffer>) -> Result<Vec<Compiled>> {
+        let (mut all, mut done) = (Vec::new(), 0);
+        while done < steps.len() {
+            let together = if self.device.is_cpu { &steps[done..] } else { &steps[done..=done] };
+            let graph = Graph::new(&self.device, self.math, buffers, together.len())?;
+            for step in together.iter().take_while(|_| !graph.is_full()) {
+                ops::add(&graph, step).map_err(|error| error.at_step(done))?;
+                done += 1;
+            }
+            all.push(graph.finish().map_err(|error| error.at_step(done - 1))?);
+        }
+        Ok(all)
     }
 
     fn supports(&mut self, step: &Step, buffers: &Buffers<Buffer>) -> Result<()> {

@@ -12,7 +12,7 @@ pub struct Buffer {
     whole: Raw,
     _context: Handle,
     /// On the CPU, the memory is mapped here and lent to ggml, as llama.cpp lends it a model's file.
-    _memory: Option<HostBuffer>,
+    memory: Option<HostBuffer>,
 }
 
 impl Buffer {
@@ -31,7 +31,13 @@ impl Buffer {
         let (context, i8) = (api.context(call!(api.tensor_overhead))?, types::number(Dtype::I8)?);
         let whole = call!(api.new_tensor_4d, context.raw, i8, bytes as i64, 1, 1, 1);
         api.place(whole, &handle, 0)?;
-        Ok(Buffer { handle, whole, _context: context, _memory: memory })
+        Ok(Buffer { handle, whole, _context: context, memory })
+    }
+
+    /// Gives its memory back, if it is the host's.
+    pub fn discard(&self) {
+        // SAFETY: only ggml uses the memory, and only during a call.
+        self.memory.iter().for_each(|memory| unsafe { memory.discard() });
     }
 
     pub fn set(&self, Device { api, backend, .. }: &Device, offset: usize, data: &[u8]) {

@@ -1,12 +1,13 @@
-//! Builds the ggml graph of one step.
+//! Builds the ggml graph of a step, or of several.
 //!
 //! A value is a [`Strided`] view of an operand's buffer or of one of the graph's tensors. It becomes
 //! a ggml tensor only when an op takes it, so slicing, permuting and broadcasting add no node.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::str::FromStr;
 
-use etalon_core::{Buffers, Dtype, Error, Result, trace};
+use etalon_core::{BufferId, Buffers, Dtype, Error, Flags, Result, Step, trace};
 use etalon_ops::recipe::{Place, Strided};
 
 use crate::api::{self, Api, Handle, MAX_DIMS, Raw, call};
@@ -14,7 +15,10 @@ use crate::buffer::Buffer;
 use crate::device::Device;
 use crate::{layout, types};
 
+/// Of one step.
 const MAX_TENSORS: usize = 4096;
+/// More than the steps of a model have on average.
+const USUAL_TENSORS: usize = 16;
 /// More than one op and the views of its inputs make between two checks of that limit.
 const SPARE_TENSORS: usize = 16;
 
@@ -53,10 +57,16 @@ struct Parts {
     constants: Vec<(Raw, Constant)>,
     /// The buffers of weights, each with its type's name.
     weights: Vec<(Handle, String)>,
+    /// Constants that steps share, by what they hold.
+    tables: HashMap<String, Strided>,
+    /// Operands whose memory may be given back once they are copied.
+    discardable: Vec<BufferId>,
+    /// How many tensors the steps before the latest have.
+    earlier_tensors: usize,
 }
 
 pub enum Constant {
-    Number(f32),
+    Bytes(Vec<u8>),
     /// The elements of a view of a constant operand, in row-major order.
     Operand(Strided),
 }
@@ -66,6 +76,8 @@ pub struct Graph<'a> {
     pub api: &'a Api,
     pub math: Math,
     pub context: Handle,
+    /// The tensors that the context has room for, beyond those of one step.
+    room: usize,
     buffers: &'a Buffers<Buffer>,
     parts: RefCell<Parts>,
 }
@@ -87,8 +99,15 @@ pub fn dimensions(dtype: Dtype, shape: &[usize]) -> [i64; MAX_DIMS] {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(device: &'a Device, math: Math, buffers: &'a Buffers<Buffer>) -> Result<Graph<'a>> {
-        let (api, most) = (&device.api, MAX_TENSORS + SPARE_TENSORS);
+    /// With room for at least one step, and usually for `steps`.
+    pub fn new(
+        device: &'a Device,
+        math: Math,
+        buffers: &'a Buffers<Buffer>,
+        steps: usize,
+    ) -> Result<Graph<'a>> {
+        let room = steps.saturating_sub(1) * USUAL_TENSORS;
+        let (api, most) = (&device.api, room + MAX_TENSORS + SPARE_TENSORS);
         let bytes =
             most * call!(api.tensor_overhead) + call!(api.graph_overhead_custom, most, false);
         Ok(Graph {
@@ -96,9 +115,24 @@ impl<'a> Graph<'a> {
             api,
             math,
             context: api.context(bytes)?,
+            room,
             buffers,
             parts: RefCell::default(),
         })
+    }
+
+    /// Whether another step might not fit.
+    pub fn is_full(&self) -> bool {
+        self.tensor_count() > self.room
+    }
+
+    /// Notes that the next nodes are this step's.
+    pub fn begin(&self, step: &Step) {
+        let parts = &mut *self.parts.borrow_mut();
+        parts.earlier_tensors = self.tensor_count();
+        let discardable =
+            step.operands().iter().filter(|own| own.flags.contains(Flags::DISCARDABLE));
+        parts.discardable.extend(discardable.map(|own| own.buffer));
     }
 
     fn tensor_count(&self) -> usize {
@@ -106,7 +140,7 @@ impl<'a> Graph<'a> {
     }
 
     fn has_room(&self) -> Result<()> {
-        match self.tensor_count() < MAX_TENSORS {
+        match self.tensor_count() - self.parts.borrow().earlier_tensors < MAX_TENSORS {
             true => Ok(()),
             false => {
                 Err(Error::unsupported(format!("its graph would have over {MAX_TENSORS} tensors")))
@@ -141,14 +175,31 @@ impl<'a> Graph<'a> {
         Ok(layout::reshaped(&whole, shape))
     }
 
-    /// A number in f32, broadcast to a shape.
-    pub fn scalar(&self, value: f64, shape: &[usize]) -> Result<Strided> {
-        let raw = self.new_tensor(Dtype::F32, &[1])?;
+    /// A constant of the graph's own. `contents` names its bytes, so that they are made once.
+    pub fn table(
+        &self,
+        contents: String,
+        dtype: Dtype,
+        shape: &[usize],
+        bytes: impl FnOnce() -> Vec<u8>,
+    ) -> Result<Strided> {
+        if let Some(known) = self.parts.borrow().tables.get(&contents) {
+            return Ok(known.clone());
+        }
+        let raw = self.new_tensor(dtype, shape)?;
         // Together, these keep the allocator from sharing its memory.
         call!(self.api.set_input, raw);
         call!(self.api.set_output, raw);
-        self.parts.borrow_mut().constants.push((raw, Constant::Number(value as f32)));
-        let one = self.register((raw, None), Dtype::F32, &[1])?;
+        let (table, bytes) = (self.register((raw, None), dtype, shape)?, bytes());
+        let parts = &mut *self.parts.borrow_mut();
+        parts.constants.push((raw, Constant::Bytes(bytes)));
+        Ok(parts.tables.entry(contents).or_insert(table).clone())
+    }
+
+    /// A number in f32, broadcast to a shape.
+    pub fn scalar(&self, value: f64, shape: &[usize]) -> Result<Strided> {
+        let bytes = (value as f32).to_ne_bytes();
+        let one = self.table(format!("{bytes:?}"), Dtype::F32, &[1], || bytes.into())?;
         Ok(Strided { shape: shape.to_vec(), strides: vec![0; shape.len()], ..one })
     }
 
@@ -261,7 +312,7 @@ impl<'a> Graph<'a> {
     pub fn finish(self) -> Result<Compiled> {
         let (api, size) = (self.api, self.tensor_count().max(1));
         let graph = op!(self, new_graph_custom(size, false));
-        let Parts { nodes, constants, weights, .. } = self.parts.take();
+        let Parts { nodes, constants, weights, discardable, .. } = self.parts.take();
         nodes.iter().for_each(|&node| call!(api.build_forward_expand, graph, node));
         let allocator = call!(api.gallocr_new, self.device.buffer_type);
         let allocator = Handle::new("gallocr_new", allocator, api.gallocr_free)?;
@@ -270,8 +321,14 @@ impl<'a> Graph<'a> {
         }
         for (tensor, constant) in constants {
             let bytes = match constant {
-                Constant::Number(value) => value.to_ne_bytes().to_vec(),
-                Constant::Operand(x) => self.read(&x),
+                Constant::Bytes(bytes) => bytes,
+                Constant::Operand(x) => {
+                    let bytes = self.read(&x);
+                    let buffer =
+                        discardable.iter().find(|&&buffer| x.place == Place::Buffer(buffer));
+                    buffer.inspect(|&&buffer| self.buffers.get(buffer).discard());
+                    bytes
+                }
             };
             call!(api.backend_tensor_set, tensor, bytes.as_ptr(), 0, bytes.len());
         }
@@ -279,7 +336,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The bytes of a view of an operand, in row-major order.
-    fn read(&self, x: &Strided) -> Vec<u8> {
+    pub fn read(&self, x: &Strided) -> Vec<u8> {
         let Place::Buffer(buffer) = x.place else { unreachable!("only an operand is constant") };
         let size = x.dtype.size();
         let mut stored = vec![0; layout::span(x) * size];
@@ -308,7 +365,7 @@ pub fn within_int(x: &Strided) -> Result<()> {
     }
 }
 
-/// A prepared step.
+/// A prepared step, or several.
 pub struct Compiled {
     graph: Raw,
     nodes: Vec<Raw>,

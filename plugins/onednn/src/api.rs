@@ -43,6 +43,8 @@ pub mod pass {
 pub mod method {
     pub const DIRECT: i32 = 0x1;
     pub const LINEAR: i32 = 0x26;
+    pub const SWISH: i32 = 0x2C;
+    pub const MULTIPLY: i32 = 0x1FFF1;
     pub const MAX: i32 = 0x1FF;
     pub const MEAN_WITH_PADDING: i32 = 0x2FF;
     pub const MEAN: i32 = 0x3FF;
@@ -54,11 +56,13 @@ pub mod method {
 pub mod norm {
     pub const GIVEN_STATISTICS: u32 = 1;
     pub const SCALE_AND_SHIFT: u32 = 2 | 4;
+    pub const RMS_AND_SCALE: u32 = 0x20 | 2;
 }
 
 /// The `DNNL_ARG_` macros.
 pub mod arg {
     pub const SRC: i32 = 1;
+    pub const SECOND_SRC: i32 = 2;
     pub const DST: i32 = 17;
     pub const WEIGHTS: i32 = 33;
     pub const BIAS: i32 = 41;
@@ -196,6 +200,8 @@ api! {
     inner_product_backward_weights_primitive_desc_create(Made, Raw, Raw, Raw, Raw, Raw, Raw, Raw);
     pooling_forward_primitive_desc_create(Made, Raw, c_int, c_int, Raw, Raw, Dims, Dims, Dims, Dims, Dims, Raw);
     pooling_backward_primitive_desc_create(Made, Raw, c_int, Raw, Raw, Dims, Dims, Dims, Dims, Dims, Raw, Raw);
+    eltwise_forward_primitive_desc_create(Made, Raw, c_int, c_int, Raw, Raw, f32, f32, Raw);
+    binary_primitive_desc_create(Made, Raw, c_int, Raw, Raw, Raw, Raw);
     softmax_forward_primitive_desc_create(Made, Raw, c_int, c_int, Raw, Raw, c_int, Raw);
     softmax_backward_primitive_desc_create(Made, Raw, c_int, Raw, Raw, Raw, c_int, Raw, Raw);
     lrn_forward_primitive_desc_create(Made, Raw, c_int, c_int, Raw, Raw, i64, f32, f32, f32, Raw);

@@ -8,7 +8,7 @@ use etalon_core::{
 
 use crate::api::{self, Api, Handle, Threading, Version, make};
 use crate::program::{Program, Purpose};
-use crate::{gemm, int8, layers, linear, matmul};
+use crate::{gemm, int8, layers, linear, matmul, transformer};
 
 const REMEDY: &str =
     "oneDNN 3 was not found; install it, and set DNNLROOT or add its folder to ETALON_LIBRARY_PATH";
@@ -23,6 +23,7 @@ pub struct Onednn {
     /// The name of the best instruction set that it may use.
     isa: String,
     has_vnni: bool,
+    pub has_rms_norm: bool,
     threads: usize,
     facts: Facts,
 }
@@ -101,6 +102,8 @@ impl Onednn {
             "softmax" => layers::softmax(&mut program, step),
             "lrn" => layers::lrn(&mut program, step),
             "batch_norm" | "layer_norm" => layers::normalisation(&mut program, step),
+            "rms_norm" => transformer::rms_norm(&mut program, step),
+            "swiglu" => transformer::swiglu(&mut program, step),
             _ => Err(step.unsupported()),
         };
         added.map_err(|error| self.explained(error, step))?;
@@ -153,6 +156,8 @@ impl Backend for Onednn {
         api.check("set_default_fpmath_mode", status)?;
         let engine = make!(api, engine_create(api::CPU_ENGINE, 0), engine_destroy)?;
         let stream = make!(api, stream_create(engine.raw, api::IN_ORDER), stream_destroy)?;
+        let has_rms_norm =
+            version.split('.').nth(1).and_then(|minor| minor.parse().ok()) >= Some(9);
         let mut facts = vec![
             ("device_kind".into(), "cpu".into()),
             ("library".into(), file.display().to_string()),
@@ -162,7 +167,7 @@ impl Backend for Onednn {
             ("int8_gemm".into(), if has_vnni { "s8s8s32" } else { "u8s8s32, split" }.into()),
         ];
         facts.extend(library::steering(&STEERING));
-        Ok(Onednn { api, stream, engine, isa, has_vnni, threads, facts })
+        Ok(Onednn { api, stream, engine, isa, has_vnni, has_rms_norm, threads, facts })
     }
 
     fn threads(&self) -> usize {

@@ -8,5 +8,6 @@ mod layers;
 mod linear;
 mod matmul;
 mod program;
+mod transformer;
 
 etalon_core::export_backend!(backend::Onednn);

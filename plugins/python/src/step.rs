@@ -31,6 +31,8 @@ const TRANSPOSITIONS: [[&str; 3]; 3] = [
 const BACKWARD: &str = "_backward";
 /// The order in which a backward function returns them, whichever are wanted.
 const GRADIENTS: [&str; 3] = ["dx", "dw", "db"];
+/// Attributes that are `True` or `False`.
+const FLAGS: [&str; 1] = ["causal"];
 
 /// What a backend's functions may be called.
 pub fn function_names() -> Vec<String> {
@@ -70,14 +72,18 @@ pub fn describe(step: &Step, id_of: impl Fn(BufferId) -> u64) -> Result<serde_js
             }
             None => (TUPLES.contains(&name.as_str()), is_usual(step, name, value)),
         };
-        attributes.insert(name.clone(), attribute(value, is_tuple));
+        let sent = match user_op.is_none() && FLAGS.contains(&name.as_str()) {
+            true => json!(step.ints(name)? != [0]),
+            false => attribute(value, is_tuple),
+        };
+        attributes.insert(name.clone(), sent);
         if !is_usual {
             changed.push(name);
         }
     }
     let is_backward = user_op.is_none() && step.optional("dz").is_some();
     let written = operands.iter().filter(|operand| operand.flags.contains(Flags::WRITE));
-    let results = match is_backward {
+    let results = match is_backward && step.op() != "attention" {
         true => GRADIENTS.to_vec(),
         false => written.map(|operand| operand.name.as_str()).collect(),
     };

@@ -6,7 +6,7 @@ use clap::Args;
 use etalon_engine::Spec;
 
 use super::model::Tensors;
-use super::{Common, Output, Work, new_file, seconds};
+use super::{Common, Decoding, Output, Work, new_file, seconds};
 
 #[derive(Debug, Args)]
 #[command(
@@ -14,7 +14,8 @@ use super::{Common, Output, Work, new_file, seconds};
     mut_arg("require", |arg| arg.hide(true).conflicts_with("old")),
     // A gate prints its one table either way.
     mut_arg("verbose", |arg| arg.hide(true)),
-    mut_group("Tensors", |group| group.requires("model"))
+    mut_group("Tensors", |group| group.requires("model")),
+    mut_group("Decoding", |group| group.requires("model"))
 )]
 pub struct AbArgs {
     /// The backend as it was, such as ./main/my.so, openblas or cpu:simd=avx2
@@ -23,8 +24,8 @@ pub struct AbArgs {
     pub new: Spec,
     #[command(flatten)]
     pub work: Work,
-    /// A model, in place of cases
-    #[arg(long, value_name = "FILE.onnx", conflicts_with_all = ["Cases", "dry_run"])]
+    /// A model, in place of cases: FILE.onnx, FILE.gguf or a Hugging Face folder
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["Cases", "dry_run"])]
     pub model: Option<PathBuf>,
     #[command(flatten)]
     pub limits: Limits,
@@ -42,6 +43,8 @@ pub struct AbArgs {
     pub common: Common,
     #[command(flatten)]
     pub tensors: Tensors,
+    #[command(flatten)]
+    pub decoding: Decoding,
 }
 
 #[derive(Debug, Args)]

@@ -1,5 +1,6 @@
 //! The command line. Scripts are written against it: add freely, but never change or remove.
 
+mod decoding;
 mod files;
 mod gate;
 mod model;
@@ -13,6 +14,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use etalon_engine::{Axis, OpFile, OptionSweep, Selection, ShardSpec, Spec, usable_cpus};
 use etalon_host::{Launcher, plugin_folders};
 
+pub use self::decoding::Decoding;
 pub use self::files::{CompletionsArgs, Language, ManArgs, NewPluginArgs};
 pub use self::gate::{AbArgs, CompareArgs, Limits};
 pub use self::model::ModelArgs;

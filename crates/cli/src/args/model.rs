@@ -8,13 +8,14 @@ use clap::builder::BoolishValueParser;
 use etalon_engine::{Error, Feeds, Named, Request};
 use etalon_results::{Pacing, Show, Timing};
 
+use super::decoding::Decoding;
 use super::{Common, MAX_TRIALS, new_file, seconds, up_to};
 
 #[derive(Debug, Args)]
 pub struct ModelArgs {
-    /// The model
-    #[arg(value_name = "FILE.onnx", required_unless_present = "graph")]
-    file: Option<PathBuf>,
+    /// The model: FILE.onnx, or one or more decoders, each a FILE.gguf or a Hugging Face folder
+    #[arg(value_name = "MODEL", required_unless_present = "graph")]
+    file: Vec<PathBuf>,
     /// The model, as a flag
     #[arg(long, value_name = "FILE.onnx", conflicts_with = "file")]
     graph: Option<PathBuf>,
@@ -47,6 +48,8 @@ pub struct ModelArgs {
     #[command(flatten)]
     tensors: Tensors,
     #[command(flatten)]
+    pub decoding: Decoding,
+    #[command(flatten)]
     runs: Runs,
     #[command(flatten)]
     sections: Sections,
@@ -58,10 +61,10 @@ pub struct Tensors {
     /// The size of a named dimension, such as batch=1
     #[arg(long, value_name = "NAME=SIZE", value_parser = dimensions)]
     dim: Vec<Dimensions>,
-    /// The values of an input [default: generated from the seed]
+    /// The values of an input; a decoder's is tokens [default: generated from the seed]
     #[arg(long, value_name = "NAME=FILE.npy")]
     input: Vec<Named<PathBuf>>,
-    /// What an output must be [default: what the reference computes]
+    /// What an output must be; a decoder's is logits [default: what the reference computes]
     #[arg(long, value_name = "NAME=FILE.npy")]
     expect: Vec<Named<PathBuf>>,
     /// The tensors to feed, which may be inside the graph [default: the model's inputs]
@@ -193,6 +196,11 @@ impl Tensors {
 }
 
 impl ModelArgs {
+    /// There is at least one.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.file.iter().chain(&self.graph).cloned().collect()
+    }
+
     pub fn request(&self) -> Result<Request, Error> {
         let ModelArgs { tensors, runs, sections, .. } = self;
         if runs.max_runs <= 0 && runs.max_time == 0.0 && runs.n_trials.is_none() {
@@ -222,7 +230,7 @@ impl ModelArgs {
                 flops: sections.show_flops,
                 sizes: sections.show_sizes,
             },
-            ..tensors.request(self.file.clone().or(self.graph.clone()).expect("one is required"))
+            ..tensors.request(self.files().swap_remove(0))
         })
     }
 

@@ -3,13 +3,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etalon_engine::{Error, ModelJob, Plan, with_user_ops};
+use etalon_engine::{Error, Plan, with_user_ops};
 use etalon_host::Launcher;
 use etalon_report::{CompareOptions, Gate, Matrix, Report, Source};
 use etalon_results::{FORMAT, GateInfo, Timing};
 use serde_json::json;
 
-use super::model::run_model;
+use super::model::Job;
 use super::run::{execute, select};
 use super::stages::{Execution, plan};
 use crate::args::{AbArgs, CompareArgs, Format, Limits};
@@ -19,10 +19,15 @@ use crate::terminal;
 pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
     let execution = match &args.model {
         Some(file) => {
-            let (request, source) =
-                (args.tensors.request(file.clone()), etalon_engine::ModelSource::open(file)?);
-            let job = ModelJob::new(&source, &request, args.common.seed)?;
-            run_model(launcher, &job, &args.common, gate_plan(launcher, args, 1))?
+            let (request, mut source) = (args.tensors.request(file.clone()), None);
+            let job = Job::new(
+                std::slice::from_ref(file),
+                &request,
+                &args.decoding,
+                args.common.seed,
+                &mut source,
+            )?;
+            job.run(launcher, &args.common, gate_plan(launcher, args, job.case_count()))?
         }
         None => {
             let specs = [args.old.clone(), args.new.clone()];

@@ -1,16 +1,18 @@
-use etalon_engine::{Error, ModelJob, ModelSource, Plan, write_cases};
+use std::path::{Path, PathBuf};
+
+use etalon_engine::{DecoderJob, Error, Event, ModelJob, ModelSource, Plan, Request, write_cases};
 use etalon_host::Launcher;
 use etalon_report::{write_json, write_trace};
 
 use super::stages::{Execution, plan, run_and_report, save, unless_interrupted};
-use crate::args::{Common, ModelArgs};
+use crate::args::{Common, Decoding, ModelArgs};
 use crate::exit::Exit;
 use crate::progress::Progress;
 
 pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
     let (request, common) = (args.request()?, &args.common);
-    let source = ModelSource::open(&request.file)?;
-    let job = ModelJob::new(&source, &request, common.seed)?;
+    let mut source = None;
+    let job = Job::new(&args.files(), &request, &args.decoding, common.seed, &mut source)?;
     let document = args.document(job.name())?;
     for file in [&args.trace, &args.export_cases, &document].into_iter().flatten() {
         if job.reads(file) {
@@ -32,7 +34,7 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
         roofline: !args.no_roofline,
         ..plan
     });
-    let execution = run_model(launcher, &job, common, plan)?;
+    let execution = job.run(launcher, common, plan)?;
     if let Execution::Run(outcome, sources) = &execution {
         args.trace
             .iter()
@@ -42,19 +44,84 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
     Ok(execution.exit())
 }
 
-/// Makes the run and reports it.
-pub fn run_model(
-    launcher: &Launcher,
-    job: &ModelJob,
-    args: &Common,
-    plan: Result<Plan, Error>,
-) -> anyhow::Result<Execution> {
-    let Some(plan) = unless_interrupted(launcher, plan)? else {
-        return Ok(Execution::Nothing(Exit::Interrupted));
-    };
-    plan.check_model(job)?;
-    run_and_report(launcher, &plan, args, |store| {
-        let mut progress = Progress::of_stages();
-        plan.run_model(job, launcher, store, &mut |event| progress.show(event))
-    })
+/// The two kinds of model.
+pub enum Job<'a> {
+    Onnx(Box<ModelJob<'a>>),
+    Decoders(DecoderJob<'a>),
+}
+
+impl<'a> Job<'a> {
+    /// An ONNX model is read into `source`.
+    pub fn new(
+        files: &[PathBuf],
+        request: &'a Request,
+        decoding: &Decoding,
+        seed: u64,
+        source: &'a mut Option<ModelSource>,
+    ) -> Result<Job<'a>, Error> {
+        let Some(other) = files.iter().find(|file| DecoderJob::locate(file).is_none()) else {
+            let paths = Vec::from_iter(files.iter().filter_map(|file| DecoderJob::locate(file)));
+            return DecoderJob::new(&paths, request, &decoding.phases()).map(Job::Decoders);
+        };
+        let source = source.insert(ModelSource::open(other)?);
+        let refusal = match decoding.given() {
+            _ if files.len() > 1 => {
+                "a run has one ONNX model, or else any number of decoders".to_owned()
+            }
+            Some(flag) => format!(
+                "{flag} is for decoders in GGUF files or Hugging Face folders; size this one with --dim"
+            ),
+            None => return Ok(Job::Onnx(Box::new(ModelJob::new(source, request, seed)?))),
+        };
+        Err(Error::Input(format!("{}: {refusal}", other.display())))
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Job::Onnx(job) => job.name(),
+            Job::Decoders(job) => job.name(),
+        }
+    }
+
+    pub fn case_count(&self) -> usize {
+        if let Job::Decoders(job) = self { job.case_count() } else { 1 }
+    }
+
+    fn reads(&self, file: &Path) -> bool {
+        match self {
+            Job::Onnx(job) => job.reads(file),
+            Job::Decoders(job) => job.reads(file),
+        }
+    }
+
+    fn cases(&self) -> Result<Vec<String>, Error> {
+        match self {
+            Job::Onnx(job) => job.cases(),
+            Job::Decoders(job) => Ok(job.cases()),
+        }
+    }
+
+    /// Makes the run and reports it.
+    pub fn run(
+        &self,
+        launcher: &Launcher,
+        args: &Common,
+        plan: Result<Plan, Error>,
+    ) -> anyhow::Result<Execution> {
+        let Some(plan) = unless_interrupted(launcher, plan)? else {
+            return Ok(Execution::Nothing(Exit::Interrupted));
+        };
+        match self {
+            Job::Onnx(job) => plan.check_model(job),
+            Job::Decoders(job) => job.check_fits(plan.results_of_a_case()),
+        }?;
+        run_and_report(launcher, &plan, args, |store| {
+            let mut progress = Progress::of_stages();
+            let tell = &mut |event: Event| progress.show(event);
+            match self {
+                Job::Onnx(job) => plan.run_model(job, launcher, store, tell),
+                Job::Decoders(job) => plan.run_decoders(job, launcher, store, tell),
+            }
+        })
+    }
 }

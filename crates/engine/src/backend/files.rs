@@ -14,10 +14,25 @@ fn stamp(file: &Path) -> Stamp {
     Some((found.dev(), found.ino(), found.size(), [found.mtime(), found.mtime_nsec()]))
 }
 
-pub(crate) fn hash_file(file: &Path) -> Option<String> {
+fn hash_file(file: &Path) -> Option<String> {
     let file =
         fs::File::open(file).ok().filter(|file| file.metadata().is_ok_and(|m| m.is_file()))?;
     Some(format!("blake3:{}", blake3::Hasher::new().update_reader(file).ok()?.finalize()))
+}
+
+/// That of one file is its own.
+pub(crate) fn hash_files<'a>(files: impl Iterator<Item = &'a Path>) -> String {
+    match &Vec::from_iter(files.filter_map(hash_file))[..] {
+        [only] => only.clone(),
+        all => format!("blake3:{}", blake3::hash(all.concat().as_bytes())),
+    }
+}
+
+/// Whether a file is one of some others, by any path.
+pub(crate) fn is_among(file: &Path, others: &[PathBuf]) -> bool {
+    let is_same =
+        |file: PathBuf| others.iter().any(|own| own.canonicalize().is_ok_and(|own| own == file));
+    file.canonicalize().is_ok_and(is_same)
 }
 
 /// Each file as the run first saw it.

@@ -8,7 +8,7 @@ mod session;
 mod set;
 
 pub(crate) use context::RunContext;
-pub(crate) use files::hash_file;
+pub(crate) use files::{hash_files, is_among};
 pub(crate) use instance::{BackendInstance, RepeatSupport, SoakBudget};
 pub(crate) use open::{OpenOptions, open_all, open_to_ask};
 pub(crate) use session::{BackendSession, if_supported};

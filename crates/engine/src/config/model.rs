@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use etalon_onnx::Model;
+use etalon_core::Dtype;
 use etalon_results::{Pacing, Show};
 
 use crate::Error;
@@ -42,17 +42,17 @@ impl<T: FromStr<Err: Display>> FromStr for Named<T> {
 
 impl Named<PathBuf> {
     /// Which of some tensors it is for, and its file. Both may hold an `=`, so the name ends at the
-    /// first that follows a tensor's name.
+    /// first that follows a name for which `find` has a tensor.
     pub(crate) fn resolve(
         &self,
         flag: &str,
-        model: &Model,
+        find: impl Fn(&str) -> Option<String>,
         among: &[String],
     ) -> Result<(String, PathBuf), Error> {
         let text = self.word(self.value.display()).to_string();
         let is_bare = self.name.is_none() || Path::new(text.trim()).exists();
         let tensor = |name: Option<&str>| match (name, among) {
-            (Some(name), _) => model.tensor(name.trim()).ok().filter(|name| among.contains(name)),
+            (Some(name), _) => find(name.trim()).filter(|name| among.contains(name)),
             (None, [only]) if is_bare => Some(only.clone()),
             (None, _) => None,
         };
@@ -117,6 +117,21 @@ pub struct Request {
 }
 
 impl Request {
+    /// One of its flags that only ONNX models take, if it has any.
+    pub(crate) fn onnx_flag(&self) -> Option<&'static str> {
+        let Feeds { dimensions, layers, shapes, types, values, .. } = &self.feeds;
+        let all = [
+            ("--dim", !dimensions.is_empty()),
+            ("--input-layer", !layers.is_empty()),
+            ("--input-shape", shapes.is_some()),
+            ("--input-type", types.is_some()),
+            ("--input-values", values.is_some()),
+            ("--output", !self.outputs.is_empty()),
+            ("--target", !self.targets.is_empty()),
+        ];
+        all.into_iter().find(|(_, is_given)| *is_given).map(|(flag, _)| flag)
+    }
+
     /// The arguments that ask for the same computation.
     pub(crate) fn words(&self) -> Vec<String> {
         let mut words = vec![self.file.display().to_string()];
@@ -139,4 +154,17 @@ impl Request {
         words.extend((!self.fuse).then(|| "--no-fuse".to_owned()));
         words
     }
+}
+
+/// What to do with decoders, beyond what a [`Request`] says of each.
+#[derive(Clone, Debug, Default)]
+pub struct Phases {
+    /// The tokens of each prefill, where 0 is none. If empty, those of `--input` or else 512.
+    pub prompt: Vec<usize>,
+    /// The same for decoding. If empty, 128.
+    pub generate: Vec<usize>,
+    /// The tokens that are in the cache before each. If empty, 0.
+    pub depth: Vec<usize>,
+    /// The dtype of the cache, in place of each model's usual one.
+    pub cache_type: Option<Dtype>,
 }

@@ -74,7 +74,9 @@ fn over_all_blocks(mut record: Record) -> Record {
     add_times(&mut record, Statistic::Median, &blocks, None);
     let samples = record.samples();
     for rate in
-        [&mut record.gflops, &mut record.gbps, &mut record.items_per_s].into_iter().flatten()
+        [&mut record.gflops, &mut record.gbps, &mut record.items_per_s, &mut record.tokens_per_s]
+            .into_iter()
+            .flatten()
     {
         *rate *= first.median / stats::median(&samples);
     }

@@ -3,6 +3,7 @@
 mod ab;
 mod check;
 mod comparison;
+mod decoder;
 mod estimate;
 mod large;
 mod model;
@@ -21,6 +22,7 @@ pub use self::plan::Plan;
 use self::runner::Runner;
 pub use self::support::{Support, support};
 use crate::output::Outcome;
+use crate::workload::decoder::DecoderJob;
 use crate::workload::model::ModelJob;
 use crate::{Error, Event};
 
@@ -50,5 +52,16 @@ impl Plan {
         tell: &mut dyn FnMut(Event),
     ) -> Result<Outcome, Error> {
         model::run_model(self, job, launcher, store, tell)
+    }
+
+    /// The same for the phases of some decoders.
+    pub fn run_decoders(
+        &self,
+        job: &DecoderJob,
+        launcher: &Launcher,
+        store: Store,
+        tell: &mut dyn FnMut(Event),
+    ) -> Result<Outcome, Error> {
+        decoder::run_decoders(self, job, launcher, store, tell)
     }
 }

@@ -6,8 +6,8 @@ use etalon_results::{Record, Run, Store, Timing};
 use super::ab::{self, Repetition};
 use super::plan::Plan;
 use super::runner::Runner;
-use crate::backend::BackendInstance;
-use crate::output::{Outcome, records, save_api_logs};
+use crate::backend::{BackendInstance, RunContext};
+use crate::output::{Outcome, ResultWriter, records, save_api_logs};
 use crate::workload::measure;
 use crate::workload::model::{ModelJob, ModelWorkload, PreparedModel};
 use crate::{Error, Event};
@@ -34,34 +34,52 @@ pub(super) fn run_model(
     };
 
     let Runner { context, backends, writer, .. } = &mut runner;
+    measure_case(
+        plan,
+        (0, &job.id(), job.name()),
+        context,
+        writer,
+        backends,
+        tell,
+        |run, backends, is_first, tell| {
+            let mut workload = ModelWorkload::new(&model, context, run, is_first, tell);
+            let states = measure(&mut workload, backends, true);
+            records(run, &workload, &states)
+        },
+    )?;
+    runner.finish(tell)
+}
+
+/// Stores the results of one case of a model, unless it has them: from one set of workers, or from a gate's pairs.
+/// The case is its place, its id and its name. Only in the first set that `measure` gets are steps checked and traced.
+pub(super) fn measure_case(
+    plan: &Plan,
+    case: (usize, &str, &str),
+    context: &RunContext,
+    writer: &mut ResultWriter,
+    backends: &mut [BackendInstance],
+    tell: &mut dyn FnMut(Event),
+    measure: impl Fn(&Run, &mut [&mut BackendInstance], bool, &mut dyn FnMut(Event)) -> Vec<Record>,
+) -> Result<(), Error> {
+    if !writer.lacks(case.1) {
+        return Ok(());
+    }
     let folder = writer.folder().to_owned();
-    // Only with `is_first` are the steps checked and traced.
-    let measure_model = |run: &Run,
-                         backends: &mut [&mut BackendInstance],
-                         is_first: bool,
-                         tell: &mut dyn FnMut(Event)|
-     -> Result<Vec<Record>, Error> {
-        let mut workload = ModelWorkload::new(&model, context, run, is_first, tell);
-        let states = measure(&mut workload, backends, true);
-        let mut records = records(run, &workload, &states);
+    let Some(gate) = &plan.gate else {
+        let mut backends = Vec::from_iter(backends);
+        let mut records = measure(&writer.run, &mut backends, true, tell);
+        save_api_logs(&folder, case, &backends, &mut records)?;
+        return writer.append(records, tell);
+    };
+    tell(Event::Stage(&format!("{}: checking and timing, in pairs of fresh workers", case.2)));
+    let timing = Timing { max_time_s: REPETITION_S, ..writer.run.timing };
+    let run = Run { timing, ..writer.run.clone() };
+    let repeat = |Repetition { backends, is_first, .. }: Repetition| {
+        let mut records = measure(&run, backends, is_first, &mut |_| {});
         if is_first {
-            save_api_logs(&folder, (0, &job.id(), job.name()), backends, &mut records)?;
+            save_api_logs(&folder, case, backends, &mut records)?;
         }
         Ok(records)
     };
-    match &plan.gate {
-        None => {
-            let records = measure_model(&writer.run, &mut Vec::from_iter(backends), true, tell)?;
-            writer.append(records, tell)?;
-        }
-        Some(gate) => {
-            tell(Event::Stage("checking and timing, in pairs of fresh workers"));
-            let timing = Timing { max_time_s: REPETITION_S, ..writer.run.timing };
-            let run = Run { timing, ..writer.run.clone() };
-            let repeat =
-                |one: Repetition| measure_model(&run, one.backends, one.is_first, &mut |_| {});
-            ab::settle(gate, 1, context, writer, backends, repeat, tell)?;
-        }
-    }
-    runner.finish(tell)
+    ab::settle(gate, 1, context, writer, backends, repeat, tell)
 }

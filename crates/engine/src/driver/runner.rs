@@ -138,7 +138,7 @@ impl<'a> Runner<'a> {
         }
         let computes =
             |selected: &Selected| plan.case(selected).signature().timed == Timed::Compute;
-        let computes = writer.run.model.is_some() || plan.cases.iter().any(computes);
+        let computes = writer.run.is_of_models() || plan.cases.iter().any(computes);
         let outcome = self.writer.finish(&self.backends, computes, interrupted)?;
         match self.context.files.replaced() {
             Some(file) => Err(Error::System(io::Error::other(format!(

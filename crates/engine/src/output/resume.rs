@@ -49,7 +49,8 @@ fn changes(earlier: &Run, now: &Run) -> Vec<String> {
         (timing, run.check_only, run.baseline.clone(), run.gate.clone())
     };
     all.extend((mode(earlier) != mode(now)).then(|| "how cases are timed and compared".to_owned()));
-    all.extend((earlier.model != now.model).then(|| "the model or its inputs".to_owned()));
+    let is_same_model = earlier.model == now.model && earlier.models == now.models;
+    all.extend((!is_same_model).then(|| "the model or its inputs".to_owned()));
     all.extend(earlier.redefined_op(now).map(|op| format!("the file of the op {op}")));
     let build = |backend: &BackendInfo| {
         let BackendInfo { label, file_hash, library_hash, facts, .. } = backend.clone();

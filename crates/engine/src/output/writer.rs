@@ -158,9 +158,9 @@ impl ResultWriter {
     }
 
     fn shortfalls(&self, backends: &[BackendInstance], computes: bool) -> Vec<String> {
-        let [one, none] = match self.run.model {
-            Some(_) => ["cannot run the model", "can run the model"],
-            None => ["supports none of the cases", "supports any of the cases"],
+        let [one, none] = match self.run.is_of_models() {
+            true => ["cannot run the model", "can run the model"],
+            false => ["supports none of the cases", "supports any of the cases"],
         };
         // Any backend can allocate and write, so those cases count only where there are no others.
         let is_tested = |backend: &&BackendInstance| {

@@ -124,6 +124,12 @@ pub(crate) struct TimedBlock {
 }
 
 impl TimedBlock {
+    /// Of runs of a model, whose sleeps and warm-up runs do not count against the limit.
+    pub(crate) fn of_runs(samples: Vec<Sample>) -> TimedBlock {
+        let took = samples.iter().map(|sample| sample.host).sum();
+        TimedBlock { samples, batch: 1, took }
+    }
+
     fn stored(&self, round: usize) -> Block {
         // A picosecond is finer than any clock, and keeps stored numbers short.
         let per_call =

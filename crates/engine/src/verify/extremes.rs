@@ -8,8 +8,8 @@ use etalon_core::{Dtype, Operand, Value};
 use etalon_ops::{Numerics, Reducing, Values};
 use etalon_reference::{axes_last, encode, in_parts, runs};
 
-use super::InputKind;
 use super::inputs::signed;
+use super::{InputKind, attention};
 use crate::random::Stream;
 use crate::verify::Layout;
 
@@ -148,6 +148,9 @@ pub(crate) fn rounds(layout: &Layout, inputs: InputKind) -> usize {
     if !inputs.is_by_line() {
         return usize::from(applies);
     }
+    if case.signature().numerics == Numerics::Attention {
+        return attention::rounds(layout);
+    }
     let Some(lines) = Lines::of(layout) else {
         return match (inputs, indices(layout)) {
             (InputKind::Peaked, Some(_)) => 1,
@@ -178,6 +181,9 @@ pub(crate) fn shape_lines(
     stream: Stream,
     staged: &mut [u8],
 ) {
+    if inputs == InputKind::Peaked && layout.case.signature().numerics == Numerics::Attention {
+        return attention::peak(layout, round, stream, staged);
+    }
     if let Some((operand, length)) = indices(layout) {
         let count = operand.count();
         let mut all = match inputs {

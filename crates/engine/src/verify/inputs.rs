@@ -100,6 +100,9 @@ fn generate(
         (Values::Below(limit), _) => {
             return fill(stored, buffer, stream, |bits| (bits % limit as u64) as f64);
         }
+        (Values::Frequencies, _) => {
+            return fill(stored, buffer, stream, |bits| (-16.0 * signed(bits, 0.0).abs()).exp2());
+        }
         (Values::Whole, _) => {
             let unused = if operand.dtype == Dtype::I32 { 32 } else { 10 };
             let whole = |bits: u64| (bits.cast_signed() >> (unused + bits % (64 - unused))) as f64;

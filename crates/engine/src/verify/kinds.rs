@@ -33,7 +33,8 @@ pub(crate) enum InputKind {
     Uneven = 11,
     /// What the earlier steps of a model have made. These are not generated.
     Model = 12,
-    /// Dense, with a peak and a trough in each line, at the places where kernels slip.
+    /// Dense, with a peak and a trough in each line, at the places where kernels slip. In attention, each query
+    /// picks known keys.
     Peaked = 13,
     /// Each line is far from zero, on either side, or has a very small or a very large spread.
     Shifted = 14,
@@ -104,6 +105,7 @@ impl InputKind {
             Numerics::Transcendental => &[Wide, Special],
             Numerics::Slope => &[Integers, Masked, Wide],
             Numerics::Softmax => &[Masked, Wide],
+            Numerics::Attention => &[Peaked],
             Numerics::Sums { .. } | Numerics::Solve | Numerics::Rotation { .. } => {
                 &[Integers, Sparse]
             }
@@ -119,6 +121,7 @@ impl InputKind {
         let applies = |kind: &InputKind| !(is_timed && matches!(kind, Special | Spiked));
         let untimed: &[InputKind] = match numerics {
             _ if is_timed => &[],
+            Numerics::Attention => &[],
             Numerics::Transcendental => &[PowersOfTwo],
             Numerics::Sums { .. } => &[Scaled],
             Numerics::Slope => &[Kinks, Peaked, Shifted, Constant],

@@ -1,5 +1,6 @@
 //! Inputs, expected outputs, comparison and diagnosis. Nothing here speaks to a worker.
 
+mod attention;
 mod diagnosis;
 mod expectation;
 pub(crate) mod extremes;

@@ -5,6 +5,9 @@ use etalon_reference::Math;
 
 use super::unravel;
 
+/// A file of `--expect` was computed in the same precision, so two right results can be twice as far apart.
+pub(crate) const BOTH_INEXACT: f64 = 2.0;
+
 /// The relative error that is allowed where this is the narrowest type that is computed in.
 pub(crate) fn bound(narrowest: Element, math: Math) -> f64 {
     // In f32 and f64 it is 2048 unit roundoffs. In shorter types that would allow anything, so it is 32.

@@ -1,16 +1,21 @@
-//! What a run measures: one trait, with ops and models behind it, and the one path that takes backends
+//! What a run measures: one trait, with ops, models and decoders behind it, and the one path that takes backends
 //! through any of them.
 
 mod audit;
+pub(crate) mod decoder;
 mod measure;
 pub(crate) mod model;
 pub(crate) mod op;
+mod pacing;
+mod profile;
+mod reference_cache;
+mod refusals;
 mod side_effects;
 
 use std::time::Duration;
 
 use etalon_host::{AuditRound, Failure, Fresh, FreshCall, Worker};
-use etalon_results::{Block, Finding, FindingKind, Record, Status};
+use etalon_results::{Block, Finding, FindingKind, ModelResult, Record, Status, stats};
 
 pub(crate) use self::measure::measure;
 use crate::backend::{BackendInstance, BackendSession};
@@ -111,6 +116,31 @@ pub(crate) struct Invocation {
     pub(crate) flags: Vec<&'static str>,
 }
 
+/// What the check of a model's steps has found.
+#[derive(Default)]
+struct StepVerdict {
+    passed: usize,
+    /// The first node that is wrong, and a sentence on it.
+    fault: Option<(String, String)>,
+}
+
+/// A result with what every model's has. No time is shown for what is wrong.
+fn with_model(record: Record, model: ModelResult) -> Record {
+    let latency_ns = stats::latency(&record.samples());
+    let model = match latency_ns {
+        Some(latency) => ModelResult { latency_ns, runs_per_s: Some(1e9 / latency.mean), ..model },
+        None => ModelResult { load_ns: None, prepare_ns: None, first_run_ns: None, ..model },
+    };
+    Record {
+        op: "model".to_owned(),
+        routine: "model".to_owned(),
+        family: "models".to_owned(),
+        batch: latency_ns.map(|_| 1),
+        model: Some(model),
+        ..record
+    }
+}
+
 /// One backend's way through one workload.
 pub(crate) struct BenchmarkState<'a, Own> {
     pub(crate) session: BackendSession<'a>,
@@ -150,6 +180,14 @@ impl<'a, Own: Default> BenchmarkState<'a, Own> {
 impl<Own> BenchmarkState<'_, Own> {
     pub(crate) fn is_live(&self) -> bool {
         self.session.is_live()
+    }
+
+    /// Does some work in the second worker.
+    fn aside<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.session.backend.swap_workers();
+        let done = work(self);
+        self.session.backend.swap_workers();
+        done
     }
 
     /// Adds a warning, unless it has been given.

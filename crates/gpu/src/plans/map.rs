@@ -18,7 +18,7 @@ const BROADCASTS: &str = "{line.step.x!=0,line.step.y!=0,1,line.step.w!=0}";
 fn family(function: Function) -> usize {
     use Function::*;
     match function {
-        Sqrt | Reciprocal | Divide | Exp | Sigmoid | ExpScale => 1,
+        Sqrt | Reciprocal | Divide | Exp | Sigmoid | ExpScale | SwiGlu | RootScale => 1,
         Log | Sin | Cos | Tanh | Pow | Damp | Erf | Gelu | GeluSlope => 2,
         _ => 0,
     }

@@ -3,6 +3,7 @@
 //! Its data passes through the exchange's files in small pieces. Pages of a mapping would count as
 //! the backend's own memory.
 
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use super::case::timed;
 use super::session::{Buffer, Prepared, Session};
 use super::whole::Whole;
 use super::{had, tracer};
+use crate::commands::Command;
 use crate::protocol::{Answer, ModelRequest, Response};
 use crate::{Exchange, ModelOutput, NOT_RETURNED, Sample};
 
@@ -39,24 +41,26 @@ impl Model {
                 let alloc = |bytes| session.alloc(bytes).map(|buffer| self.buffers.push(buffer));
                 Answer::Took(timed(|| sizes.into_iter().try_for_each(alloc))?.1)
             }
-            ModelRequest::Put { buffer, offset, bytes } => {
-                let (mut piece, mut total) = (vec![0; bytes.min(PIECE_BYTES)], Duration::ZERO);
-                for done in (0..bytes).step_by(PIECE_BYTES) {
-                    let piece = &mut piece[..PIECE_BYTES.min(bytes - done)];
-                    exchange.staged.read_exact_at(piece, done as u64).map_err(Error::failed)?;
-                    total +=
-                        timed(|| session.write(&self.buffers[buffer.0], offset + done, piece))?.1;
-                }
-                Answer::Took(total)
-            }
+            ModelRequest::Put { buffer, offset, bytes } => Answer::Took(write(
+                session,
+                exchange,
+                &self.buffers[buffer.0],
+                offset..offset + bytes,
+                &mut 0,
+            )?),
             ModelRequest::Get(buffer) => {
-                let (buffer, mut total) = (&self.buffers[buffer.0], Duration::ZERO);
-                for done in (0..buffer.bytes).step_by(PIECE_BYTES) {
-                    let mut piece = vec![NOT_RETURNED; PIECE_BYTES.min(buffer.bytes - done)];
-                    total += timed(|| session.read(buffer, done, &mut piece))?.1;
-                    exchange.returned.write_all_at(&piece, done as u64).map_err(Error::failed)?;
-                }
-                Answer::Took(total)
+                let buffer = &self.buffers[buffer.0];
+                Answer::Took(read(session, exchange, buffer, 0..buffer.bytes, &mut 0)?)
+            }
+            ModelRequest::Submit { commands, is_logged } => {
+                let submit = || self.submit(&commands, session, exchange);
+                let is_read = commands.iter().any(|command| matches!(command, Command::Read(..)));
+                let submit = || if is_read { submit() } else { session.unread(submit) };
+                Answer::Samples(if is_logged {
+                    submit()
+                } else {
+                    tracer::untraced(session.plugin.trace, submit)
+                }?)
             }
             ModelRequest::Prepare(steps) => {
                 let (list, time) = timed(|| session.prepare(&steps, &self.buffers))?;
@@ -124,6 +128,29 @@ impl Model {
         })
     }
 
+    fn submit(
+        &self,
+        commands: &[Command],
+        session: &Session,
+        exchange: &Exchange,
+    ) -> Result<Vec<Sample>> {
+        let (mut staged, mut returned, on_host) = (0, 0, |host| Sample { host, device: None });
+        let carry_out = |command: &Command| match command {
+            Command::Write(buffer, bytes) => {
+                write(session, exchange, &self.buffers[buffer.0], bytes.clone(), &mut staged)
+                    .map(on_host)
+            }
+            Command::Run(lists) => {
+                session.timed_lists(lists.iter().map(|&list| &self.lists[list]), 1)
+            }
+            Command::Read(buffer, bytes) => {
+                read(session, exchange, &self.buffers[buffer.0], bytes.clone(), &mut returned)
+                    .map(on_host)
+            }
+        };
+        commands.iter().map(carry_out).collect()
+    }
+
     fn run(&self, session: &Session, list: usize) -> Result<Sample> {
         let mut sample = match &self.whole {
             Some(whole) => timed(|| whole.run()).map(|((), host)| Sample { host, device: None }),
@@ -150,4 +177,40 @@ impl Model {
         self.whole.take().map_or(Ok(()), Whole::unload)?;
         self.lists.drain(..).try_for_each(|list| session.release(list))
     }
+}
+
+/// Fills some bytes of a buffer from the exchange at `cursor`, which moves on. Gives the backend's time.
+fn write(
+    session: &Session,
+    exchange: &Exchange,
+    buffer: &Buffer,
+    bytes: Range<usize>,
+    cursor: &mut u64,
+) -> Result<Duration> {
+    let (mut piece, mut total) = (vec![0; bytes.len().min(PIECE_BYTES)], Duration::ZERO);
+    for offset in bytes.clone().step_by(PIECE_BYTES) {
+        let piece = &mut piece[..PIECE_BYTES.min(bytes.end - offset)];
+        exchange.staged.read_exact_at(piece, *cursor).map_err(Error::failed)?;
+        total += timed(|| session.write(buffer, offset, piece))?.1;
+        *cursor += piece.len() as u64;
+    }
+    Ok(total)
+}
+
+/// The other way round.
+fn read(
+    session: &Session,
+    exchange: &Exchange,
+    buffer: &Buffer,
+    bytes: Range<usize>,
+    cursor: &mut u64,
+) -> Result<Duration> {
+    let mut total = Duration::ZERO;
+    for offset in bytes.clone().step_by(PIECE_BYTES) {
+        let mut piece = vec![NOT_RETURNED; PIECE_BYTES.min(bytes.end - offset)];
+        total += timed(|| session.read(buffer, offset, &mut piece))?.1;
+        exchange.returned.write_all_at(&piece, *cursor).map_err(Error::failed)?;
+        *cursor += piece.len() as u64;
+    }
+    Ok(total)
 }

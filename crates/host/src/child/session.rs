@@ -125,18 +125,23 @@ impl Session {
 
     /// Times `enqueues` calls to `enqueue`, each with this repeat count, and the wait for them.
     pub(super) fn timed(&self, prepared: &Prepared, enqueues: u64, repeat: u64) -> Result<Sample> {
+        self.timed_lists((0..enqueues).map(|_| prepared), repeat)
+    }
+
+    /// The same for a call with each of some lists.
+    pub(super) fn timed_lists<'p>(
+        &self,
+        mut lists: impl Iterator<Item = &'p Prepared>,
+        repeat: u64,
+    ) -> Result<Sample> {
         let Session { plugin: Plugin { core, .. }, handle, replies, .. } = self;
         let timer = self.start_timer()?;
         let (started, mut nanoseconds) = (Instant::now(), 0);
-        // SAFETY: the list is live, and the calls are in the order that the tables state.
+        // SAFETY: the lists are live, and the calls are in the order that the tables state.
         unsafe {
             // Traced as one, so that the loop that is timed does not ask whether to trace.
-            let enqueue = |_| call!(replies, core.enqueue, *handle, prepared.0, repeat);
-            tracer::entry(
-                "enqueue",
-                || arguments!(repeat),
-                || (0..enqueues).try_for_each(enqueue),
-            )?;
+            let enqueue = |list: &Prepared| call!(replies, core.enqueue, *handle, list.0, repeat);
+            tracer::entry("enqueue", || arguments!(repeat), || lists.try_for_each(enqueue))?;
             if let Some(timer) = timer {
                 call!(replies, timer.stop, *handle)?;
             }

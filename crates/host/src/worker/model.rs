@@ -7,7 +7,7 @@ use etalon_core::{BufferId, ModelFile, NodeCall, Step};
 
 use super::{OTHER_QUESTION, Worker};
 use crate::protocol::{Answer, ModelRequest, Request};
-use crate::{Described, Exchange, Failure, ModelOutput, Phase, Sample};
+use crate::{CommandList, Described, Exchange, Failure, ModelOutput, Phase, Sample};
 
 impl Worker {
     /// Allocates buffers of these sizes for a model's steps. A buffer's id is its index.
@@ -103,6 +103,23 @@ impl Worker {
     /// Runs all lists in order, and gives each one's start and time.
     pub fn time_each_list(&mut self) -> Result<Vec<(Duration, Sample)>, Failure> {
         ask!(self, Run, Request::Model(ModelRequest::TimeEach), Answer::Spans(all) => all)
+    }
+
+    /// Carries out some commands. Gives the time of each, and adds all that they read to `read`.
+    pub fn submit(
+        &mut self,
+        exchange: &Exchange,
+        list: &CommandList,
+        read: &mut Vec<u8>,
+    ) -> Result<Vec<Sample>, Failure> {
+        exchange.staged.write_all_at(&list.written, 0)?;
+        let request =
+            ModelRequest::Submit { commands: list.commands.clone(), is_logged: list.is_logged };
+        let times = ask!(self, Run, Request::Model(request), Answer::Samples(all) => all)?;
+        let start = read.len();
+        read.resize(start + list.read_bytes, 0);
+        exchange.returned.read_exact_at(&mut read[start..], 0)?;
+        Ok(times)
     }
 
     /// What a whole model that is traced has noted.

@@ -143,7 +143,7 @@ impl<'a> Lowering<'a> {
     fn result(&mut self, name: &'a str, is_fetched: bool) -> Result<Option<Value>> {
         let Some(value) = self.value(name)? else { return Ok(None) };
         let maker = self.graph.nodes.iter().find(|node| node.writes().any(|own| own == name));
-        self.builder.origin = maker.map(|node| Origin::of(node)).unwrap_or_default();
+        self.builder.origin = maker.map(|node| node.origin()).unwrap_or_default();
         if is_fetched { self.builder.row_major(&value).map(Some) } else { Ok(Some(value)) }
     }
 }
@@ -189,8 +189,8 @@ impl Graph<'_> {
             lowering.values.insert(&declared.name, input);
         }
         for node in &self.nodes {
-            lowering.builder.origin = Origin::of(node);
-            let outputs = survive(lowering.node(node, opset), Origin::of(node), &mut obstacles)?;
+            lowering.builder.origin = node.origin();
+            let outputs = survive(lowering.node(node, opset), node.origin(), &mut obstacles)?;
             for (index, name) in node.outputs.iter().enumerate() {
                 // One that is fed has its value already.
                 lowering.values.entry(name).or_insert_with(|| outputs.get(index).cloned());

@@ -10,6 +10,7 @@ pub mod pairwise;
 pub mod random;
 pub(crate) mod signal;
 pub mod transform;
+pub mod transformer;
 
 use etalon_core::Dtype;
 

@@ -2,12 +2,10 @@
 
 use etalon_core::{Result, Step};
 
-use super::{Combine, DOT, Distribution, Function, Recipe, SUM, Stage, Strided, Term};
+use super::{Combine, DOT, Distribution, Function, Recipe, SQUARES, SUM, Stage, Strided, Term};
 use crate::accumulation::Reduction;
 use crate::pairwise::{Pairwise, Second};
 use crate::transform::Transform;
-
-const SQUARES: (Combine, Term) = (Combine::Add, Term::SquaredDistance);
 
 impl Recipe {
     /// Whether the step is of one of these ops.

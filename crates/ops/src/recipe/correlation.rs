@@ -72,10 +72,10 @@ impl Correlation {
 }
 
 /// Exchanges the second axis and the third.
-const SWAPPED: [usize; 5] = [0, 2, 1, 3, 4];
+pub(super) const SWAPPED: [usize; 5] = [0, 2, 1, 3, 4];
 
 impl Recipe {
-    fn correlate(&mut self, correlation: Correlation) {
+    pub(super) fn correlate(&mut self, correlation: Correlation) {
         if correlation.filter.count() == 0 {
             self.map(Function::Copy, &[], &[0.0], &correlation.z);
         } else if correlation.z.count() > 0 {

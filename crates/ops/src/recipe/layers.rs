@@ -146,14 +146,18 @@ impl Recipe {
             let sums = self.folded(DOT, &[&z, &dz], 1.0, &[axis]);
             self.map(Function::ShiftScale, &[&dz, &sums, &z], &[], &dx?);
         } else {
-            let x = x?;
-            let largest = self.folded(LARGEST, &[&x], 1.0, &[axis]);
-            self.map(Function::ExpScale, &[&x, &largest], &[1.0], &z);
-            let sums = self.folded(SUM, &[&z], 1.0, &[axis]);
-            self.map(Function::Reciprocal, &[&sums], &[], &sums);
-            self.map(Function::Multiply, &[&z, &sums], &[], &z);
+            self.softmax_along(&x?, &z, axis);
         }
         Some(())
+    }
+
+    /// x and z may be the same.
+    pub(super) fn softmax_along(&mut self, x: &Strided, z: &Strided, axis: usize) {
+        let largest = self.folded(LARGEST, &[x], 1.0, &[axis]);
+        self.map(Function::ExpScale, &[x, &largest], &[1.0], z);
+        let sums = self.folded(SUM, &[z], 1.0, &[axis]);
+        self.map(Function::Reciprocal, &[&sums], &[], &sums);
+        self.map(Function::Multiply, &[z, &sums], &[], z);
     }
 
     fn cross_entropy(&mut self, operands: Operands, labels: Strided) -> Option<()> {

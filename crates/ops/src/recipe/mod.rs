@@ -3,11 +3,13 @@
 //! A backend that implements each [`Stage`] has them all. It may still give any op a kernel of its own.
 
 mod array;
+mod attention;
 mod correlation;
 mod layers;
 mod movement;
 mod stage;
 mod strided;
+mod transformer;
 
 use etalon_core::{Dtype, Result, Step};
 
@@ -31,7 +33,10 @@ impl Recipe {
     pub fn read(step: &Step) -> Result<Option<Recipe>> {
         let Some(dtype) = Recipe::dtype_of(step) else { return Ok(None) };
         let mut recipe = Recipe { dtype, stages: Vec::new(), temporaries: Vec::new() };
-        let is_known = recipe.array(step)? || recipe.movement(step)? || recipe.layer(step)?;
+        let is_known = recipe.array(step)?
+            || recipe.movement(step)?
+            || recipe.layer(step)?
+            || recipe.transformer(step)?;
         Ok(is_known.then_some(recipe))
     }
 
@@ -95,5 +100,7 @@ impl Recipe {
 
 /// A plain sum.
 const SUM: (Combine, Term) = (Combine::Add, Term::X);
+/// A sum of squares.
+const SQUARES: (Combine, Term) = (Combine::Add, Term::SquaredDistance);
 /// A sum of products.
 const DOT: (Combine, Term) = (Combine::Add, Term::Product);

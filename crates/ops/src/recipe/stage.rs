@@ -123,6 +123,10 @@ pub enum Function {
     Damp,
     /// c, which is the one input that may be other than real.
     Widen,
+    /// a * sigmoid(a) * b.
+    SwiGlu,
+    /// a / sqrt(b + p) * c.
+    RootScale,
 }
 
 /// z = `scale` times the combination of all terms that fall on it.

@@ -3,6 +3,7 @@
 use crate::Op;
 use crate::families::{
     accumulation, blas, layers, matmul, memory, movement, pairwise, random, signal, transform,
+    transformer,
 };
 
 pub(super) static BUILTIN: &[&Op] = &[
@@ -116,6 +117,10 @@ pub(super) static BUILTIN: &[&Op] = &[
     &layers::SOFTMAX,
     &layers::SOFTMAX_CROSS_ENTROPY,
     &layers::IMG_CROP,
+    &transformer::ATTENTION,
+    &transformer::RMS_NORM,
+    &transformer::ROPE,
+    &transformer::SWIGLU,
     &memory::LINEAR_VIEW,
     &memory::PUT_SCALAR,
 ];

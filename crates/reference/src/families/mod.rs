@@ -1,6 +1,7 @@
 //! The references, one file a family.
 
 mod accumulation;
+mod attention;
 mod blas;
 mod contraction;
 mod convolution;
@@ -14,10 +15,12 @@ mod random;
 mod signal;
 mod softmax;
 mod transform;
+mod transformer;
 
 use etalon_core::{Operand, Result, Step};
 use etalon_ops::{Group, Registry, Timed};
 
+pub use self::attention::{attention_blocks, attention_weights};
 pub use self::blas::{Identity, Rotation, Solve};
 pub(crate) use self::transform::ulps;
 use crate::narrowed::Narrowed;
@@ -74,6 +77,10 @@ fn before_narrowing<'a>(
         "lrn" => only(normalisation::lrn(step, buffers)?),
         "softmax" => only(softmax::softmax(step, buffers)?),
         "softmax_cross_entropy" => only(softmax::cross_entropy(step, buffers)?),
+        "attention" => attention::references(step, math, buffers)?,
+        "rms_norm" => only(transformer::rms_norm(step, buffers)?),
+        "rope" => only(transformer::rope(step, buffers)?),
+        "swiglu" => only(transformer::swiglu(step, buffers)?),
         _ => match Registry::builtin()
             .iter()
             .find(|op| op.name == step.op())

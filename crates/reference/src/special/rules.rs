@@ -78,6 +78,11 @@ impl Special {
             (Special::NanTimesZero, _) => {
                 NEVER_SKIP_ZEROS.contains(&op) && operand < 2 && !case.is_backward()
             }
+            // A kernel may multiply a hidden key's value by a weight of zero, or skip it.
+            (Special::Nan, "attention") if case.id().contains("/causal=true") => {
+                name == "q" && !case.is_backward()
+            }
+            (Special::Infinity, "attention" | "rms_norm" | "rope" | "swiglu") => false,
             // Only a gradient is linear in dz. What it is at an x that is not finite is not defined.
             _ if case.is_backward() && !is_linear => name == "dz",
             // The result is inf / inf, or else 0 beside it, and libraries differ on both.

@@ -29,6 +29,7 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
     let time = |part: fn(Summary) -> f64| json!(record.time_ns.map(part));
     let setup = |part: fn(Setup) -> f64| json!(record.setup_ns.map(part));
     let findings = Vec::from_iter(record.findings.iter().map(|finding| finding.kind.to_string()));
+    let logits = record.model.as_ref().and_then(|model| model.logits);
     vec![
         ("case", json!(record.case)),
         ("name", json!(record.name)),
@@ -75,6 +76,10 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
         ("findings", json!(findings.join(" "))),
         ("busy", json!(source.run.busy_warning().is_some())),
         ("unrounded_error", json!(record.unrounded_error)),
+        ("phase", json!(record.phase)),
+        ("tokens_per_s", json!(record.tokens_per_s)),
+        ("kl_divergence", json!(logits.map(|own| own.kl_divergence))),
+        ("top1_agreement", json!(logits.map(|own| own.top1_agreement))),
     ]
 }
 

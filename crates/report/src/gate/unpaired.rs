@@ -71,7 +71,7 @@ fn differences(sides: &[Side; 2], is_shared: impl Fn(&Entry) -> bool) -> Vec<Str
             Some(row.setting.mode.join(" and ")).filter(|mode| !mode.is_empty())
         }),
         ("model", |matrix, _, entry| {
-            Some(matrix.sources[entry.source].run.model.as_ref()?.hash.clone())
+            Some(matrix.sources[entry.source].run.model_of(&entry.record)?.hash.clone())
         }),
     ];
     let differs = |(what, part): (&str, Part)| {

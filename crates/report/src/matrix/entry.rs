@@ -59,6 +59,7 @@ impl Entry {
         if !matches!(record.status, Status::Ok | Status::Unchecked) {
             (record.time_ns, record.device_time_ns, record.median_interval_ns) = (None, None, None);
             (record.gflops, record.gbps, record.items_per_s) = (None, None, None);
+            record.tokens_per_s = None;
             record.blocks.clear();
         }
         if record.status != Status::Ok {

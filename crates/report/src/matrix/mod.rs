@@ -79,7 +79,7 @@ impl Matrix {
                     (setting, *column)
                 });
                 // Two models may have one name.
-                let hash = source.run.model.as_ref().map(|model| model.hash.clone());
+                let hash = source.run.model_of(&record).map(|model| model.hash.clone());
                 let count = cases.len();
                 let case = *cases.entry((record.case.clone(), hash)).or_insert(count);
                 let key = (setting.machine.clone(), setting.mode.clone(), case, setting.threads);

@@ -1,12 +1,14 @@
 //! A model's figures and nodes, as the terminal and the pages both show them.
 
+pub(crate) mod decoders;
 pub(crate) mod nodes;
 mod trace;
 
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use etalon_results::{Latency, ModelInfo, ModelResult, Rate, Record, Run, Statistic, read_records};
+use etalon_results::{Latency, ModelInfo, ModelResult, Record, Run, Statistic, read_records};
 
 pub use self::trace::write_trace;
 use crate::speedup::Speedup;
@@ -14,6 +16,7 @@ use crate::table::{Cell, Row};
 use crate::text::{bytes, counted, duration, printable, rate, three_digits, verdict};
 
 /// A result, with the heading of its column.
+#[derive(Clone)]
 pub(crate) struct Column {
     pub(crate) label: String,
     pub(crate) record: Record,
@@ -42,12 +45,15 @@ fn operations(flops: f64) -> String {
 pub(crate) fn heading(model: &ModelInfo, columns: &[Column]) -> Vec<String> {
     let flops = columns.iter().find_map(|column| column.record.model.as_ref()?.flops);
     let facts = [
-        Some(counted(model.nodes, "node")),
+        Some(model.decoder.as_ref().map_or_else(|| counted(model.nodes, "node"), decoders::facts)),
         model.opset.map(|opset| format!("opset {opset}")),
         flops.map(|flops| format!("{} a run", operations(flops))),
     ];
+    // A decoder's results are named after their phase too.
+    let name =
+        columns.first().and_then(|column| column.record.name.as_ref()).unwrap_or(&model.name);
     let mut lines =
-        vec![format!("{}: {}", model.name, Vec::from_iter(facts.into_iter().flatten()).join(", "))];
+        vec![format!("{name}: {}", Vec::from_iter(facts.into_iter().flatten()).join(", "))];
     lines.extend(model.inputs.iter().map(|input| {
         format!("input {}: {} {:?}, {}", input.name, input.dtype, input.shape, input.source)
     }));
@@ -85,6 +91,10 @@ pub(crate) fn rows(baseline: Option<&String>, columns: &[Column]) -> Vec<Row> {
         }
     };
     add("output error", &|_, model| output_error(model));
+    add("KL divergence, top-1 agreement", &|_, model| model.logits.map(decoders::agreement));
+    add("the same, to the first file", &|_, model| {
+        model.against_first_file.map(decoders::agreement)
+    });
     add("steps checked", &|_, model| Some(format!("{} of {}", model.steps_checked, model.steps?)));
     add("load", &|_, model| model.load_ns.map(duration));
     add("prepare", &|_, model| model.prepare_ns.map(duration));
@@ -97,10 +107,13 @@ pub(crate) fn rows(baseline: Option<&String>, columns: &[Column]) -> Vec<Row> {
         add(title, &|_, model| model.latency_ns.map(|latency| duration(parts(latency)[at])));
     }
     add("p50 on the device", &|record, _| record.device_time_ns.map(|time| duration(time.median)));
-    add("throughput", &|_, model| {
-        model.runs_per_s.map(|rate| format!("{} runs/s", three_digits(rate)))
+    add("throughput", &|record, model| {
+        let of_tokens = record.tokens_per_s.map(|rate| format!("{} tokens/s", three_digits(rate)));
+        of_tokens.or(model.runs_per_s.map(|rate| format!("{} runs/s", three_digits(rate))))
     });
-    add("rate", &|record, _| record.gflops.map(|value| rate(value, Rate::Gflops)));
+    add("rate", &|record, _| {
+        record.shown_rate().zip(record.rate).map(|(value, unit)| rate(value, unit))
+    });
     add("peak memory", &|record, model| record.time_ns.and(model.peak_memory_bytes).map(bytes));
     add("buffers", &|_, model| model.buffer_bytes.map(|count| bytes(count as u64)));
     if let Some(baseline) = baseline.filter(|_| columns.len() > 1) {
@@ -109,4 +122,21 @@ pub(crate) fn rows(baseline: Option<&String>, columns: &[Column]) -> Vec<Row> {
         });
     }
     rows
+}
+
+/// The first result that has each reason, with the labels of all that have it.
+pub(crate) fn by_reason<'a>(
+    columns: impl Iterator<Item = &'a Column>,
+) -> Vec<(&'a Record, String)> {
+    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    for Column { record, .. } in columns {
+        let place = *places.entry(&record.reason).or_insert_with(|| {
+            groups.push((record, Vec::new()));
+            groups.len() - 1
+        });
+        if !groups[place].1.contains(&&*record.backend) {
+            groups[place].1.push(record.backend.as_str());
+        }
+    }
+    groups.into_iter().map(|(record, labels)| (record, labels.join(", "))).collect()
 }

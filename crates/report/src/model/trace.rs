@@ -8,10 +8,14 @@ use serde_json::json;
 
 use super::{Column, columns};
 
-/// Writes the average run of each backend of a stored run, as a process of its own.
+/// Writes the average run of each result of a stored run, as a process of its own.
 pub fn write_trace(folder: &Path, out: &mut dyn Write) -> io::Result<()> {
     let (run, mut events) = (read_run(folder).map_err(io::Error::other)?, Vec::new());
     for (id, Column { label, record }) in (1..).zip(columns(folder, &run)?) {
+        let label = record
+            .name
+            .filter(|_| record.phase.is_some())
+            .map_or(label.clone(), |name| format!("{name}: {label}"));
         let Some(profile) = record.profile else { continue };
         events.push(json!({"ph": "M", "name": "process_name", "pid": id, "tid": id, "args": {"name": label}}));
         let mut free = 0.0;

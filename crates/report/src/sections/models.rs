@@ -6,9 +6,9 @@ use etalon_results::{ModelInfo, Show, Status};
 
 use super::blocks::{Block, Grid, Item, Plot};
 use crate::Matrix;
-use crate::matrix::Row;
+use crate::matrix::{Entry, Row};
 use crate::model::nodes::{List, Types, lists};
-use crate::model::{Column, heading, rows};
+use crate::model::{Column, decoders, heading, rows};
 use crate::notes::explained;
 use crate::plot::{self, Axis, Point, Series, Size, points};
 use crate::text::plain;
@@ -28,17 +28,45 @@ const SHOW: Show = Show {
 
 pub(super) fn blocks(matrix: &Matrix) -> Vec<Block> {
     let blocks = |row: &Row| {
-        let info = matrix.sources[matrix.cells(row).next()?.source].run.model.as_ref()?;
-        Some(model(matrix, row, info))
+        let first = matrix.cells(row).next()?;
+        Some(model(matrix, row, matrix.sources[first.source].run.model_of(&first.record)?))
     };
-    matrix.rows.iter().filter_map(blocks).flatten().collect()
+    overview(matrix).into_iter().chain(matrix.rows.iter().filter_map(blocks).flatten()).collect()
+}
+
+fn column(matrix: &Matrix, entry: &Entry) -> Column {
+    Column { label: matrix.titles[entry.column].clone(), record: entry.record.clone() }
+}
+
+/// The table of all decoders.
+fn overview(matrix: &Matrix) -> Vec<Block> {
+    let mut all = Vec::new();
+    for row in &matrix.rows {
+        for entry in matrix.cells(row).filter(|entry| entry.record.phase.is_some()) {
+            let own = column(matrix, entry);
+            let label = matrix.qualified(&own.label, &row.setting);
+            all.push((&matrix.sources[entry.source].run, Column { label, ..own }));
+        }
+    }
+    let phases = Vec::from_iter(all.iter().map(|(_, own)| decoders::phase(&own.record)));
+    all.sort_by_cached_key(|(_, own)| {
+        phases.iter().position(|phase| *phase == decoders::phase(&own.record))
+    });
+    let (header, rows) = decoders::table(&Vec::from_iter(all.iter().map(|(run, own)| (*run, own))));
+    let note = "KL divergence, in nats, and top-1 agreement are against the reference's logits for the same file, and for \
+                the first file of the run. The memory roof is the bandwidth that was measured on the device.";
+    match rows.is_empty() {
+        true => Vec::new(),
+        false => vec![
+            Block::heading("Decoders"),
+            Block::Grid(Grid::of_rows("model", &header, rows)),
+            Block::text(note),
+        ],
+    }
 }
 
 fn model(matrix: &Matrix, row: &Row, info: &ModelInfo) -> Vec<Block> {
-    let all = matrix.cells(row).map(|entry| Column {
-        label: matrix.titles[entry.column].clone(),
-        record: entry.record.clone(),
-    });
+    let all = matrix.cells(row).map(|entry| column(matrix, entry));
     let (columns, refused): (Vec<_>, Vec<_>) =
         all.partition(|column| column.record.status != Status::Unsupported);
     let (labels, types) =

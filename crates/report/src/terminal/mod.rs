@@ -4,6 +4,7 @@ mod answer;
 mod cases;
 mod compact;
 mod counts;
+mod decoders;
 mod heading;
 mod model;
 mod model_summary;
@@ -27,11 +28,11 @@ use crate::table::TableStyle;
 pub fn write_table(folder: &Path, style: TableStyle, out: &mut dyn Write) -> io::Result<()> {
     let run = read_run(folder).map_err(io::Error::other)?;
     write_busy_warning(run.busy_warning(), style, out)?;
-    match &run.model {
+    match () {
         _ if run.gate.is_some() => write_gate(folder, &run, style, out),
-        Some(model) => model::write_details(folder, &run, model, style, out),
-        None if run.check_only => counts::write_details(folder, &run, style, out),
-        None => cases::write_details(folder, &run, style, out),
+        _ if run.is_of_models() => model::write_details(folder, &run, style, out),
+        _ if run.check_only => counts::write_details(folder, &run, style, out),
+        _ => cases::write_details(folder, &run, style, out),
     }
 }
 
@@ -52,6 +53,7 @@ pub fn write_summary(
     writeln!(out, "{}", heading::devices(&run, style))?;
     match &run.model {
         Some(model) => model_summary::write(folder, model, &mut answer, style, out),
+        None if run.is_of_models() => decoders::write_summary(folder, &mut answer, style, out),
         None if run.check_only => counts::write_summary(folder, &mut answer, style, out),
         None => compact::write(folder, &mut answer, style, out),
     }?;

@@ -1,14 +1,13 @@
 //! The detailed tables of a model: its backends side by side, and then where the time of each goes.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use etalon_results::{ModelInfo, Record, Run, Status};
+use etalon_results::{ModelInfo, Run, Status};
 
 use super::heading::devices;
 use crate::backends::Backends;
-use crate::model::{Column, columns, heading, nodes, rows};
+use crate::model::{Column, by_reason, columns, heading, nodes, rows};
 use crate::notes::{Notes, explained};
 use crate::speedup::Speedup;
 use crate::table::{TableStyle, write_rows};
@@ -17,17 +16,39 @@ use crate::text::{counted, duration, printable, verdict};
 pub(super) fn write_details(
     folder: &Path,
     run: &Run,
-    model: &ModelInfo,
     style: TableStyle,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let columns = columns(folder, run)?;
+    let (columns, backends, mut notes) =
+        (columns(folder, run)?, Backends::of(run), Notes::default());
     writeln!(out, "{}", devices(run, style))?;
-    for line in heading(model, &columns) {
+    if let Some(model) = &run.model {
+        write_case(run, model, &columns, style, out)?;
+    } else {
+        super::decoders::write_table(run, &columns, style, out)?;
+        for case in columns.chunk_by(|a, b| a.record.case == b.record.case) {
+            writeln!(out)?;
+            run.model_of(&case[0].record)
+                .map_or(Ok(()), |model| write_case(run, model, case, style, out))?;
+        }
+    }
+    columns.iter().for_each(|column| notes.add(run, backends.info(&column.record), &column.record));
+    notes.write_details(run, style.width, out)?;
+    notes.write_totals(run, out)
+}
+
+fn write_case(
+    run: &Run,
+    model: &ModelInfo,
+    columns: &[Column],
+    style: TableStyle,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for line in heading(model, columns) {
         writeln!(out, "{}", textwrap::fill(&printable(&line), style.width))?;
     }
     let (columns, unsupported): (Vec<_>, Vec<_>) =
-        columns.into_iter().partition(|column| column.record.status != Status::Unsupported);
+        columns.iter().cloned().partition(|column| column.record.status != Status::Unsupported);
     let labels = Vec::from_iter(columns.iter().map(|column| column.label.as_str()));
     write_rows("backend", &labels, style, out, |each| {
         rows(run.baseline.as_ref(), &columns).into_iter().try_for_each(each)
@@ -49,13 +70,7 @@ pub(super) fn write_details(
     if model.show.summary {
         write_node_totals(&columns, style, out)?;
     }
-    let (backends, mut notes) = (Backends::of(run), Notes::default());
-    columns
-        .iter()
-        .chain(&unsupported)
-        .for_each(|column| notes.add(run, backends.info(&column.record), &column.record));
-    notes.write_details(run, style.width, out)?;
-    notes.write_totals(run, out)
+    Ok(())
 }
 
 fn write_node_totals(columns: &[Column], style: TableStyle, out: &mut dyn Write) -> io::Result<()> {
@@ -85,23 +100,4 @@ fn write_node_totals(columns: &[Column], style: TableStyle, out: &mut dyn Write)
             textwrap::fill(&printable(line), &options)
         )
     })
-}
-
-/// The first result that has each reason, with the labels of all that have it.
-pub(super) fn by_reason<'a>(
-    columns: impl Iterator<Item = &'a Column>,
-) -> Vec<(&'a Record, String)> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
-    for Column { record, .. } in columns {
-        let place = *places.entry(&record.reason).or_insert_with(|| {
-            groups.push((record, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(record.backend.as_str());
-    }
-    let joined = |(record, mut labels): (&'a Record, Vec<&str>)| {
-        labels.dedup();
-        (record, labels.join(", "))
-    };
-    groups.into_iter().map(joined).collect()
 }

@@ -7,9 +7,8 @@ use etalon_results::{ModelInfo, Status};
 
 use super::answer::Answer;
 use super::compact::speedup;
-use super::model::by_reason;
 use crate::model::nodes::percent;
-use crate::model::{Column, columns, heading};
+use crate::model::{Column, by_reason, columns, heading};
 use crate::table::{Cell, Row, TableStyle, write_rows};
 use crate::text::{bytes, duration, printable, truncated, verdict, without_middle};
 
@@ -27,18 +26,7 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (run, columns) = (answer.run, columns(folder, answer.run)?);
-    let records = Vec::from_iter(columns.iter().map(|column| column.record.clone()));
-    answer.survey(&records);
-    answer.compare(&records);
-    let doubts = columns
-        .iter()
-        .filter(|column| matches!(column.record.status, Status::Unsupported | Status::Unchecked));
-    answer.remarks.extend(by_reason(doubts).into_iter().map(|(record, backends)| {
-        let reason =
-            record.reason.as_deref().unwrap_or_default().replace(":\n", ": ").replace('\n', "; ");
-        format!("{} on {backends}: {reason}", record.status.word())
-    }));
-
+    weigh(answer, &columns);
     writeln!(out, "{}", truncated(&printable(&heading(model, &columns)[0]), style.width))?;
     let row = |Column { label, record }: &Column| {
         let figures = record.model.as_ref().filter(|_| record.time_ns.is_some());
@@ -65,8 +53,24 @@ pub(super) fn write(
     })
 }
 
+/// Gives all results to the answer.
+pub(super) fn weigh(answer: &mut Answer, columns: &[Column]) {
+    let records = Vec::from_iter(columns.iter().map(|column| column.record.clone()));
+    let cases = || records.chunk_by(|a, b| a.case == b.case);
+    cases().for_each(|case| answer.survey(case));
+    cases().for_each(|case| answer.compare(case));
+    let doubts = columns
+        .iter()
+        .filter(|column| matches!(column.record.status, Status::Unsupported | Status::Unchecked));
+    answer.remarks.extend(by_reason(doubts).into_iter().map(|(record, backends)| {
+        let reason =
+            record.reason.as_deref().unwrap_or_default().replace(":\n", ": ").replace('\n', "; ");
+        format!("{} on {backends}: {reason}", record.status.word())
+    }));
+}
+
 /// A label's end may be its thread count, so a long one loses its middle.
-fn name(label: &str) -> String {
+pub(super) fn name(label: &str) -> String {
     without_middle(&printable(label), NAME)
 }
 

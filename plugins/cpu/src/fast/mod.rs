@@ -15,6 +15,7 @@ mod real;
 mod simd;
 mod sort;
 mod stages;
+mod transformer;
 mod widened;
 
 use etalon_core::{Backend, Buffers, Dtype, Error, Facts, HostBuffer, Options, Result, Step};
@@ -77,6 +78,9 @@ impl Backend for Cpu {
     }
 
     fn prepare(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+        if let Some(call) = transformer::prepare(self, step, buffers)? {
+            return Ok(call);
+        }
         match step.operands().iter().any(|operand| operand.dtype.is_low_precision()) {
             true => self.prepare_narrow(step, buffers),
             false => self.prepare_wide(step, buffers),

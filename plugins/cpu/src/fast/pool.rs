@@ -52,6 +52,7 @@ struct Cursor(AtomicUsize);
 
 pub struct Pool {
     scratch: HostBuffer,
+    workspace: Arc<HostBuffer>,
     cursors: Arc<[Cursor]>,
     helpers: Vec<(Arc<Slot>, JoinHandle<()>)>,
     /// The CPUs that the calling thread had before it was pinned.
@@ -72,6 +73,7 @@ impl Pool {
         let cursors = (0..threads).map(|_| Cursor::default()).collect();
         let mut pool = Pool {
             scratch: HostBuffer::new(SCRATCH_BYTES)?,
+            workspace: Arc::new(HostBuffer::new(0)?),
             cursors,
             helpers: Vec::new(),
             allowed,
@@ -89,6 +91,19 @@ impl Pool {
 
     pub fn threads(&self) -> usize {
         self.helpers.len() + 1
+    }
+
+    /// Makes the workspace at least this large.
+    pub fn reserve_workspace(&mut self, bytes: usize) -> Result<()> {
+        if self.workspace.elements::<u8>().len() < bytes {
+            self.workspace = Arc::new(HostBuffer::new(bytes)?);
+        }
+        Ok(())
+    }
+
+    /// Memory that all threads share during one call. All steps use the same, so it is in cache, and a model needs it once.
+    pub fn workspace(&self) -> Arc<HostBuffer> {
+        Arc::clone(&self.workspace)
     }
 
     /// How many threads to share work among that would take one about this long.

@@ -5,7 +5,7 @@
 //! `Cpu::prepare_narrow` has no kernel for.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use etalon_core::{BufferId, Buffers, Dtype, Flags, HostBuffer, Operand, Result, Step};
+use etalon_core::{Backend, BufferId, Buffers, Dtype, Flags, HostBuffer, Operand, Result, Step};
 use etalon_ops::widening;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -42,7 +42,7 @@ pub fn prepare(cpu: &mut Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Res
     pairs
         .extract_if(.., is_constant)
         .for_each(|pair| pair.widen(&mut cpu.pool, buffers, &mut copies));
-    let mut call = widening::prepare(step, operands, |wide| cpu.prepare_wide(wide, &copies))?;
+    let mut call = widening::prepare(step, operands, |wide| cpu.prepare(wide, &copies))?;
 
     Ok(Box::new(move |cpu, buffers| {
         let with = |flag| pairs.iter().filter(move |pair| pair.own.flags.contains(flag));

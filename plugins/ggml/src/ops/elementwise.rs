@@ -13,7 +13,7 @@ use crate::layout;
 impl Graph<'_> {
     /// Applies a node to views of one shape, in the order of the first one's memory. It gets them with as few
     /// axes as will do, and gives a contiguous result in the first one's type.
-    fn map<const N: usize>(
+    pub(super) fn map<const N: usize>(
         &self,
         inputs: [&Strided; N],
         node: impl FnOnce(&[Strided; N]) -> Result<Raw>,

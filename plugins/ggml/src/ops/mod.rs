@@ -2,6 +2,7 @@
 //!
 //! An op of several nodes computes in f32, and rounds to f16 or bf16 once, when it stores its result.
 
+mod attention;
 mod blas;
 mod convolution;
 mod copy;
@@ -10,6 +11,7 @@ mod layers;
 mod movement;
 mod product;
 mod reduction;
+mod transformer;
 
 use etalon_core::{Dtype, Error, Flags, Result, Step};
 use etalon_ops::recipe::Strided;
@@ -48,12 +50,16 @@ pub fn add(graph: &Graph, step: &Step) -> Result<()> {
         "max_pool" | "avg_pool" => layers::pooling,
         "softmax" => layers::softmax,
         "batch_norm" | "layer_norm" => layers::normalisation,
+        "attention" => attention::add,
+        "rms_norm" => transformer::rms_norm,
+        "rope" => transformer::rope,
+        "swiglu" => transformer::swiglu,
         other => return Err(absence(other)),
     };
     for operand in step.operands() {
         let dtype = operand.dtype;
         let is_taken = dtype.accumulator() == Dtype::F32 && !dtype.is_complex()
-            || matches!((step.op(), dtype), ("gather", Dtype::I64) | ("cast", Dtype::I32));
+            || matches!((step.op(), dtype), ("gather" | "rope", Dtype::I64) | ("cast", Dtype::I32));
         if !is_taken {
             return Err(Error::unsupported(format!("ggml has no {} in {dtype}", step.op())));
         }
@@ -68,6 +74,7 @@ pub fn add(graph: &Graph, step: &Step) -> Result<()> {
     for operand in step.operands() {
         forwards(operand.into())?;
     }
+    graph.begin(step);
     add(graph, step)
 }
 

@@ -120,17 +120,20 @@ pub fn pad(graph: &Graph, step: &Step) -> Result<()> {
     graph.surround(&x, &before, 0.0, z)
 }
 
+/// ggml's indices are i32, and an index is small enough to be the low half of its i64.
+pub(super) fn as_i32(indices: &Strided) -> Strided {
+    Strided {
+        dtype: Dtype::I32,
+        offset: 2 * indices.offset + usize::from(cfg!(target_endian = "big")),
+        strides: indices.strides.iter().map(|stride| 2 * stride).collect(),
+        ..indices.clone()
+    }
+}
+
 pub fn gather(graph: &Graph, step: &Step) -> Result<()> {
     let (x, indices, z) = (operand(step, "x")?, operand(step, "indices")?, operand(step, "z")?);
     let [outer, len, inner] = around(&x.shape, sizes(step, "axis")?[0]);
-    // ggml's indices are i32, and an index is small enough to be the low half of its i64.
-    let low_halves = Strided {
-        dtype: Dtype::I32,
-        offset: 2 * indices.offset + usize::from(cfg!(target_endian = "big")),
-        shape: vec![outer, indices.shape[0]],
-        strides: vec![0, 2 * indices.strides[0]],
-        ..indices
-    };
+    let low_halves = as_i32(&indices).with_axes(&[0]).stretched(&[outer, indices.shape[0]]);
     let table = graph.tensor(&graph.reshaped(&x, x.dtype, &[outer, len, inner])?)?;
     let node =
         op!(graph, get_rows(table, graph.tensor(&graph.contiguous(&low_halves, Dtype::I32)?)?));

@@ -17,6 +17,21 @@ pub struct Axis {
     pub(crate) values: Vec<String>,
 }
 
+impl Axis {
+    /// The distinct values of a sweep over whole numbers, such as `0,512..4096:x2`.
+    pub fn counts(text: &str) -> Result<Vec<usize>, String> {
+        let (axis, mut seen) = (format!("it={text}").parse::<Axis>()?, HashSet::new());
+        let count = |value: &String| {
+            value
+                .replace(',', "")
+                .parse()
+                .map_err(|_| format!("`{}` is not a count of tokens", excerpt(value)))
+        };
+        let all = axis.values.iter().map(count).collect::<Result<Vec<usize>, _>>()?;
+        Ok(all.into_iter().filter(|count| seen.insert(*count)).collect())
+    }
+}
+
 impl FromStr for Axis {
     type Err = String;
 

@@ -99,7 +99,7 @@ fn of_tier(draft: &Draft, tier: Tier, is_named: bool) -> Vec<Case> {
     };
     let forms: &[&str] = match tier {
         Tier::Short if op.takes("order") => &["order=row", "order=col"],
-        Tier::Short if op.takes("layout") => {
+        Tier::Short if op.takes("channels") && op.takes("layout") => {
             &["", "layout=nhwc", "pass=backward", "layout=nhwc/pass=backward"]
         }
         // Every library has it, even through Fortran's symbols.
@@ -237,7 +237,18 @@ fn arrays_and_layers(op: &Op, tier: Tier) -> Vec<&'static str> {
                 "channels=2/height=2/width=L",
             ],
         ),
-        ("layer_norm", _) => (1, &["shape=RxR", "shape=2xL", "shape=Lx3"]),
+        ("attention", _) => (
+            1,
+            &[
+                "heads=1/queries=1/keys=S/head_dim=64",
+                "heads=1/queries=L/keys=2/head_dim=2",
+                "heads=2/kv_heads=1/queries=2/keys=L/head_dim=2/causal=true",
+                "heads=L/keys=2/head_dim=2",
+                "batch=L/heads=1/keys=2/head_dim=2",
+            ],
+        ),
+        ("rope", _) => (1, &["heads=1/tokens=S/head_dim=64", "heads=L/tokens=2/head_dim=2"]),
+        ("layer_norm" | "rms_norm", _) => (1, &["shape=RxR", "shape=2xL", "shape=Lx3"]),
         ("softmax", _) => {
             (2, &["shape=RxR", "shape=L", "shape=Lx3", "shape=Lx2/axis=0", "shape=3xL/axis=0"])
         }

@@ -29,6 +29,7 @@ impl Suite {
         Suite { name: "blas", text: include_str!("../../../suites/blas.toml") },
         Suite { name: "blas-large", text: include_str!("../../../suites/blas-large.toml") },
         Suite { name: "precision", text: include_str!("../../../suites/precision.toml") },
+        Suite { name: "transformer", text: include_str!("../../../suites/transformer.toml") },
     ];
 
     /// One line about it.

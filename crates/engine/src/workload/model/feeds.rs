@@ -113,7 +113,7 @@ impl Feeds {
             all.entry(name).or_default().values = Some(values);
         }
         for file in &self.files {
-            let (name, file) = file.resolve("--input", model, &own)?;
+            let (name, file) = file.resolve("--input", |name| model.tensor(name).ok(), &own)?;
             let read = (file.display().to_string(), read_array(&file, room)?);
             let given = all.entry(name.clone()).or_default();
             if given.file.replace(read).is_some() || given.values.is_some() {

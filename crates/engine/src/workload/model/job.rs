@@ -13,12 +13,12 @@ use etalon_results::{ModelInfo, ModelInput, Unsupported};
 use tempfile::TempDir;
 
 use super::feeds::Input;
-use super::refusals;
 use crate::Error;
-use crate::backend::hash_file;
+use crate::backend::{hash_files, is_among};
 use crate::config::machine;
 use crate::config::model::Request;
 use crate::random::Stream;
+use crate::workload::refusals;
 
 /// A model's file, read.
 #[derive(Debug)]
@@ -86,7 +86,8 @@ impl<'a> ModelJob<'a> {
         files.extend(fed.iter().filter_map(|input| input.file.clone()));
         let mut expected = vec![None; graph.outputs.len()];
         for file in &request.expected {
-            let (name, file) = file.resolve("--expect", model, &graph.outputs)?;
+            let (name, file) =
+                file.resolve("--expect", |name| model.tensor(name).ok(), &graph.outputs)?;
             files.push(file.clone());
             let at = graph.outputs.iter().position(|own| *own == name).expect("one of them");
             let (file, data) = (file.display().to_string(), read_array(&file, *room)?);
@@ -130,9 +131,7 @@ impl<'a> ModelJob<'a> {
 
     /// Whether a file is the model, or some of its data, inputs or expected outputs.
     pub fn reads(&self, file: &Path) -> bool {
-        let mut all = self.files.iter();
-        file.canonicalize()
-            .is_ok_and(|file| all.any(|own| own.canonicalize().is_ok_and(|own| own == file)))
+        is_among(file, &self.files)
     }
 
     /// As the id of a case: equal for runs that can be compared.
@@ -228,7 +227,6 @@ impl<'a> ModelJob<'a> {
 }
 
 fn describe(model: &Model, graph: &Graph, request: &Request, inputs: Vec<Input>) -> ModelInfo {
-    let hashes: Vec<String> = model.files().filter_map(hash_file).collect();
     let stem = || request.file.file_stem().unwrap_or_default().display().to_string();
     let input = |Input { name, data, source, .. }| ModelInput {
         name,
@@ -239,10 +237,7 @@ fn describe(model: &Model, graph: &Graph, request: &Request, inputs: Vec<Input>)
     ModelInfo {
         name: request.name.clone().filter(|name| !name.is_empty()).unwrap_or_else(stem),
         file: request.file.display().to_string(),
-        hash: match &hashes[..] {
-            [only] => only.clone(),
-            all => format!("blake3:{}", blake3::hash(all.concat().as_bytes())),
-        },
+        hash: hash_files(model.files()),
         opset: model.opset(),
         nodes: graph.node_count(),
         inputs: inputs.into_iter().map(input).collect(),
@@ -251,5 +246,6 @@ fn describe(model: &Model, graph: &Graph, request: &Request, inputs: Vec<Input>)
         fuse: request.fuse,
         pacing: request.pacing,
         show: request.show,
+        decoder: None,
     }
 }

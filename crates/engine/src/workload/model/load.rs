@@ -9,11 +9,12 @@ use etalon_onnx::{Layouts, Program, Schedule, Scheduled};
 use etalon_results::{Status, Unsupported};
 
 use super::loaded::{Loaded, place};
-use super::{ModelJob, ModelState, refusals};
+use super::{ModelJob, ModelState};
 use crate::backend::{RunContext, if_supported};
 use crate::error::Interrupted;
 use crate::timing::nanoseconds;
 use crate::verify::GUARD_BYTES;
+use crate::workload::refusals;
 
 /// As with `Identity` or `Reshape` alone, whose outputs are views of their inputs.
 const NO_STEPS: &str = "the model computes nothing";

@@ -1,16 +1,13 @@
 //! An ONNX model, as a workload.
 
-mod cache;
 mod checks;
 mod feeds;
 mod fresh;
 mod job;
 mod load;
 mod loaded;
-mod pacing;
 mod profile;
 mod reference;
-mod refusals;
 mod steps;
 
 use std::time::Duration;
@@ -18,16 +15,16 @@ use std::time::Duration;
 use etalon_core::ModelFile;
 use etalon_host::{AuditRound, Failure, Fresh, ModelOutput, Sample, Worker};
 use etalon_onnx::{Data, Program};
-use etalon_results::{ModelResult, Profile, Rate, Record, Run, Timing, stats};
+use etalon_results::{ModelResult, Profile, Rate, Record, Run, Timing};
 use tempfile::TempDir;
 
 use self::fresh::FreshRuns;
 pub use self::job::{ModelJob, ModelSource};
 use self::loaded::Loaded;
-use self::pacing::Pacer;
 use self::profile::Tracing;
 use self::reference::ReferenceOutputs;
-use super::{BenchmarkState, Invocation, Workload, live};
+use super::pacing::Pacer;
+use super::{BenchmarkState, Invocation, Workload, live, with_model};
 use crate::backend::{BackendInstance, RunContext, if_supported};
 use crate::error::{Error, Interrupted};
 use crate::event::Event;
@@ -237,19 +234,16 @@ impl Workload for ModelWorkload<'_> {
         let run_time = state.own.run_time;
         let samples = match state.fresh {
             Some(fresh) => self.fresh_block(state, fresh, pacer, trials)?,
-            None => state.session.turn(|worker| pacer.block(worker, round, trials, run_time))?,
+            None => state.session.turn(|worker| {
+                pacer.block(round, trials, run_time, |runs| worker.time_model(runs))
+            })?,
         };
         if round == 0 {
             pacer.sleep_between_benchmarks();
         }
         state.own.timed_runs += trials;
         state.trace(pacer)?;
-        // Sleeps and warm-up runs do not count against the limit.
-        let timed = |samples: Vec<Sample>| {
-            let took = samples.iter().map(|sample| sample.host).sum();
-            TimedBlock { samples, batch: 1, took }
-        };
-        Ok(samples.filter(|_| state.is_live()).map(timed))
+        Ok(samples.filter(|_| state.is_live()).map(TimedBlock::of_runs))
     }
 
     fn verify_again(&mut self, states: &mut [ModelState]) -> Result<(), Interrupted> {
@@ -302,32 +296,17 @@ impl Workload for ModelWorkload<'_> {
     fn describe(&self, state: &ModelState, record: Record) -> Record {
         let job = self.model.job;
         let flops = job.program.as_ref().ok().map(Program::flops);
-        let mut model = ModelResult { flops, ..state.own.result.clone() };
-        let record = Record {
-            case: job.id(),
-            name: Some(job.name().to_owned()),
-            op: "model".to_owned(),
-            routine: "model".to_owned(),
-            family: "models".to_owned(),
-            ..record
-        };
-        if !state.is_live() {
-            // No time is shown for what is wrong.
-            model = ModelResult { load_ns: None, prepare_ns: None, first_run_ns: None, ..model };
-            return Record { model: Some(model), ..record };
-        }
-        model.latency_ns = stats::latency(&record.samples());
-        model.runs_per_s = model.latency_ns.map(|latency| 1e9 / latency.mean);
+        let record = with_model(record, ModelResult { flops, ..state.own.result.clone() });
         let gflops = flops
             .filter(|&flops| flops > 0.0)
-            .zip(model.latency_ns)
-            .map(|(flops, latency)| flops / latency.p50);
+            .zip(record.model.as_ref().and_then(|own| own.latency_ns));
+        let gflops = gflops.map(|(flops, latency)| flops / latency.p50);
         Record {
+            case: job.id(),
+            name: Some(job.name().to_owned()),
             gflops,
             rate: gflops.map(|_| Rate::Gflops),
-            batch: Some(1),
-            model: Some(model),
-            profile: state.own.profile.clone(),
+            profile: state.own.profile.clone().filter(|_| state.is_live()),
             ..record
         }
     }

@@ -7,82 +7,22 @@ use std::collections::HashMap;
 use std::iter::repeat_n;
 use std::time::Duration;
 
-use etalon_core::{Flags, ModelFile, NodeCall};
+use etalon_core::{ModelFile, NodeCall};
 use etalon_host::{Sample, Worker};
-use etalon_onnx::{Schedule, shape_text};
+use etalon_onnx::Schedule;
 use etalon_results::{Node, Profile};
 
 use super::loaded::{Loaded, place};
-use super::pacing::Pacer;
 use super::{ModelContext, ModelState};
 use crate::backend::if_supported;
 use crate::error::Interrupted;
-use crate::timing::nanoseconds;
+use crate::workload::pacing::Pacer;
+use crate::workload::profile::{Span, averaged, nodes_of};
 
 /// There is one traced run for so many timed ones.
 const TIMED_FOR_EACH: usize = 10;
 const MOST_RUNS: usize = 200;
 const MOST_IN_A_TURN: usize = 10;
-
-/// One call, or step, of a node.
-struct Span {
-    node: usize,
-    run: usize,
-    start: Duration,
-    duration: Duration,
-}
-
-/// Adds the times to the nodes. The spans are in the order in which they began.
-fn averaged(mut nodes: Vec<Node>, spans: &[Span], runs: usize) -> Profile {
-    let mut last_run = vec![None; nodes.len()];
-    let mut seen = vec![0.0; nodes.len()];
-    for &Span { node: at, run, start, duration } in spans {
-        let node = &mut nodes[at];
-        if last_run[at].replace(run) != Some(run) {
-            seen[at] += 1.0;
-            node.start_ns += nanoseconds(start);
-        }
-        if seen[at] == 1.0 {
-            node.first_ns += nanoseconds(duration);
-            node.calls += 1;
-        }
-        node.average_ns += nanoseconds(duration);
-    }
-    for (node, seen) in nodes.iter_mut().zip(seen) {
-        (node.start_ns, node.average_ns) =
-            ((node.start_ns / seen).round(), (node.average_ns / runs as f64).round());
-    }
-    Profile { runs, nodes }
-}
-
-/// The nodes of a schedule, and which of them each step is of.
-fn nodes_of(schedule: &Schedule) -> (Vec<Node>, Vec<usize>) {
-    let (mut nodes, mut owners) = (Vec::new(), Vec::new());
-    for steps in schedule.steps.chunk_by(|a, b| a.origin == b.origin) {
-        let origin = &steps[0].origin;
-        let operands = steps.iter().flat_map(|one| one.step.operands());
-        let results = operands.filter(|operand| operand.flags.contains(Flags::WRITE));
-        let fused =
-            steps.iter().flat_map(|one| &one.fused).filter(|other| other.name != origin.name);
-        owners.extend(steps.iter().map(|_| nodes.len()));
-        nodes.push(Node {
-            name: origin.name.clone(),
-            kind: origin.kind.clone(),
-            bytes: results
-                .clone()
-                .map(|result| (result.count() * result.dtype.size()) as u64)
-                .sum(),
-            flops: Some(steps.iter().map(|one| one.case.signature().cost.flops).sum()),
-            results: results
-                .map(|result| format!("{} {}", result.dtype, shape_text(&result.shape)))
-                .collect(),
-            cases: steps.iter().map(|one| one.case.id().to_owned()).collect(),
-            fused: fused.map(|other| other.name.clone()).collect(),
-            ..Node::default()
-        });
-    }
-    (nodes, owners)
-}
 
 /// What the traced runs of one backend have given so far.
 #[derive(Default)]
@@ -100,7 +40,7 @@ impl Tracing {
 
     /// Where a device has a clock, waiting for it is left out.
     fn of_steps(&self, schedule: &Schedule) -> Profile {
-        let ((nodes, owners), mut spans) = (nodes_of(schedule), Vec::new());
+        let ((nodes, owners), mut spans) = (nodes_of(&schedule.steps), Vec::new());
         for (run, times) in self.steps.iter().enumerate() {
             let span = |(&(start, time), &node): (&(_, Sample), _)| Span {
                 node,
@@ -139,14 +79,6 @@ impl Tracing {
 }
 
 impl ModelState<'_> {
-    /// Does some work in the second worker.
-    fn aside<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.session.backend.swap_workers();
-        let done = work(self);
-        self.session.backend.swap_workers();
-        done
-    }
-
     /// Gives the model to the second worker, traced or step by step. Each step is checked there.
     pub(super) fn begin_tracing(&mut self, model: ModelContext) -> Result<(), Interrupted> {
         self.aside(|this| {

@@ -7,13 +7,12 @@ use etalon_onnx::{Data, Element, Rounding};
 use etalon_reference::Math;
 use etalon_results::OutputCheck;
 
-use super::{ModelJob, cache};
+use super::ModelJob;
 use crate::backend::RunContext;
-use crate::verify::norm::{self, distance};
+use crate::verify::norm::{self, BOTH_INEXACT, distance};
+use crate::workload::reference_cache::Key;
 
 const REFERENCE: &str = "reference";
-/// A file of `--expect` was computed in the same precision, so two right results can be twice as far apart.
-const BOTH_INEXACT: f64 = 2.0;
 /// Outputs that rounding alone moves by this share of their bound cannot be judged by it.
 const TOO_SENSITIVE: f64 = 1.0 / 8.0;
 
@@ -47,8 +46,14 @@ impl<'a> ReferenceOutputs<'a> {
     ) -> Result<ReferenceOutputs<'a>, etalon_onnx::Error> {
         let (mut expected, stop) = (job.expected.clone(), &*context.launcher.interrupt);
         if let Some(program) = job.program.as_ref().ok().filter(|_| expected.contains(&None)) {
-            let binary_hash = context.files.hash(&context.launcher.program);
-            let outputs = cache::reference(job, program, (binary_hash.as_deref(), stop), announce)?;
+            let key = Key::new(context, &job.info.hash, job.room).with(&job.graph.outputs);
+            let inputs = job.graph.inputs.iter().zip(&job.inputs);
+            let key = inputs
+                .fold(key, |key, (own, data)| key.with(&own.name).with_bytes(&data.encoded()));
+            let outputs = key.load_or(expected.len(), || {
+                announce();
+                program.evaluate(Rounding::Nearest, stop)
+            })?;
             for (expected, output) in expected.iter_mut().zip(outputs) {
                 expected.get_or_insert((REFERENCE.to_owned(), output));
             }

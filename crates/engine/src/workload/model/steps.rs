@@ -12,14 +12,7 @@ use crate::backend::BackendSession;
 use crate::error::Interrupted;
 use crate::random::Stream;
 use crate::verify::{InputKind, Layout, Verifier, mark_unwritten};
-
-/// What the check of the steps has found.
-#[derive(Default)]
-pub(super) struct StepVerdict {
-    pub(super) passed: usize,
-    /// The first node that is wrong, and a sentence on it.
-    pub(super) fault: Option<(String, String)>,
-}
+use crate::workload::StepVerdict;
 
 /// All buffers of the backend, before a step and after it.
 struct Mirror {

@@ -10,6 +10,8 @@ fn copies_in_f64(case: &Case) -> f64 {
     match (case.op().name, &case.signature().numerics) {
         // Its own process holds moved inputs and each element's differences, and sends values with bounds.
         _ if case.op().definition().is_some() => 10.0,
+        // Values are kept with their squares, and outputs with their bounds, by head and then whole.
+        (_, Numerics::Attention) => 4.0,
         // The unrounded problem is staged in f64, and has a reference of its own.
         _ if case.is_low_precision() => 3.0,
         ("gemm", _) => 1.0,

@@ -22,7 +22,9 @@ pub use image::Window;
 pub(crate) use normalisation::{BATCH_NORM, LAYER_NORM, LRN};
 pub use normalisation::{Lrn, Normalisation};
 pub use passes::Operands;
-pub(super) use passes::{BATCH_OF_SHAPES, Layer, PASS, batched, draw_batch, is_backward};
+pub(super) use passes::{
+    BATCH, BATCH_OF_SHAPES, Layer, OFFSET_W, PASS, batched, draw_batch, is_backward,
+};
 pub(crate) use pooling::{AVG_POOL, MAX_POOL};
 pub use pooling::{Pooled, Pooling};
 pub(crate) use softmax::{SOFTMAX, SOFTMAX_CROSS_ENTROPY};

@@ -9,7 +9,7 @@ use crate::param::{Arg, MAX_RANK};
 use crate::sampler::Sampler;
 use crate::{Error, Kind, Numerics, Param, Signature, Tensor, Values};
 
-pub(super) const BATCH: Param = Param::new("batch", Kind::Size, Is("1"), "the items in the batch");
+pub(crate) const BATCH: Param = Param::new("batch", Kind::Size, Is("1"), "the items in the batch");
 pub(crate) const BATCH_OF_SHAPES: Param =
     Param::new("batch", Kind::Size, Is("1"), "the items, each of `shape`, along a new first axis");
 pub(crate) const PASS: Param =
@@ -19,7 +19,7 @@ pub(super) const GRAD: Param = Param::word(
     &["all", "input", "weights", "bias"],
     "the gradients of the backward pass, which naming one implies",
 );
-pub(super) const OFFSET_W: Param = Param::offset("offset_w");
+pub(crate) const OFFSET_W: Param = Param::offset("offset_w");
 
 /// Settles `pass` and `grad`, so that a case has one id however they were given.
 pub(crate) fn is_backward(args: &mut Args) -> bool {

@@ -1,11 +1,11 @@
-//! The forward pass of softmax and layer norm in f16 and bf16. Each line is widened into scratch memory, where the kernel
+//! The forward pass of softmax, layer norm and RMS norm in f16 and bf16. Each line is widened into scratch memory, where the kernel
 //! of f32 works on it in cache, and is rounded once on its way out.
 
 use etalon_core::{Buffers, Dtype, HostBuffer, Result, Step};
 use etalon_ops::layers::{Normalisation, Operands};
 
 use super::lines::{Axes, Lines, Shares};
-use super::{layer_norm, softmax};
+use super::{layer_norm, rms_norm, softmax};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::half::{narrow, widen};
 use crate::fast::simd::{Path, Vector, x86};
@@ -14,17 +14,34 @@ use crate::fast::{Call, Cpu};
 /// Takes a line, its weights and its biases, then its length and epsilon. Changes the line in place, and gives its moments.
 type Kernel = unsafe fn([Lines<f32>; 3], usize, f32) -> [f32; 2];
 
-fn kernel<V: Vector<Real = f32>>(is_norm: bool) -> Kernel {
-    match is_norm {
+/// What is done to each line.
+#[derive(Clone, Copy)]
+enum Layer<'a> {
+    Softmax,
+    Norm(&'a Normalisation),
+    /// With its epsilon.
+    RmsNorm(f64),
+}
+
+fn kernel<V: Vector<Real = f32>>(layer: Layer) -> Kernel {
+    match layer {
         // SAFETY: the processor has `V`, and each line has `len` elements.
-        true => |[x, w, b], len, epsilon| unsafe {
+        Layer::Norm(_) => |[x, w, b], len, epsilon| unsafe {
             V::enabled(
                 #[inline(always)]
                 move || layer_norm::forward::<V>([x, w, b, x], 0, len, epsilon),
             )
         },
+        // SAFETY: the processor has `V`, and both lines have `len` elements.
+        Layer::RmsNorm(_) => |[x, w, _], len, epsilon| unsafe {
+            V::enabled(
+                #[inline(always)]
+                move || rms_norm::forward::<V>([x, w, x], 0, len, epsilon),
+            );
+            [0.0; 2]
+        },
         // SAFETY: the processor has `V`, and the line has `len` elements.
-        false => |[x, ..], len, _| unsafe {
+        Layer::Softmax => |[x, ..], len, _| unsafe {
             V::enabled(
                 #[inline(always)]
                 move || softmax::forward::<V>([x, x], 0, len),
@@ -46,12 +63,23 @@ pub fn prepare(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<
             let (operands, axis) = (Operands::read(step), step.ints("axis")?[0] as usize);
             let across =
                 (0..operands.output().shape.len()).filter(|&other| other != axis).collect();
-            along_lines(cpu, dtype, &Axes { across, along: vec![axis], buffers }, &operands, None)
+            along_lines(
+                cpu,
+                dtype,
+                &Axes { across, along: vec![axis], buffers },
+                &operands,
+                Layer::Softmax,
+            )
         }
         "layer_norm" => {
             let layer = Normalisation::read(step)?;
             let axes = Axes { across: layer.shared.clone(), along: layer.axes.clone(), buffers };
-            along_lines(cpu, dtype, &axes, &layer.operands, Some(&layer))
+            along_lines(cpu, dtype, &axes, &layer.operands, Layer::Norm(&layer))
+        }
+        "rms_norm" => {
+            let (mut operands, layer) =
+                (Operands::read(step), Layer::RmsNorm(step.real("epsilon")?));
+            along_lines(cpu, dtype, &rms_norm::lines(&mut operands, buffers), &operands, layer)
         }
         _ => None,
     })
@@ -62,23 +90,24 @@ fn along_lines(
     dtype: Dtype,
     axes: &Axes,
     operands: &Operands,
-    norm: Option<&Normalisation>,
+    layer: Layer,
 ) -> Option<Call> {
     let kernel = match cpu.simd.path() {
-        Path::Avx512 => kernel::<x86::F32x16>(norm.is_some()),
-        Path::Avx2 => kernel::<x86::F32x8>(norm.is_some()),
+        Path::Avx512 => kernel::<x86::F32x16>(layer),
+        Path::Avx2 => kernel::<x86::F32x8>(layer),
         Path::Portable => return None,
     };
     let size @ [_, len] = axes.size(operands.output())?;
     let (pitch, shares) = (len.next_multiple_of(16), Shares::new::<f32>(cpu, size, 6)?);
     let (x, z) = (axes.lines::<u16>(&operands.x)?, axes.lines::<u16>(&operands.z)?);
     let parameters = [axes.any_lines::<u16>(&operands.w)?, axes.any_lines(&operands.b)?];
-    let (saved, epsilon) = match norm {
-        Some(layer) if parameters.iter().all(Option::is_some) => {
+    let (saved, epsilon) = match layer {
+        Layer::Norm(layer) if parameters.iter().all(Option::is_some) => {
             (axes.moments::<u16>(&layer.moments)?, layer.epsilon as f32)
         }
-        Some(_) => return None,
-        None => (None, 0.0),
+        Layer::Norm(_) => return None,
+        Layer::RmsNorm(epsilon) => (None, epsilon as f32),
+        Layer::Softmax => (None, 0.0),
     };
     (3 * pitch * size_of::<f32>() <= SCRATCH_BYTES).then(|| -> Call {
         Box::new(move |cpu, _| {

@@ -11,6 +11,7 @@ pub mod half;
 mod layer_norm;
 mod lines;
 mod lrn;
+mod rms_norm;
 mod softmax;
 
 use etalon_core::{Buffers, HostBuffer, Result, Step};
@@ -21,7 +22,7 @@ use super::simd::{Vector, on_path};
 use super::{Call, Cpu};
 
 /// The ops that have such kernels.
-pub const OPS: [&str; 4] = ["softmax", "layer_norm", "batch_norm", "lrn"];
+pub const OPS: [&str; 5] = ["softmax", "layer_norm", "rms_norm", "batch_norm", "lrn"];
 
 /// None if the step has no such kernel.
 pub fn prepare<T: Real>(
@@ -49,6 +50,9 @@ fn prepare_on<V: Vector>(
             let layer = Normalisation::read(step)?;
             batch_norm_pixels::prepare::<V>(cpu, &layer, buffers)
                 .or_else(|| batch_norm_planes::prepare::<V>(cpu, &layer, buffers))
+        }
+        "rms_norm" => {
+            rms_norm::prepare::<V>(cpu, Operands::read(step), step.real("epsilon")?, buffers)
         }
         "lrn" => lrn::prepare::<V>(cpu, &Lrn::read(step)?, buffers),
         _ => None,

@@ -41,8 +41,6 @@ pub struct Plan {
     block_rows: usize,
     block_columns: usize,
     block_terms: usize,
-    /// For each block of terms, all of a slab's rows.
-    packed_a: HostBuffer,
     /// For each block of terms, all panels.
     packed_b: Option<HostBuffer>,
 }
@@ -84,7 +82,7 @@ impl Plan {
         let slab_rows = even(m, most_rows, kernel.rows);
         let block_rows =
             slab_rows.div_ceil(if shares_rows { parts } else { 1 }).next_multiple_of(kernel.rows);
-        let packed_a = HostBuffer::new(slab_rows * row_bytes)?;
+        pool.reserve_workspace(slab_rows * row_bytes)?;
         let mut plan = Plan {
             product,
             kernel,
@@ -93,7 +91,6 @@ impl Plan {
             block_rows,
             block_columns,
             block_terms,
-            packed_a,
             packed_b: None,
         };
         if let Some(packing) = kernel.b.filter(|_| plan.product.is_b_constant) {
@@ -104,6 +101,11 @@ impl Plan {
             unsafe { plan.pack_b(packing, pool) };
         }
         Ok(plan)
+    }
+
+    /// Whether calls no longer read B itself.
+    pub fn has_packed_b(&self) -> bool {
+        self.packed_b.is_some()
     }
 
     unsafe fn pack_b(&self, Packing { pack, .. }: Packing, pool: &mut Pool) {
@@ -123,6 +125,8 @@ impl Plan {
     /// All the product's matrices have their elements. Those of the output are distinct, and in neither factor.
     pub unsafe fn run(&self, pool: &mut Pool) {
         let (Product { m, n, k, a, .. }, kernel) = (&self.product, &self.kernel);
+        // For each block of terms, all of a slab's rows.
+        let packed_a = &*pool.workspace();
         for slab in steps(*m, self.slab_rows) {
             let parts = pool.parts((8 * slab.len() * k) as f64 * NANOSECONDS_A_BYTE);
             let band = even(slab.len().div_ceil(parts), PACKED_ROWS, kernel.rows);
@@ -131,7 +135,7 @@ impl Plan {
                 for terms in steps(*k, self.block_terms) {
                     let (from, to) = (
                         a.at(slab.start + rows.start, terms.start),
-                        self.strips(rows.start, &terms),
+                        self.strips(packed_a, rows.start, &terms),
                     );
                     // SAFETY: these rows and terms are part of A, and have their own place in the packed slab.
                     unsafe { (kernel.a.pack)(from, [rows.len(), terms.len()], to, spare(scratch)) };
@@ -145,7 +149,7 @@ impl Plan {
                     let rows = piece(slab.len(), self.block_rows, task / across);
                     let columns = piece(*n, self.block_columns, task % across);
                     // SAFETY: the slab is packed, and no other task has these rows and columns of the output.
-                    unsafe { self.block(slab.start, rows, columns, scratch) };
+                    unsafe { self.block(slab.start, rows, columns, [packed_a, scratch]) };
                 },
             );
         }
@@ -157,7 +161,7 @@ impl Plan {
         top: usize,
         rows: Range<usize>,
         columns: Range<usize>,
-        scratch: &HostBuffer,
+        [packed_a, scratch]: [&HostBuffer; 2],
     ) {
         let (Product { k, b, epilogue, .. }, kernel) = (&self.product, &self.kernel);
         let (pitch, spare) = (4 * self.block_columns, spare(scratch));
@@ -175,7 +179,7 @@ impl Plan {
                 let kept = if *k > self.block_terms { own.start } else { 0 };
                 let (row, sums) =
                     (rows.start + own.start, scratch.start().wrapping_add(B_BYTES + kept * pitch));
-                let a = self.strips(row, &terms);
+                let a = self.strips(packed_a, row, &terms);
                 let strip = Strip {
                     a,
                     b,
@@ -202,10 +206,10 @@ impl Plan {
     }
 
     /// Where a block's terms of the slab are, from the strip at a row on.
-    fn strips(&self, row: usize, terms: &Range<usize>) -> *mut u8 {
+    fn strips(&self, packed_a: &HostBuffer, row: usize, terms: &Range<usize>) -> *mut u8 {
         let bytes = self.kernel.a.line_bytes;
         let before = terms.start / self.block_terms * self.slab_rows * bytes(self.block_terms);
-        self.packed_a.start().wrapping_add(before + row * bytes(terms.len()))
+        packed_a.start().wrapping_add(before + row * bytes(terms.len()))
     }
 
     /// The same of a constant B, from the panel at a column on.

@@ -60,6 +60,11 @@ unsafe fn prepare_with(
     let Some(kernel) = kernels(&product, method) else { return Ok(None) };
     // SAFETY: the processor has the kernel, which was chosen for these factors, and B lies in its buffer.
     let plan = unsafe { Plan::new(product, kernel, &mut cpu.pool, cpu.l2_bytes) }?;
+    let discardable = step.optional("w").filter(|w| w.flags.contains(Flags::DISCARDABLE));
+    if let Some(w) = discardable.filter(|_| plan.has_packed_b()) {
+        // SAFETY: kernels hold only addresses, and none is running.
+        unsafe { buffers.get(w.buffer).discard() };
+    }
     // SAFETY: each operand lies in a buffer that outlives the step, and the output has one to itself.
     Ok(Some(Box::new(move |cpu, _| unsafe { plan.run(&mut cpu.pool) })))
 }

@@ -27,6 +27,9 @@ const fn taylor<const N: usize>(first: usize, step: usize) -> [f64; N] {
 const EXP: [f64; 13] = taylor(1, 1);
 /// 2^r from 0 to 1: a minimax fit that is exact at 0, with a relative error under 3e-6.
 const SHORT_EXP2: [f64; 5] = [1.0, 0.693_044_833, 0.241_280_296, 0.052_242_280, 0.013_426_805];
+/// 2^r from -1/2 to 1/2: likewise, with a relative error under 1e-7.
+const EXP2: [f64; 6] =
+    [1.0, 0.693_146_977_6, 0.240_222_420_8, 0.055_507_337_4, 0.009_671_512_8, 0.001_326_472_7];
 /// tanh(x) / x up to x = 5, as a quotient in x^2: likewise, with a relative error under 6e-5.
 const SHORT_TANH: [[f64; 3]; 2] =
     [[1.0, 0.102_735_461, 0.000_677_888_863], [1.0, 0.435_847_474, 0.012_903_733_1]];
@@ -133,6 +136,15 @@ impl<V: Vector> Lanes<V> {
         let held = n.at_most(Self::BIAS);
 
         (p + 1.0) * held.power_of_two() * (n - held + 1.0)
+    }
+
+    /// 2^self for a number that is not above zero, to the precision of f32.
+    #[inline(always)]
+    pub fn falling_exp2(self) -> Self {
+        // The sum's lowest bits are the biased exponent of the nearest power of two.
+        let (x, magic) = (self.at_least(-Self::BIAS), Self::WHOLE + Self::BIAS);
+        let sum = x + magic;
+        (x - (sum - magic)).polynomial(&EXP2, EXP2.len()) * sum.shift_up()
     }
 
     /// 2^self, from -127, which gives zero, to 128, which gives infinity.

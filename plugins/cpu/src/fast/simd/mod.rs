@@ -123,10 +123,10 @@ macro_rules! on_path {
     ($simd:expr, $real:ty, $function:ident($($argument:expr),*)) => {
         match $simd.path() {
             #[cfg(target_arch = "x86_64")]
-            $crate::fast::simd::Path::Avx512 => $function::<<$real>::Avx512>($($argument),*),
+            $crate::fast::simd::Path::Avx512 => $function::<<$real as $crate::fast::real::Real>::Avx512>($($argument),*),
             #[cfg(target_arch = "x86_64")]
-            $crate::fast::simd::Path::Avx2 => $function::<<$real>::Avx2>($($argument),*),
-            $crate::fast::simd::Path::Portable => $function::<<$real>::Portable>($($argument),*),
+            $crate::fast::simd::Path::Avx2 => $function::<<$real as $crate::fast::real::Real>::Avx2>($($argument),*),
+            $crate::fast::simd::Path::Portable => $function::<<$real as $crate::fast::real::Real>::Portable>($($argument),*),
         }
     };
 }

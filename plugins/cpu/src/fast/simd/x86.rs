@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::vector::methods;
-use super::{Vector, transpose};
+use super::{Lanes, Vector, transpose};
 
 macro_rules! vector {
     (
@@ -171,4 +171,34 @@ vector! {
         let two = _mm_max_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
         _mm_cvtsd_f64(_mm_max_sd(two, _mm_unpackhi_pd(two, two)))
     };
+}
+
+impl From<F32x8> for Lanes<F32x8> {
+    #[inline(always)]
+    fn from(vector: F32x8) -> Self {
+        Lanes(vector)
+    }
+}
+
+impl Lanes<F32x8> {
+    /// Stores the sum of each vector's lanes.
+    ///
+    /// # Safety
+    /// Four numbers can be written.
+    #[inline(always)]
+    pub unsafe fn store_sums([a, b, c, d]: [Self; 4], to: *mut f32) {
+        // SAFETY: the processor has AVX2, since these vectors exist, and `to` has room for four.
+        unsafe {
+            let ab =
+                _mm256_add_ps(_mm256_unpacklo_ps(a.0.0, b.0.0), _mm256_unpackhi_ps(a.0.0, b.0.0));
+            let cd =
+                _mm256_add_ps(_mm256_unpacklo_ps(c.0.0, d.0.0), _mm256_unpackhi_ps(c.0.0, d.0.0));
+            let all =
+                _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xEE>(ab, cd));
+            _mm_storeu_ps(
+                to,
+                _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps::<1>(all)),
+            );
+        }
+    }
 }

@@ -79,5 +79,7 @@ pub fn kernel<V: Vector>(function: Function) -> (Kernel<V::Real>, f64) {
         ExpScale 3 => (a - b).exp() * c,
         Damp 8 => a * (b.mul_add(q, p).ln() * r).exp(),
         Widen 0 => c,
+        SwiGlu 4 => a / ((-a).exp() + 1.0) * b,
+        RootScale 4 => a / (b + p).sqrt() * c,
     }
 }

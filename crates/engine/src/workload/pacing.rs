@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use etalon_host::{Failure, Sample, Worker};
+use etalon_host::{Failure, Sample};
 use etalon_results::Pacing;
 
 use crate::backend::RunContext;
@@ -40,35 +40,35 @@ impl Pacer<'_> {
         self.pacing.warmup_runs > 0 && run_time < NEEDS_NO_WARM_UP
     }
 
-    /// Times so many runs, after those that warm up.
+    /// Times so many runs, after those that warm up. `time` makes any number of them.
     pub(super) fn block(
         self,
-        worker: &mut Worker,
         round: usize,
         runs: usize,
         run_time: Duration,
+        mut time: impl FnMut(usize) -> Result<Vec<Sample>, Failure>,
     ) -> Result<Vec<Sample>, Failure> {
         if round == 0 {
             self.sleep_between_benchmarks();
-            self.runs(worker, self.pacing.warmup_runs, 1)?;
+            self.runs(self.pacing.warmup_runs, 1, &mut time)?;
             self.sleep_between_benchmarks();
         } else {
-            self.runs(worker, self.warms_up(run_time).into(), 1)?;
+            self.runs(self.warms_up(run_time).into(), 1, &mut time)?;
         }
-        self.runs(worker, runs, runs)
+        self.runs(runs, runs, &mut time)
     }
 
     /// The worker is not stopped during a delay, so that its threads go idle as they would in service.
     fn runs(
         self,
-        worker: &mut Worker,
         runs: usize,
         together: usize,
+        time: &mut dyn FnMut(usize) -> Result<Vec<Sample>, Failure>,
     ) -> Result<Vec<Sample>, Failure> {
         let together = if self.pacing.inference_delay_s > 0.0 { 1 } else { together };
         let mut samples = Vec::new();
         while samples.len() < runs {
-            samples.extend(worker.time_model(together.min(runs - samples.len()))?);
+            samples.extend(time(together.min(runs - samples.len()))?);
             self.sleep_between_runs();
         }
         Ok(samples)

@@ -236,6 +236,8 @@ pub struct Peaks {
     pub gflops: [f64; 2],
     /// Bytes read from memory and written to it in a nanosecond.
     pub gbps: f64,
+    /// The same by reads alone.
+    pub read_gbps: f64,
     /// The size of all their data caches, if the kernel lists them.
     pub cache_bytes: Option<usize>,
     /// For levels 1 to 3: what that level and the nearer ones hold together, and its bytes in a nanosecond.

@@ -129,6 +129,7 @@ mod tests {
         f32_gflops: 100.0,
         f64_gflops: Some(50.0),
         gbps: 10.0,
+        read_gbps: None,
         cache_bytes: Some(1_000_000),
         l1: None,
         l2: None,

@@ -206,6 +206,9 @@ pub struct Roof {
     pub f64_gflops: Option<f64>,
     /// Bytes read and written in a nanosecond, over more memory than its caches hold.
     pub gbps: f64,
+    /// The same by reads alone, if that was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_gbps: Option<f64>,
     /// The size of those caches, if it is known.
     pub cache_bytes: Option<u64>,
     /// The level 1 data caches, if they were measured.
@@ -245,6 +248,7 @@ impl Roof {
             f32_gflops: self.f32_gflops.max(other.f32_gflops),
             f64_gflops: self.f64_gflops.into_iter().chain(other.f64_gflops).reduce(f64::max),
             gbps: self.gbps.max(other.gbps),
+            read_gbps: self.read_gbps.into_iter().chain(other.read_gbps).reduce(f64::max),
             l1: faster(self.l1, other.l1),
             l2: faster(self.l2, other.l2),
             l3: faster(self.l3, other.l3),

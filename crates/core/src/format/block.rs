@@ -168,6 +168,13 @@ impl Scale {
 impl Plane {
     /// Puts its bits into each code, from bit `lowest` up.
     fn unpack(self, block: &[u8], lowest: usize, codes: &mut [u8]) {
+        // The loops below would take a turn for each bit of q5_0's.
+        if (self.bits, self.run) == (1, 1) {
+            for (codes, byte) in codes.as_chunks_mut::<8>().0.iter_mut().zip(&block[self.start..]) {
+                *codes = std::array::from_fn(|bit| codes[bit] | (byte >> bit & 1) << lowest);
+            }
+            return;
+        }
         let mask = u8::MAX >> (8 - self.bits);
         let runs = block[self.start..].chunks(self.run);
         for (codes, bytes) in codes.chunks_mut(self.run * 8 / self.bits).zip(runs) {

@@ -73,6 +73,7 @@ fn of_host(context: &RunContext, cpus: &[usize]) -> Option<Roof> {
         f32_gflops: peaks.gflops[0],
         f64_gflops: Some(peaks.gflops[1]),
         gbps: peaks.gbps,
+        read_gbps: Some(peaks.read_gbps),
         cache_bytes: peaks.cache_bytes.map(|bytes| bytes as u64),
         l1,
         l2,

@@ -65,7 +65,10 @@ impl<'a> Expectation<'a> {
             Cover::Projected(projection)
         } else {
             let mut all = vec![Expected::default(); count];
-            let together = TASK.div_ceil(reference.terms()).next_multiple_of(output.parts());
+            // Few chunks, since a reference may decode all weights again for each.
+            let share = count / (4 * rayon::current_num_threads());
+            let together =
+                TASK.div_ceil(reference.terms()).max(share).next_multiple_of(output.parts());
             all.par_chunks_mut(together).enumerate().for_each(|(chunk, expected)| {
                 let first = chunk * together;
                 for some in output.stored(first..first + expected.len()) {

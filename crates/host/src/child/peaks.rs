@@ -88,8 +88,9 @@ macro_rules! streams {
     ($(#[$features:meta])?) => {{
         $(#[$features])?
         fn read(memory: &mut [u64]) -> usize {
-            let (low, high) = memory.split_at(memory.len() / 2);
-            black_box(low.iter().zip(high).fold(0, |all, (low, high)| all ^ low ^ high));
+            // Four streams at once keep more reads in flight than one does.
+            let [a, b, c, d] = [0, 1, 2, 3].map(|part| &memory[part * memory.len() / 4..][..memory.len() / 4]);
+            black_box(a.iter().zip(b).zip(c).zip(d).fold(0, |all, (((a, b), c), d)| all ^ a ^ b ^ c ^ d));
             size_of_val(memory)
         }
         $(#[$features])?
@@ -143,6 +144,8 @@ enum Limit {
     Double,
     Cache(usize),
     Memory,
+    /// The same, by reads alone.
+    Reading,
 }
 
 /// One timing of a kernel: so many passes over so many words of each thread's memory.
@@ -168,9 +171,9 @@ fn working_sets(levels: &BTreeMap<usize, usize>) -> [Option<(usize, usize)>; 3] 
 pub(super) fn measure(cpus: &[usize]) -> nix::Result<Peaks> {
     let cache_bytes = cpus::cache_bytes(cpus);
     let caches = working_sets(&cpus::cache_levels(cpus).unwrap_or_default());
-    // Each half of a thread's share starts a cache line.
+    // Each quarter of a thread's share starts a cache line.
     let share = |bytes: usize| {
-        (bytes.min(MOST_BYTES) / cpus.len()).next_multiple_of(2 * LINE_BYTES) / size_of::<u64>()
+        (bytes.min(MOST_BYTES) / cpus.len()).next_multiple_of(4 * LINE_BYTES) / size_of::<u64>()
     };
     let words = share(BEYOND_CACHES * cache_bytes.unwrap_or(cpus::UNKNOWN_CACHE_BYTES));
     let ([single, double], streams) = (arithmetic(), streams());
@@ -178,7 +181,13 @@ pub(super) fn measure(cpus: &[usize]) -> nix::Result<Peaks> {
     let compute = [(Limit::Single, single), (Limit::Double, double)];
     let mut round =
         compute.map(|(limit, kernel)| Trial { limit, kernel, words: 0, passes: 1 }).repeat(2);
-    round.extend(streams.map(|kernel| Trial { limit: Limit::Memory, kernel, words, passes: 1 }));
+    let limits = [Limit::Reading, Limit::Memory, Limit::Memory, Limit::Memory];
+    round.extend(limits.into_iter().zip(streams).map(|(limit, kernel)| Trial {
+        limit,
+        kernel,
+        words,
+        passes: 1,
+    }));
     for (level, (_, bytes)) in
         caches.iter().enumerate().filter_map(|(at, cache)| Some((at, (*cache)?)))
     {
@@ -222,7 +231,8 @@ pub(super) fn measure(cpus: &[usize]) -> nix::Result<Peaks> {
     };
     Ok(Peaks {
         gflops: [Limit::Single, Limit::Double].map(best),
-        gbps: best(Limit::Memory),
+        gbps: best(Limit::Memory).max(best(Limit::Reading)),
+        read_gbps: best(Limit::Reading),
         cache_bytes,
         caches: std::array::from_fn(|at| {
             caches[at].map(|(bytes, _)| (bytes, best(Limit::Cache(at))))

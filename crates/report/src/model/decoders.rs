@@ -1,6 +1,6 @@
 //! The one table of some decoders: a row for each phase of each file on each backend.
 
-use etalon_results::{Agreement, DecoderInfo, Phase, Record, Run};
+use etalon_results::{Agreement, DecoderInfo, Phase, Record, Roof, Run};
 
 use super::Column;
 use crate::speedup::Speedup;
@@ -39,13 +39,21 @@ pub(super) fn agreement(Agreement { kl_divergence, top1_agreement, .. }: Agreeme
 }
 
 /// How near decoding is to reading its weights and its cache as fast as memory allows.
-pub(crate) fn memory_roof(run: &Run, record: &Record) -> Option<Utilisation> {
+fn memory_roof(run: &Run, record: &Record) -> Option<String> {
     let roof = run.backends[run.backend_of(record)?]
         .roof
         .filter(|_| record.phase == Some(Phase::Decode))?;
-    Utilisation::of(
-        &Record { gflops: Some(0.0), blocks: Vec::new(), profile: None, ..record.clone() },
-        roof,
+    let Record { gbps, time_ns, operand_bytes, .. } = *record;
+    let transfers = Record { gflops: Some(0.0), gbps, time_ns, operand_bytes, ..Record::default() };
+    let share =
+        Utilisation::of(&transfers, Roof { gbps: roof.read_gbps.unwrap_or(roof.gbps), ..roof })?;
+    // Caches can carry a sound result past a roof of reads alone.
+    Some(
+        share
+            .of_its_limit()
+            .replace(" of memory", "")
+            .replace("at memory", "100%")
+            .replace(" bandwidth", ""),
     )
 }
 
@@ -63,14 +71,7 @@ pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>
             })
         }),
         ("tokens/s", &|_, own| own.record.tokens_per_s.map(three_digits)),
-        ("memory roof", &|run, own| {
-            Some(
-                memory_roof(run, &own.record)?
-                    .to_string()
-                    .replace(" of memory", "")
-                    .replace(" bandwidth", ""),
-            )
-        }),
+        ("memory roof", &|run, own| memory_roof(run, &own.record)),
         ("KL, top-1", &|_, own| own.record.model.as_ref()?.logits.map(agreement)),
         ("to first file", &|_, own| own.record.model.as_ref()?.against_first_file.map(agreement)),
         ("memory", &|_, Column { record, .. }| {

@@ -21,6 +21,8 @@ use crate::workload::StepVerdict;
 
 /// The most that is kept of the passes that are stacked, unless one alone writes more.
 const TRANSCRIPT_BYTES: usize = 256 << 20;
+/// Of the hashes of outputs that have passed.
+const REMEMBERED_BYTES: usize = 1 << 20;
 
 /// What some passes were given and have written. The cache is whole, as they should have left it.
 struct Transcript<'a> {
@@ -121,10 +123,9 @@ pub(super) fn check(
 ) -> Result<StepVerdict, Interrupted> {
     let (mut verdict, math, info) = (StepVerdict::default(), session.math(), &session.backend.info);
     let (nodes, span, tokens) = (&loaded.graph.nodes, loaded.span, &row.reference.tokens);
-    let key = row.reference.key.with((&info.spec, info.threads_requested, nodes.len(), span));
-    let known = key.load(1).unwrap_or_default();
-    let known: HashSet<&[u8]> =
-        known.iter().flat_map(|all| all.bytes().chunks(blake3::OUT_LEN)).collect();
+    let key = row.reference.key.with((&info.spec, nodes.len(), span));
+    let earlier = key.load(1).map(|all| all[0].bytes().to_vec()).unwrap_or_default();
+    let known = HashSet::<&[u8]>::from_iter(earlier.chunks(blake3::OUT_LEN));
     let (mut chain, mut passed) = (blake3::Hasher::new(), Vec::new());
 
     let before =
@@ -186,12 +187,16 @@ pub(super) fn check(
                 return Err(Interrupted);
             }
             verdict.passed += part.passes;
-            passed.extend(hash.as_bytes());
+            if !is_known {
+                passed.extend(hash.as_bytes());
+            }
             last_uses[index]
                 .iter()
                 .for_each(|&value| drop(transcript.contents.remove(&Source::Value(value))));
         }
     }
+    // Other thread counts and earlier builds of the backend have other outputs.
+    passed.extend(earlier.iter().take(REMEMBERED_BYTES));
     key.store(&[Data::new(Element::U8, vec![passed.len()], &passed).expect("as many bytes")]);
     Ok(verdict)
 }

@@ -17,6 +17,8 @@ use crate::fast::pool::{NANOSECONDS_A_BYTE, Pool, SCRATCH_BYTES};
 const STRIP_BYTES: usize = 16 << 10;
 /// The most of A that is packed at once, unless one strip is more.
 const SLAB_BYTES: usize = 16 << 20;
+/// From this many rows on, widening B in each call costs too little to be worth twice its memory.
+const REPACKED_ROWS: usize = 128;
 /// A thread's scratch memory holds a block of B, then the sums, and then what is spare.
 const B_BYTES: usize = 3 << 19;
 const SUMS_BYTES: usize = SCRATCH_BYTES - B_BYTES - SPARE_BYTES;
@@ -93,7 +95,9 @@ impl Plan {
             block_terms,
             packed_b: None,
         };
-        if let Some(packing) = kernel.b.filter(|_| plan.product.is_b_constant) {
+        let widens = b.numbers_log2 == 0 && column_bytes >= 2 * block_terms * size;
+        let is_kept = plan.product.is_b_constant && !(widens && m >= REPACKED_ROWS);
+        if let Some(packing) = kernel.b.filter(|_| is_kept) {
             let columns = n.next_multiple_of(kernel.columns);
             plan.packed_b =
                 Some(HostBuffer::new(k.div_ceil(block_terms) * columns * column_bytes)?);

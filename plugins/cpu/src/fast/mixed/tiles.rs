@@ -259,10 +259,13 @@ unsafe fn dot_tiles<W: Words, B: Arithmetic, const ROWS: usize, const COLUMNS: u
             move || {
                 let Strip { a, b, columns, terms, .. } = *strip;
                 let (each, apart) = (W::LANES * B::TERMS, row_bytes::<B>(terms));
-                for tile in steps(columns, COLUMNS) {
+                // A tile's columns lie far apart, and the next tile has the one after each. B is then read as a few long
+                // streams, which the hardware prefetches.
+                let tiles = columns.div_ceil(COLUMNS);
+                for tile in 0..tiles {
                     let mut lines = [b.first.cast_const(); COLUMNS];
                     for column in 0..COLUMNS {
-                        lines[column] = b.at((tile.start + column).min(columns - 1), 0).first;
+                        lines[column] = b.at((tile + column * tiles).min(columns - 1), 0).first;
                     }
                     let mut sums = [[W::splat(0); COLUMNS]; ROWS];
                     macro_rules! add {
@@ -288,11 +291,7 @@ unsafe fn dot_tiles<W: Words, B: Arithmetic, const ROWS: usize, const COLUMNS: u
                         let (bytes, at) = (terms * B::SIZE, turn * each * B::SIZE);
                         let ahead = at + AHEAD.min(bytes);
                         let ahead = ahead as isize
-                            + select_unpredictable(
-                                ahead < bytes,
-                                0,
-                                COLUMNS as isize * b.apart - bytes as isize,
-                            );
+                            + select_unpredictable(ahead < bytes, 0, b.apart - bytes as isize);
                         for column in 0..COLUMNS {
                             prefetch::<true>(lines[column].wrapping_offset(ahead), 1);
                         }
@@ -319,7 +318,7 @@ unsafe fn dot_tiles<W: Words, B: Arithmetic, const ROWS: usize, const COLUMNS: u
                     for row in 0..ROWS {
                         for column in 0..COLUMNS {
                             let (to, own) = (
-                                strip.sums.add(row * strip.pitch + 4 * (tile.start + column)),
+                                strip.sums.add(row * strip.pitch + 4 * (tile + column * tiles)),
                                 sums[row][column],
                             );
                             match B::IS_INTEGER {

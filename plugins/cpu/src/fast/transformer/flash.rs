@@ -1,6 +1,6 @@
 //! Attention for many rows, by the online softmax of FlashAttention: only one block of scores ever exists.
 //!
-//! Each lane is a row, so q and z are held transposed, in panels of up to three vectors. Keys and values are then only
+//! Each lane is a row, so q and z are held transposed, in panels of two or three vectors. Keys and values are then only
 //! broadcast, and no maximum or sum is ever taken across lanes.
 
 use std::ops::Range;
@@ -14,21 +14,25 @@ use crate::fast::simd::hints::opaque;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::{Call, Cpu};
 
-/// The vectors across a panel.
-const VECTORS: usize = 3;
-/// The keys of a block. A panel's scores take a third of the first-level cache.
-const KEYS: usize = 128;
+/// The keys of a block, which are whole tiles. A panel's scores take about a third of the first-level cache.
+const KEYS: usize = 144;
 /// The rows of a task, which share the widening of each block of keys.
 const MOST_ROWS: usize = 192;
 /// Every path's tile has a number of keys, or of a head's elements, that divides this.
-const TILE_UNIT: usize = 8;
-/// After a panel's lines of q and of z come these: the running maximum and sum, and the ends of the visible keys.
-const STATISTICS: usize = 4;
+const TILE_UNIT: usize = 24;
+/// After a panel's lines of q and of z come these: the running maximum and sum, the ends of the visible keys, and the
+/// factor by which a block rescales the sums.
+const STATISTICS: usize = 5;
+
+/// The vectors across a panel. With 16 registers, a tile of three by four would be spilled.
+const fn vectors<V: Vector>() -> usize {
+    if V::REGISTERS == 16 { 2 } else { 3 }
+}
 
 /// A panel's work on one block of keys.
 ///
 /// It is *valid* if the processor has the kernel's path, and each pointer has what its comment says, in this thread's
-/// scratch memory. Lines have [`VECTORS`] vectors.
+/// scratch memory. Lines have so many [`vectors`].
 struct Panel {
     /// Lines for q and for z, as many for each as `head_dim` rounded up to [`TILE_UNIT`], and then [`STATISTICS`].
     state: *mut f32,
@@ -48,8 +52,10 @@ struct Panel {
 #[derive(Clone, Copy)]
 struct Kernels {
     lanes: usize,
+    /// The lanes of a line.
+    width: usize,
     /// Each takes a valid panel that uses one vector more than its index.
-    attend: [unsafe fn(&Panel); VECTORS],
+    attend: &'static [unsafe fn(&Panel)],
     /// As [`across_lines`].
     transpose: unsafe fn(Matrix<f32>, Matrix<f32>, [usize; 2]),
     /// Multiplies so many lines, each by the last.
@@ -57,12 +63,13 @@ struct Kernels {
 }
 
 pub fn prepare<V: Vector<Real = f32>>(cpu: &Cpu, problem: Problem) -> Call {
-    let attend: [unsafe fn(&Panel); VECTORS] = match const { V::REGISTERS == 16 } {
-        true => [attend::<V, 8, 1>, attend::<V, 4, 2>, attend::<V, 4, VECTORS>],
-        false => [attend::<V, 8, 1>, attend::<V, 8, 2>, attend::<V, 8, VECTORS>],
+    let attend: &[unsafe fn(&Panel)] = match const { vectors::<V>() == 2 } {
+        true => &[attend::<V, 8, 1>, attend::<V, 6, 2>],
+        false => &[attend::<V, 8, 1>, attend::<V, 8, 2>, attend::<V, 8, 3>],
     };
     let kernels = Kernels {
         lanes: V::LANES,
+        width: vectors::<V>() * V::LANES,
         attend,
         // SAFETY: the processor has `V`, and the caller has both matrices.
         transpose: |from, to, size| unsafe {
@@ -76,9 +83,9 @@ pub fn prepare<V: Vector<Real = f32>>(cpu: &Cpu, problem: Problem) -> Call {
             V::enabled(
                 #[inline(always)]
                 || {
-                    for at in 0..lines * VECTORS {
+                    for at in 0..lines * vectors::<V>() {
                         let (own, factor) =
-                            (first.add(at * V::LANES), factors.add(at % VECTORS * V::LANES));
+                            (first.add(at * V::LANES), factors.add(at % vectors::<V>() * V::LANES));
                         V::load(own).mul(V::load(factor)).store(own);
                     }
                 },
@@ -89,7 +96,7 @@ pub fn prepare<V: Vector<Real = f32>>(cpu: &Cpu, problem: Problem) -> Call {
 }
 
 fn plan(cpu: &Cpu, problem: Problem, kernels: Kernels) -> Call {
-    let (heads, width) = (problem.batch * problem.kv_heads, VECTORS * kernels.lanes);
+    let (heads, width) = (problem.batch * problem.kv_heads, kernels.width);
     let parts = cpu.pool.parts(problem.nanoseconds(5.0 * kernels.lanes as f64));
     // A causal mask makes tasks unequal, so each thread has several.
     let wanted = if parts == 1 { 1 } else { (4 * parts).div_ceil(heads) };
@@ -118,7 +125,7 @@ unsafe fn run(
     scratch: &HostBuffer,
 ) {
     let Problem { q, k, v, z, group, head_dim, mask, scale, .. } = *problem;
-    let (width, lines) = (VECTORS * kernels.lanes, head_dim.next_multiple_of(TILE_UNIT));
+    let (width, lines) = (kernels.width, head_dim.next_multiple_of(TILE_UNIT));
     // An odd number of cache lines, so that the rows fall into different sets.
     let (pitch, each) = (16 * (lines.div_ceil(16) | 1), (2 * lines + STATISTICS) * width);
     let (scores, block) = (scratch.start().cast::<f32>(), (KEYS + TILE_UNIT) * pitch);
@@ -204,7 +211,7 @@ unsafe fn multiply<V: Vector<Real = f32>, const TILE: usize, const USED: usize>(
         ($($within:literal)+) => {$({
             let mut line = [sums[0][0]; USED];
             for vector in 0..USED {
-                line[vector] = Lanes::load(lines.add(($within * VECTORS + vector) * V::LANES), V::LANES);
+                line[vector] = Lanes::load(lines.add(($within * vectors::<V>() + vector) * V::LANES), V::LANES);
             }
             for row in 0..TILE {
                 let number = Lanes::<V>::splat(*numbers.add(row * apart));
@@ -219,11 +226,11 @@ unsafe fn multiply<V: Vector<Real = f32>, const TILE: usize, const USED: usize>(
     unsafe {
         for _ in 0..count / 4 {
             add!(0 1 2 3);
-            lines = lines.add(4 * VECTORS * V::LANES);
+            lines = lines.add(4 * vectors::<V>() * V::LANES);
         }
         for _ in 0..count % 4 {
             add!(0);
-            lines = lines.add(VECTORS * V::LANES);
+            lines = lines.add(vectors::<V>() * V::LANES);
         }
     }
 }
@@ -237,7 +244,8 @@ unsafe fn attend<V: Vector<Real = f32>, const TILE: usize, const USED: usize>(pa
             #[inline(always)]
             move || {
                 let Panel { state, head_dim, k, v, pitch, scores, .. } = *panel;
-                let (width, lines) = (VECTORS * V::LANES, head_dim.next_multiple_of(TILE_UNIT));
+                let (width, lines) =
+                    (vectors::<V>() * V::LANES, head_dim.next_multiple_of(TILE_UNIT));
                 let (count, zero) = (panel.keys.len(), Lanes::<V>::splat(0.0));
                 let (sums, statistics) = (state.add(lines * width), state.add(2 * lines * width));
                 macro_rules! at {
@@ -251,46 +259,40 @@ unsafe fn attend<V: Vector<Real = f32>, const TILE: usize, const USED: usize>(pa
                     };
                 }
 
-                // The line of maxima keeps the earlier ones until the weights are made.
-                let mut largest = [zero; USED];
-                for vector in 0..USED {
-                    largest[vector] = load!(statistics, 0, vector);
-                }
+                // No vector outlives either loop of products, since a tile needs every register.
                 for first in (0..count).step_by(TILE) {
                     let mut tile = [[zero; USED]; TILE];
                     multiply(&mut tile, (state, head_dim), k.add(first * pitch), [pitch, 1]);
-                    let key = panel.keys.start + first;
-                    let is_masked = key < panel.unmasked.start || key + TILE > panel.unmasked.end;
                     for row in 0..TILE {
                         for vector in 0..USED {
                             tile[row][vector].store(at!(scores, first + row, vector), V::LANES);
                         }
                     }
-                    for row in (0..TILE).filter(|_| is_masked) {
-                        // A row of the tile that is past the block is hidden like any other.
-                        let key = Lanes::<V>::splat(if first + row < count {
-                            (key + row) as f32
-                        } else {
-                            -1.0
-                        });
-                        for vector in 0..USED {
-                            let hidden = zero.of(f64::NEG_INFINITY);
-                            let own = load!(scores, first + row, vector)
-                                .only_if(key.less(load!(statistics, 3, vector)), hidden);
-                            let own = hidden.only_if(key.less(load!(statistics, 2, vector)), own);
-                            own.store(at!(scores, first + row, vector), V::LANES);
-                        }
-                    }
+                }
+
+                let Range { start, end } = panel.keys;
+                let seen =
+                    panel.unmasked.start.clamp(start, end)..panel.unmasked.end.clamp(start, end);
+                for key in (start..seen.start).chain(seen.end.max(seen.start)..end) {
+                    let (own, hidden) = (Lanes::<V>::splat(key as f32), zero.of(f64::NEG_INFINITY));
                     for vector in 0..USED {
-                        let mut own = load!(scores, first, vector);
-                        for row in 1..TILE {
-                            own = own.at_least(load!(scores, first + row, vector));
-                        }
-                        largest[vector] = largest[vector].at_least(own);
+                        let score = load!(scores, key - start, vector)
+                            .only_if(own.less(load!(statistics, 3, vector)), hidden);
+                        let score = hidden.only_if(own.less(load!(statistics, 2, vector)), score);
+                        score.store(at!(scores, key - start, vector), V::LANES);
+                    }
+                }
+                let mut largest = [zero; USED];
+                for vector in 0..USED {
+                    largest[vector] = load!(statistics, 0, vector);
+                }
+                for key in 0..count {
+                    for vector in 0..USED {
+                        largest[vector] = largest[vector].at_least(load!(scores, key, vector));
                     }
                 }
 
-                let (mut totals, mut rescaling) = ([zero; USED], [zero; USED]);
+                let mut totals = [zero; USED];
                 for key in 0..count {
                     for vector in 0..USED {
                         let weight = (load!(scores, key, vector) - largest[vector]).falling_exp2();
@@ -299,11 +301,10 @@ unsafe fn attend<V: Vector<Real = f32>, const TILE: usize, const USED: usize>(pa
                     }
                 }
                 for vector in 0..USED {
-                    rescaling[vector] =
-                        (load!(statistics, 0, vector) - largest[vector]).falling_exp2();
+                    let rescaling = (load!(statistics, 0, vector) - largest[vector]).falling_exp2();
+                    rescaling.store(at!(statistics, 4, vector), V::LANES);
                     largest[vector].store(at!(statistics, 0, vector), V::LANES);
-                    let total =
-                        load!(statistics, 1, vector).mul_add(rescaling[vector], totals[vector]);
+                    let total = load!(statistics, 1, vector).mul_add(rescaling, totals[vector]);
                     total.store(at!(statistics, 1, vector), V::LANES);
                 }
 
@@ -312,7 +313,7 @@ unsafe fn attend<V: Vector<Real = f32>, const TILE: usize, const USED: usize>(pa
                     for row in 0..TILE {
                         for vector in 0..USED {
                             tile[row][vector] =
-                                load!(sums, first + row, vector) * rescaling[vector];
+                                load!(sums, first + row, vector) * load!(statistics, 4, vector);
                         }
                     }
                     multiply(&mut tile, (scores, count), v.add(first), [1, pitch]);

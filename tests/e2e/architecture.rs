@@ -12,8 +12,8 @@ fn allowed(folder: &str) -> &'static [&'static str] {
         "crates/core" | "crates/results" => &[],
         "crates/ops" | "crates/host" => &["core"],
         "crates/reference" | "crates/gpu" => &["core", "ops"],
-        "crates/onnx" => &["core", "ops", "reference"],
-        "crates/engine" => &["core", "ops", "reference", "host", "results", "onnx"],
+        "crates/onnx" | "crates/decoder" => &["core", "ops", "reference"],
+        "crates/engine" => &["core", "ops", "reference", "host", "results", "onnx", "decoder"],
         "crates/report" => &["results"],
         "crates/cli" => {
             &["core", "ops", "reference", "host", "results", "onnx", "engine", "report", "cpu"]
@@ -48,8 +48,9 @@ fn each_crate_uses_only_what_it_may_and_few_may_be_unsafe() {
         let used =
             BTreeSet::from_iter(own.map(|used| text(&used["name"]).trim_start_matches("etalon-")));
         assert_eq!(used.iter().find(|name| !allowed(folder).contains(name)), None, "{folder}");
-        if let Some(name) =
-            folder.strip_prefix("crates/").filter(|name| !["core", "host"].contains(name))
+        if let Some(name) = folder
+            .strip_prefix("crates/")
+            .filter(|name| !["core", "host", "decoder"].contains(name))
         {
             let top =
                 page(&format!("{folder}/src/{}.rs", if name == "cli" { "main" } else { "lib" }));

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
+use crate::decoder;
+use crate::decoder::files::Tiny;
 use crate::harness::{Ran, Sandbox, assert_has, built, root, skip};
 use crate::legs::python;
 use crate::model::files::{F32, Graph, floats, npy};
@@ -88,6 +90,10 @@ fn with_fixtures() -> Sandbox {
         "work/net.onnx",
         Graph::default().input("x", F32, "batch 3").node("y = Neg x").output("y").model(),
     );
+    sandbox.write("work/smol-q8_0.gguf", Tiny::of("q8_0").gguf().bytes());
+    sandbox.write("work/smol-q4_0.gguf", Tiny::of("q4_0").gguf().bytes());
+    Tiny::of("f32").save_folder(&sandbox, "smol");
+    sandbox.write("work/ids.npy", decoder::files::ids(&[1, 2, 3]));
     for (name, sign) in [("x", 1.0), ("y", -1.0)] {
         sandbox.write(&format!("work/{name}.npy"), npy("<f4", false, "(1, 3)", &floats([sign; 3])));
     }

@@ -6,6 +6,7 @@ mod audits;
 mod check;
 mod cold;
 mod command_line;
+mod decoder;
 mod discovery;
 mod docs;
 mod fuzz;

@@ -21,14 +21,26 @@ fn plugin(sandbox: &Sandbox) -> String {
 /// Asserts that each of an op's mistakes fails, and that the kernel without them passes.
 #[track_caller]
 fn assert_caught(sandbox: &Sandbox, plugin: &str, family: &str, mistakes: &[&str], seed: u64) {
-    let plugin = format!("{plugin}:family={family}");
     let op = mistakes[0].split('.').next().unwrap();
+    assert_caught_by(
+        sandbox,
+        &format!("{plugin}:family={family}"),
+        mistakes,
+        &format!("check -r {op}"),
+        seed,
+    );
+}
+
+#[track_caller]
+fn assert_caught_by(sandbox: &Sandbox, plugin: &str, mistakes: &[&str], command: &str, seed: u64) {
     let mutant = |name: &&str| {
         let mark = sandbox.path(&format!("{name}-{seed}"));
         format!(" -b '{plugin},label={name},mistake={name},ran={}'", mark.display())
     };
     let mutants = String::from_iter(mistakes.iter().map(mutant));
-    let results = sandbox.check(&format!("-b {plugin}{mutants} -r {op} --seed {seed}")).results();
+    let results = sandbox
+        .etalon(&format!("{command} --format json -b {plugin}{mutants} --seed {seed}"))
+        .results();
     let failures =
         results.iter().filter(|result| ["wrong", "crashed"].contains(&text(&result["status"])));
     let failing = BTreeSet::from_iter(failures.map(|result| text(&result["backend"])));
@@ -58,6 +70,36 @@ fn a_softmax_with_a_wrong_maximum_fails_whatever_the_seed() {
     let mistakes = ["softmax.maximum_starts_at_0", "softmax.maximum_skips_the_remainder"];
     let plugin = plugin(&sandbox);
     (1..3).for_each(|seed| assert_caught(&sandbox, &plugin, "softmax", &mistakes, seed));
+}
+
+#[test]
+fn the_usual_mistakes_of_attention_are_caught_at_4096_keys_by_one_case() {
+    let sandbox = Sandbox::new();
+    let plugin = format!("{}:family=transformer", plugin(&sandbox));
+    let mut mistakes = vec![
+        "attention.mask_hides_the_own_key",
+        "attention.last_block_of_keys_dropped",
+        "attention.kv_head_by_remainder",
+        "attention.sums_not_rescaled",
+        "attention.no_scale",
+    ];
+    let case = "attention/heads=4/kv_heads=2/keys=4096/head_dim=64/causal=true";
+    assert_caught_by(
+        &sandbox,
+        &plugin,
+        &mistakes,
+        &format!("run -n 1 --no-roofline -r {case}/queries=1"),
+        1,
+    );
+    // One query has no key after its own.
+    mistakes.push("attention.mask_shows_the_next_key");
+    assert_caught_by(
+        &sandbox,
+        &plugin,
+        &mistakes,
+        &format!("run -n 1 --no-roofline -r {case}/queries=24"),
+        2,
+    );
 }
 
 #[test]

@@ -9,9 +9,9 @@
 #include "kernel.h"
 
 extern const Kernel blas1[], blas2[], blas3[], elementwise[], reductions[], softmaxes[], norms[], linear_layers[],
-    pooling[], movement[], gradients[];
+    pooling[], movement[], gradients[], transformer[];
 static const Kernel *const families[] = {blas1, blas2,         blas3,   elementwise, reductions, softmaxes,
-                                         norms, linear_layers, pooling, movement,    gradients};
+                                         norms, linear_layers, pooling, movement,    gradients,  transformer};
 
 static char mistake[128], ran[4096];
 static int is_retired, is_backward, has_run;

@@ -2,6 +2,7 @@
 
 use std::{fs, io};
 
+use etalon_decoder::{Decoder, Graph, Schedule, Span};
 use etalon_engine::{Axis, Feeds, ModelJob, ModelSource, Request, Selection, Spec};
 use etalon_onnx::{Room, read_array};
 use etalon_ops::{Case, Registry};
@@ -12,6 +13,7 @@ use etalon_report::{
 use serde_json::{Value, json};
 
 use super::{Dice, fuzz};
+use crate::decoder::files::Tiny;
 use crate::docs::{blocks, page};
 use crate::harness::root;
 use crate::model::files::{floats, npy, perceptron};
@@ -33,6 +35,37 @@ fn ids() {
             assert_eq!(case.id().parse::<Case>().unwrap().id(), case.id(), "{typed}")
         })
         .is_ok()
+    });
+}
+
+#[test]
+fn decoders() {
+    let (folder, tiny) = (tempfile::tempdir().unwrap(), Tiny::of("q8_0"));
+    let (file, gguf, weights) =
+        (folder.path().join("a.gguf"), tiny.gguf(), Tiny::of("f32").safetensors());
+    let (header, data) = (vec![gguf.header()], gguf.data());
+    let (listing, values) =
+        weights.split_at(8 + u64::from_le_bytes(weights[..8].try_into().unwrap()) as usize);
+    let configs = texts([tiny.config().to_string()]);
+    fuzz(3000, |dice| {
+        let (mut config, mut listing, mut path) =
+            (configs[0].clone(), listing.to_vec(), folder.path());
+        match dice.below(3) {
+            0 => config = dice.damaged(&configs),
+            1 => listing = dice.damaged(&[listing]),
+            _ => path = &file,
+        }
+        if path == file {
+            fs::write(&file, [dice.damaged(&header), data.clone()].concat()).unwrap();
+        } else {
+            fs::write(path.join("config.json"), config).unwrap();
+            fs::write(path.join("model.safetensors"), [&listing, values].concat()).unwrap();
+        }
+        let lower = |decoder: Decoder| {
+            let graph = Graph::new(&decoder, decoder.usual_cache_dtype(), true);
+            Schedule::new(&graph, Span { depth: 3, passes: 2, each: 1 }, false)
+        };
+        Decoder::open(path).map(lower).is_ok()
     });
 }
 

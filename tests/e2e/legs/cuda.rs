@@ -185,6 +185,15 @@ fn cuda_runs_a_model_on_the_stand_in() {
 }
 
 #[test]
+fn cuda_decodes_on_the_stand_in() {
+    let Some(machine) = Machine::whole() else { return };
+    machine.0.write_decoders();
+    let words = "model q4_0.gguf -b cuda --prompt 0 --generate 2 --depth 5 -n 1 --no-roofline --format json";
+    let result = &machine.prepared(machine.0.command(words), &[]).all_ok(1).results()[0];
+    assert!(result["device_time_ns"].is_object(), "{result}");
+}
+
+#[test]
 fn cublas_passes_on_the_stand_in_and_is_strict_unless_told() {
     let Some(machine) = Machine::whole() else { return };
     let cases = sample(machine.0.cases_of(&all_ops_in(&["f32", "c64"]), 4000), 4, routine);

@@ -14,7 +14,7 @@ use crate::support::supported;
 const IN_ALL_FLOATS: &str = "abs,neg,exp,log,sqrt,reciprocal,sin,cos,tanh,sigmoid,relu,leaky_relu,gelu,floor,clip,\
     cast,add,subtract,multiply,divide,sum,mean,norm1,norm2,reduce_dot,cosine_similarity,euclidean_distance,\
     manhattan_distance,variance,standard_deviation,transpose,slice,concat,pad,img_crop,gather,gemv,gemm,\
-    batch_matmul,dense,conv2d,convolve,max_pool,avg_pool,softmax,batch_norm,layer_norm";
+    batch_matmul,dense,conv2d,convolve,max_pool,avg_pool,softmax,batch_norm,layer_norm,attention,rms_norm,rope,swiglu";
 const IN_F32: &str = "swap,scal,copy,axpy,dot,asum,ger";
 /// Those of which it has only some forms, and not that of the example that `etalon ops` asks about.
 const IN_PART: &str = "pow,trsv,trsm";
@@ -118,6 +118,13 @@ fn each_format_passes_with_and_without_repacking_and_with_gaps_between_its_rows(
     let formats = "-a format=f16,q8_0,q4_0,q5_0,q4_k,q5_k,q6_k,mxfp4";
     let shapes = "dense/inputs=512/outputs=7/rows=3,dense/inputs=256/outputs=32/rows=9/view=padded/bias=true";
     sandbox.check(&format!("-b ggml -r {shapes} {formats} --threads 2")).all_ok(16);
+}
+
+#[test]
+fn it_runs_decoders_in_each_format() {
+    let Some(sandbox) = sandbox() else { return };
+    sandbox.write_decoders();
+    sandbox.model("f32.gguf q8_0.gguf q4_0.gguf -b ggml --prompt 70 --generate 5 --depth 0,300 --threads 1").all_ok(12);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use crate::harness::{Ran, Sandbox, assert_has, root, skip, text, vendor_folder};
 use crate::sample::sample;
 use crate::support::{QUERIES, supported};
 
-const OPS: &str = "gemm,conv2d,dense,max_pool,avg_pool,softmax,lrn,batch_norm,layer_norm";
+const OPS: &str =
+    "gemm,conv2d,dense,max_pool,avg_pool,softmax,lrn,batch_norm,layer_norm,rms_norm,swiglu";
 
 fn sandbox() -> Option<Sandbox> {
     if !vendor_folder().join("lib/libdnnl.so.3").exists() {

@@ -161,6 +161,13 @@ fn a_model_passes_on_pocl() {
 }
 
 #[test]
+fn a_decoder_passes_on_pocl() {
+    let Some(pocl) = Pocl::new() else { return };
+    pocl.0.write_decoders();
+    pocl.command("model q4_0.gguf -b opencl --prompt 9 --generate 3 --depth 5 -n 1 --no-roofline --format json", &[]).all_ok(2);
+}
+
+#[test]
 fn gpu_tiles_pass_on_pocl() {
     let Some(pocl) = Pocl::new() else { return };
     let cases = pocl.0.cases_of(&format!("{} {EACH_KERNEL}", pocl.0.cases(&["kernels"])), 20);

@@ -1,6 +1,7 @@
 //! Backends that are Python files, in the environment of `cargo xtask setup`.
 
 mod cheats;
+mod decoders;
 mod functions;
 mod libraries;
 mod loading;

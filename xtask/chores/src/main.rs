@@ -54,7 +54,7 @@ enum Chore {
     BenchChecks(bench::ChecksOptions),
     /// Measure the harness itself: its overhead, its agreement with a bare C loop, its memory
     BenchHarness,
-    /// Measure `cpu` beside oneDNN, OpenBLAS, ggml and ONNX Runtime, against its targets
+    /// Measure `cpu` beside oneDNN, OpenBLAS, ggml, PyTorch, ONNX Runtime and llama-bench, against its targets
     BenchPeers(bench::PeersOptions),
     /// Measure how often `etalon ab` and `etalon compare` are right, on an idle machine and beside a busy process
     BenchGate(bench::GateOptions),

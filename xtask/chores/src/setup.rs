@@ -1,6 +1,7 @@
 //! Installs the libraries that Etalon can use and does not need, and the tools that test it.
 
 mod ggml;
+pub mod llama_cpp;
 
 use std::path::{Path, PathBuf};
 
@@ -69,9 +70,9 @@ const NEEDS: [Needs; 10] = [
     },
     // An independent decoder of the block formats.
     Needs { debian: &["python3-pip"], pypi: &["gguf==0.19.0"], ..NOTHING },
-    // For no leg, but for `cargo xtask lint` and `wheel`.
+    // For no leg, but for `cargo xtask lint`, `wheel` and `bench-peers`.
     Needs {
-        debian: &["python3-pip", "python3-venv"],
+        debian: &["python3-pip", "python3-venv", "time"],
         conda_forge: &["actionlint", "maturin", "ruff", "shellcheck"],
         pypi: &["mypy==2.4.1"],
         ..NOTHING
@@ -79,8 +80,10 @@ const NEEDS: [Needs; 10] = [
 ];
 
 /// An environment of its own for the Python backends, with builds that need no CUDA.
-const PYTHON: [&str; 6] =
-    ["python=3.12", "numpy", "ml_dtypes", "pytorch=*=cpu_generic*", "jaxlib=*=cpu*", "jax"];
+const PYTHON: [&str; 7] =
+    ["python=3.12", "pip", "numpy", "ml_dtypes", "pytorch=*=cpu_generic*", "jaxlib=*=cpu*", "jax"];
+/// In that environment: the peer of the decoders' lowering, a writer of GGUF, and what llama.cpp's converter imports.
+const PYTHON_PYPI: [&str; 3] = ["transformers==5.27.1", "gguf==0.19.0", "sentencepiece"];
 
 /// Where the plugins look for libraries.
 pub fn vendor_folder() -> anyhow::Result<PathBuf> {
@@ -101,6 +104,11 @@ pub fn install(shell: &Shell, plugins: &[String]) -> anyhow::Result<()> {
     from_pypi(shell, &prefix.join("wheels"), &all(|needs| needs.pypi))?;
     if plugins.is_empty() || plugins.iter().any(|name| name == "python") {
         from_conda_forge(shell, &prefix.join("python"), &PYTHON)?;
+        let python = prefix.join("python/bin/python3");
+        if python.exists() {
+            cmd!(shell, "{python} -m pip install --quiet --only-binary :all: {PYTHON_PYPI...}")
+                .run()?;
+        }
     }
     if wanted.clone().any(|needs| needs.plugin == "ggml") {
         ggml::install(shell, &prefix.join("ggml"))?;

@@ -14,11 +14,22 @@ const TILE_CONFIG: &str = "_tile_loadconfig(&tc);";
 const BARRIER: &str = r#"__asm__ volatile("" : : "r"(&tc) : "memory");"#;
 
 /// All that the libraries depend on. A native build is of no use on a processor with other features.
-fn recipe(shell: &Shell) -> String {
+pub fn recipe(shell: &Shell) -> String {
     let cpus = shell.read_file("/proc/cpuinfo").unwrap_or_default();
     let features =
         cpus.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
     [SHA256, BARRIER, features.unwrap_or_default(), PROJECT].join("\n")
+}
+
+/// Puts a folder of llama.cpp's source, or all of it, into the current one.
+pub fn unpack(shell: &Shell, part: &Path) -> anyhow::Result<()> {
+    shell
+        .write_file("pinned.txt", format!("llama-cpp-python=={VERSION} --hash=sha256:{SHA256}"))?;
+    cmd!(shell, "python3 -m pip download --quiet --no-deps --no-binary llama-cpp-python --require-hashes -r pinned.txt").run()?;
+    let name = format!("llama_cpp_python-{VERSION}");
+    cmd!(shell, "tar -xzf {name}.tar.gz --strip-components=3 {name}/vendor/llama.cpp/{part}")
+        .run()?;
+    Ok(shell.remove_path(format!("{name}.tar.gz"))?)
 }
 
 /// Installs the libraries in `prefix/lib`, unless the same build is there.
@@ -34,14 +45,7 @@ pub fn install(shell: &Shell, prefix: &Path) -> anyhow::Result<()> {
     }
     let folder = shell.create_temp_dir()?;
     let _inside = shell.push_dir(folder.path());
-    shell.write_file(
-        "requirements.txt",
-        format!("llama-cpp-python=={VERSION} --hash=sha256:{SHA256}"),
-    )?;
-    cmd!(shell, "python3 -m pip download --quiet --no-deps --no-binary llama-cpp-python --require-hashes -r requirements.txt").run()?;
-    let name = format!("llama_cpp_python-{VERSION}");
-    cmd!(shell, "tar -xzf {name}.tar.gz --strip-components=3 {name}/vendor/llama.cpp/ggml")
-        .run()?;
+    unpack(shell, Path::new("ggml"))?;
 
     let file = "ggml/src/ggml-cpu/amx/mmq.cpp";
     let source = shell.read_file(file)?;

@@ -5,7 +5,7 @@ use etalon_onnx::Data;
 use etalon_results::OutputCheck;
 
 use super::distance::{RowErrors, agreement, furthest};
-use super::inference::{Inference, cache_name};
+use super::inference::{Inference, cache_change, cache_name};
 use super::reference::{Bound, floats};
 use super::{DecoderState, RowContext};
 use crate::error::Interrupted;
@@ -179,7 +179,7 @@ impl<'a> DecoderState<'_, 'a> {
         let (reference, span) = (row.reference, row.row.span);
         let read = |worker: &mut _| {
             (0..reference.added.len())
-                .map(|array| loaded.cache(worker, array, span.depth..span.end()))
+                .map(|array| loaded.cache(worker, array, span.end()))
                 .collect()
         };
         let Some::<Vec<_>>(cache) = self.session.turn(read)? else { return Ok(None) };
@@ -187,6 +187,7 @@ impl<'a> DecoderState<'_, 'a> {
 
         let (bounds, arrays) = (reference.bounds(self.session.math())?, cache.len());
         let like = |(bytes, own): (&Vec<u8>, &Data)| {
+            let bytes = &bytes[bytes.len() - own.bytes().len()..];
             floats(&Data::new(own.element(), own.shape().to_vec(), bytes).expect("as many bytes"))
         };
         let errors = reference.cache_errors(cache.iter().zip(&reference.added).map(like));
@@ -217,18 +218,23 @@ impl<'a> DecoderState<'_, 'a> {
             self.own.result.logits = with(reference.logits());
             self.own.result.against_first_file = row.of_first_file.and_then(with);
         }
-        if bounds.logits.together > LOOSEST || !reference.logits().iter().all(|own| own.is_finite())
-        {
-            self.unchecked = Some(match bounds.logits.together {
-                bound if bound.is_finite() => format!(
-                    "the roundings that it is allowed move the logits so far that their bound is {bound:.1e}, which proves nothing"
+        if bounds.logits.together > LOOSEST || !reference.is_finite() {
+            self.unchecked = Some(match reference.is_finite() {
+                true => format!(
+                    "the roundings that it is allowed move the logits so far that their bound is {:.1e}, which proves nothing",
+                    bounds.logits.together
                 ),
-                _ => "the reference's own logits are not finite, so the file's weights may be damaged".to_owned(),
+                false => "the reference's own logits are not finite: the file's weights may be damaged, or overflow \
+                          the dtype of the cache".to_owned(),
             });
             return Ok(None);
         }
         (self.own.bound, self.own.checked_logits) = (Some(bounds.logits), run.logits);
-        let faults = Vec::from_iter(faults.into_iter().flatten());
+        let mut earlier = cache.iter().zip(&reference.before).enumerate();
+        let spoilt = earlier.find_map(|(array, (now, before))| {
+            cache_change(array, now, before.bytes(), span.end())
+        });
+        let faults = Vec::from_iter(faults.into_iter().chain([spoilt]).flatten());
         Ok((!faults.is_empty()).then(|| faults.join("; ")))
     }
 

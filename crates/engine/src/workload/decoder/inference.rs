@@ -167,14 +167,11 @@ impl<'a> Loaded<'a> {
         &self,
         worker: &mut Worker,
         array: usize,
-        positions: Range<usize>,
+        end: usize,
     ) -> Result<Vec<u8>, Failure> {
         let row = self.graph.decoder.config.cache_width() * self.graph.cache_dtype.size();
         let (mut commands, mut read) = (CommandList::default(), Vec::new());
-        commands.read(
-            self.schedule.home(Source::Cache(array)),
-            positions.start * row..positions.end * row,
-        );
+        commands.read(self.schedule.home(Source::Cache(array)), 0..end * row);
         worker.submit(self.exchange, &commands, &mut read).map(|_| read)
     }
 }
@@ -182,4 +179,20 @@ impl<'a> Loaded<'a> {
 /// `keys of layer 3`.
 pub(super) fn cache_name(array: usize) -> String {
     format!("{} of layer {}", ["keys", "values"][array % 2], array / 2)
+}
+
+/// Says where one array of the cache, which has so many positions, no longer starts with what was written to it.
+pub(super) fn cache_change(
+    array: usize,
+    now: &[u8],
+    written: &[u8],
+    positions: usize,
+) -> Option<String> {
+    let row = now.len() / positions;
+    let position =
+        now.chunks(row).zip(written.chunks(row)).position(|(now, written)| now != written)?;
+    Some(format!(
+        "the cached {} at position {position} have changed since they were written",
+        cache_name(array)
+    ))
 }

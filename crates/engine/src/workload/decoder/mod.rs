@@ -171,7 +171,10 @@ impl<'a> Workload for DecoderWorkload<'a, '_> {
             self.announce(&format!("checking {label}"));
             let of_outputs = state.check_before_timing(self.row, self.traces)?;
             let mut of_a_step = None;
-            if state.is_live() && (self.traces || of_outputs.is_some()) {
+            if state.is_live()
+                && self.row.reference.is_finite()
+                && (self.traces || of_outputs.is_some())
+            {
                 self.announce(&format!("checking the steps of {label}"));
                 of_a_step = self.check_steps_and_trace(state)?;
             }

@@ -158,6 +158,11 @@ impl<'a> Reference<'a> {
             [(self.sampled.len() - self.compared.len()) * self.vocabulary()..]
     }
 
+    /// If not, the ops do not say what must come of the steps either.
+    pub(super) fn is_finite(&self) -> bool {
+        self.logits().iter().all(|own| own.is_finite())
+    }
+
     /// The errors of what the span has added to a cache, by position and then by array.
     pub(super) fn cache_errors(&self, added: impl Iterator<Item = Vec<f32>>) -> RowErrors {
         let width = self.graph.decoder.config.cache_width();
@@ -200,7 +205,7 @@ impl<'a> Reference<'a> {
         let noise = self.key.with(math).load_or(1, || Ok(vec![self.noise(math)?]))?[0].values();
         let least = norm::bound(Element::F32, Math::Strict);
         let bound = |noise: &[f64], rows: usize| {
-            let [each, together] = [0, 1].map(|at| (MARGIN * noise[at]).max(least));
+            let [each, together] = [0, 1].map(|at| (MARGIN * noise[at]).clamp(least, f64::MAX));
             Bound { each, together: if rows < LEAST_SAMPLES { each } else { together } }
         };
         let bounds = Bounds {

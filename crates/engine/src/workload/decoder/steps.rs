@@ -13,7 +13,7 @@ use etalon_onnx::{Data, Element, Memory};
 use etalon_reference::Math;
 
 use super::RowContext;
-use super::inference::{Loaded, cache_name};
+use super::inference::{Loaded, cache_change};
 use crate::backend::BackendSession;
 use crate::error::Interrupted;
 use crate::verify::{InputKind, Layout, Verifier, mark_unwritten};
@@ -62,17 +62,9 @@ impl Transcript<'_> {
         for node in nodes {
             let Source::Cache(array) = loaded.graph.nodes[node].output else { continue };
             let (now, written) =
-                (loaded.cache(worker, array, 0..end)?, &self.contents[&Source::Cache(array)]);
-            if now != *written {
-                let position =
-                    now.iter().zip(written).take_while(|(a, b)| a == b).count() / (now.len() / end);
-                let name = cache_name(array);
-                return Ok(Some((
-                    node,
-                    format!(
-                        "the cached {name} at position {position} have changed since they were written"
-                    ),
-                )));
+                (loaded.cache(worker, array, end)?, &self.contents[&Source::Cache(array)]);
+            if let Some(change) = cache_change(array, &now, written, end) {
+                return Ok(Some((node, change)));
             }
         }
         Ok(None)

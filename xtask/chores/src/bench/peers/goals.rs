@@ -33,12 +33,16 @@ fn is_backward(result: &Record) -> bool {
     result.pass.as_deref() == Some("backward")
 }
 
+fn is_decoding(result: &Record) -> bool {
+    result.params.get("queries").is_some_and(|queries| queries == "1")
+}
+
 /// Whether oneDNN's time includes reordering the images.
 fn is_nchw(result: &Record) -> bool {
     result.params.get("layout").is_some_and(|layout| layout == "nchw")
 }
 
-pub const GOALS: [Goal; 15] = [
+pub const GOALS: [Goal; 17] = [
     goal("sgemm over the best peer", Part::Sgemm, [1.05, 0.85], |_| true),
     goal("the rest of level 3 over OpenBLAS", Part::Blas, [1.0, 0.8], |own| {
         is_level(own, 3) && own.routine != "sgemm"
@@ -62,4 +66,16 @@ pub const GOALS: [Goal; 15] = [
     goal("dense in block formats over ggml", Part::Quantised, [1.1, 0.85], |_| true),
     goal("gemm in bf16 over oneDNN", Part::Bf16, [1.0, 0.8], |_| true),
     goal("gemm in i8 over oneDNN", Part::I8, [1.0, 0.8], |_| true),
+    goal(
+        "attention in prefill over the faster of ggml and PyTorch",
+        Part::Attention,
+        [1.1, 0.85],
+        |own| !is_decoding(own),
+    ),
+    goal(
+        "attention in decoding over the faster of ggml and PyTorch",
+        Part::Attention,
+        [1.1, 0.85],
+        is_decoding,
+    ),
 ];

@@ -1,5 +1,6 @@
-//! `cpu` beside oneDNN, OpenBLAS, ggml and ONNX Runtime, against its targets.
+//! `cpu` beside oneDNN, OpenBLAS, ggml, PyTorch, ONNX Runtime and llama-bench, against its targets.
 
+mod decoders;
 mod direct;
 mod goals;
 mod half;
@@ -44,8 +45,10 @@ pub fn peers(bench: &Bench, options: &Options) -> anyhow::Result<ExitCode> {
     let (started, mut runner) = (Instant::now(), Runner::new(bench)?);
     let (mut targets, mut all) = (Targets::default(), Vec::new());
     for (part, batches) in parts.iter().zip(batches) {
-        if *part == Part::Direct {
-            direct::measure(bench, &mut targets)?;
+        match part {
+            Part::Direct => direct::measure(bench, &mut targets)?,
+            Part::Decoders => decoders::measure(bench, runner.folder(), &mut targets)?,
+            _ => {}
         }
         let lacking = part.lacking_peer(bench)?;
         let mut own = Vec::new();

@@ -122,7 +122,14 @@ impl<'a> Runner<'a> {
             Subject::Cases(ids) => command.args(["-r", &ids.join(",")]),
             Subject::Model(file, flags) => command.arg(file).args(*flags),
         };
-        command.args(batch.pace).args(batch.backends.iter().flat_map(|backend| ["-b", backend]));
+        let python = crate::setup::vendor_folder()?.join("python/bin/python3");
+        let spec = |backend: &&str| match *backend {
+            "torch" => format!("torch:python={}", python.display()),
+            other => other.to_owned(),
+        };
+        command
+            .args(batch.pace)
+            .args(batch.backends.iter().map(spec).flat_map(|spec| ["-b".to_owned(), spec]));
         command.args((batch.backends.len() == 1).then_some("--no-roofline"));
         command.env_remove("OPENBLAS_L2_SIZE").env_remove("OPENBLAS_CORETYPE");
         document(command.envs(batch.kernels.map(|name| ("OPENBLAS_CORETYPE", name))))?;

@@ -28,6 +28,8 @@ pub enum Part {
     Bf16,
     I8,
     Half,
+    Attention,
+    Decoders,
 }
 
 impl Part {
@@ -115,9 +117,10 @@ impl Part {
                 vec![listed(bench, &["--suite", "precision", "-r", "add,multiply,relu,exp,sum"])?],
                 &["cpu"],
             ),
+            Part::Attention => (vec![attention()?], &["cpu", "ggml", "torch"]),
             Part::Models => return models(bench),
-            // It has no target for `cpu`.
-            Part::Direct => return Ok(Vec::new()),
+            // These have runs of their own.
+            Part::Direct | Part::Decoders => return Ok(Vec::new()),
         };
         let mut cases = lists.concat();
         cases.sort_by(|a, b| a.id().cmp(b.id()));
@@ -137,6 +140,23 @@ impl Part {
             kernels: (self == Part::Avx2).then_some("Haswell"),
         })))
     }
+}
+
+/// The heads of SmolLM2-135M and of Qwen3-0.6B on a cache in f16, and of GPT-2 and BERT as PyTorch has them. Each takes
+/// up to 512 queries, and then one.
+fn attention() -> anyhow::Result<Vec<Case>> {
+    let models = [
+        "format=f16/heads=9/kv_heads=3/head_dim=64/causal=true/layout=bshd",
+        "format=f16/heads=16/kv_heads=8/head_dim=128/causal=true/layout=bshd",
+        "heads=12/head_dim=64/causal=true",
+        "heads=12/head_dim=64",
+    ];
+    let sizes =
+        [128, 300, 1024, 4096].into_iter().flat_map(|keys| [(keys.min(512), keys), (1, keys)]);
+    let ids = sizes.flat_map(|(queries, keys)| {
+        models.map(|model| format!("attention/{model}/queries={queries}/keys={keys}"))
+    });
+    Ok(ids.map(|id| id.parse()).collect::<Result<_, _>>()?)
 }
 
 fn listed(bench: &Bench, selection: &[&str]) -> anyhow::Result<Vec<Case>> {

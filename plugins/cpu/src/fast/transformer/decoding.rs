@@ -13,7 +13,7 @@ use super::Problem;
 use crate::fast::gemm::steps;
 use crate::fast::pool::{NANOSECONDS_A_BYTE, share};
 use crate::fast::simd::half::Half;
-use crate::fast::simd::hints::{LINE_BYTES, prefetch};
+use crate::fast::simd::hints::{LINE_BYTES, opaque, prefetch};
 use crate::fast::simd::x86::F32x8;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::{Call, Cpu};
@@ -22,7 +22,7 @@ type Eight = Lanes<F32x8>;
 
 /// With more rows, lanes that are rows waste less than sums across lanes do.
 const MOST_ROWS: usize = 12;
-/// The rows of a tile, and its keys or else its vectors of a value.
+/// The rows of a tile, and its keys.
 const TILE: [usize; 2] = [3, 4];
 /// The keys of a block. The next block is prefetched while one is worked on.
 const KEYS: usize = 64;
@@ -228,14 +228,14 @@ unsafe fn attend<T: Stored, const ROWS: usize>(block: &Block) {
                     }
                     let mut tile = [[zero; TILE[1]]; ROWS];
                     for at in (0..head_dim).step_by(8) {
-                        let mut queries = [zero; ROWS];
-                        for row in 0..ROWS {
-                            queries[row] = Eight::load(states.add(row * each + at), 8);
-                        }
                         for key in 0..TILE[1] {
-                            let own = T::eight(rows[key].add(at));
+                            // Three rows load q again for each key, since the tile would be spilled to keep it.
+                            let (own, q) =
+                                (T::eight(rows[key].add(at)), states.add(at).cast_const());
+                            let q = if ROWS == 3 { opaque(q) } else { q };
                             for row in 0..ROWS {
-                                tile[row][key] = own.mul_add(queries[row], tile[row][key]);
+                                tile[row][key] =
+                                    own.mul_add(Eight::load(q.add(row * each), 8), tile[row][key]);
                             }
                         }
                     }
@@ -270,19 +270,27 @@ unsafe fn attend<T: Stored, const ROWS: usize>(block: &Block) {
                         *statistics.add(1) * rescaling[row].to_array()[0] + total.sum();
                 }
 
-                let whole = head_dim / (8 * TILE[1]) * (8 * TILE[1]);
-                for at in (0..whole).step_by(8 * TILE[1]) {
-                    add_values::<T, ROWS, { TILE[1] }>(block, at, &rescaling);
-                }
-                for at in (whole..head_dim).step_by(8) {
-                    add_values::<T, ROWS, 1>(block, at, &rescaling);
+                // Twelve sums and the rows' weights would not fit the registers.
+                let mut at = 0;
+                while at < head_dim {
+                    at += match (head_dim - at) / 8 {
+                        4.. if const { ROWS < 3 } => {
+                            add_values::<T, ROWS, 4>(block, at, &rescaling)
+                        }
+                        3 | 5.. if const { ROWS == 3 } => {
+                            add_values::<T, ROWS, 3>(block, at, &rescaling)
+                        }
+                        2.. => add_values::<T, ROWS, 2>(block, at, &rescaling),
+                        _ => add_values::<T, ROWS, 1>(block, at, &rescaling),
+                    };
                 }
             },
         );
     }
 }
 
-/// Rescales the rows' sums from an element on, and adds the block's values times their weights.
+/// Rescales the rows' sums from an element on, and adds the block's values times their weights. Gives the elements
+/// that are done.
 ///
 /// # Safety
 /// The block is valid, and a head has these vectors.
@@ -291,7 +299,7 @@ unsafe fn add_values<T: Stored, const ROWS: usize, const VECTORS: usize>(
     block: &Block,
     at: usize,
     rescaling: &[Eight; ROWS],
-) {
+) -> usize {
     let Block { states, head_dim, v, keys, scores, .. } = *block;
     // SAFETY: each state has these sums, each of the block's values has these elements, and each row has its weights.
     unsafe {
@@ -325,4 +333,5 @@ unsafe fn add_values<T: Stored, const ROWS: usize, const VECTORS: usize>(
             }
         }
     }
+    8 * VECTORS
 }

@@ -62,12 +62,13 @@ pub enum Command {
         etalon check -b ./my.so -r gemm/order=col --junit check.xml"
     )]
     Check(CheckArgs),
-    /// Check, time and profile an ONNX model on backends
+    /// Check, time and profile an ONNX model, or language models, on backends
     #[command(
         after_help = "The flags of TensorFlow's benchmark_model are aliases.\n\nExamples:\n  \
         etalon model net.onnx --dim batch=1\n  \
         etalon model net.onnx --dim batch=8 -b cpu -b onnxruntime\n  \
-        etalon model net.onnx --input x=x.npy --expect y=y.npy --trace trace.json"
+        etalon model net.onnx --input x=x.npy --expect y=y.npy --trace trace.json\n  \
+        etalon model smol-q8_0.gguf smol-q4_0.gguf -b cpu -b ggml --prompt 128 --generate 32"
     )]
     Model(Box<ModelArgs>),
     /// Check two backends, time them in pairs, and fail if NEW is wrong or slower

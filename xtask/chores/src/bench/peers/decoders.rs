@@ -96,9 +96,7 @@ fn etalon(
         "cpu",
     ];
     let mut command = bench.making("model", out, &flags);
-    // As in llama.cpp, ggml rounds the activations to f16 if the weights are.
-    let ggml = if file.to_string_lossy().ends_with("f16.gguf") { "ggml:math=f16" } else { "ggml" };
-    document(command.arg(file).args(["-b", ggml].into_iter().filter(|_| depth == "0")))?;
+    document(command.arg(file).args(["-b", "ggml"].into_iter().filter(|_| depth == "0")))?;
     let results = read_records(out)?.collect::<Result<Vec<_>, _>>()?;
     for own in &results {
         ensure!(own.status == Status::Ok, "{} on {}: {:?}", own.case, own.backend, own.reason);

@@ -27,7 +27,7 @@ use crate::backend::{RunContext, if_supported};
 use crate::error::Interrupted;
 use crate::event::Event;
 use crate::random::Stream;
-use crate::timing::burst::Burst;
+use crate::timing::burst::{Burst, calls_in};
 use crate::timing::caching::RoundPlan;
 use crate::timing::probes::SyncSample;
 use crate::timing::{Schedule, TimedBlock};
@@ -35,6 +35,7 @@ use crate::timing::{Schedule, TimedBlock};
 /// The branch of the run's stream that all tokens but the timed ones are from.
 const OTHER_TOKENS: u64 = 5;
 const MOST_IN_A_BURST: u64 = 1000;
+const SHORTEST_COMMAND: Duration = Duration::from_micros(100);
 
 /// What every backend is given, and checked by.
 #[derive(Clone, Copy)]
@@ -198,12 +199,13 @@ impl<'a> Workload for DecoderWorkload<'a, '_> {
     fn burst(&self, own: &Self::Own, worker: &mut Worker, calls: u64) -> Result<Burst, Failure> {
         let (Loaded { schedule, exchange, .. }, runs) =
             (own.loaded.as_ref().expect("it has run"), calls.min(MOST_IN_A_BURST));
-        let passes = Vec::from_iter((0..runs).flat_map(|_| &schedule.passes));
-        let together =
-            if own.run_time < Duration::from_millis(100) { passes.len() } else { PASSES_AT_ONCE };
-        let commands = |passes: &[&Vec<usize>]| {
+        let passes = Vec::from_iter((0..runs).flat_map(|_| &schedule.passes).map(Vec::as_slice));
+        // Very short passes share a command, whose own cost is outside the clock too.
+        let joined = calls_in(SHORTEST_COMMAND, own.run_time / schedule.passes.len() as u32) as usize;
+        let together = if own.run_time < Duration::from_millis(100) { passes.len() } else { PASSES_AT_ONCE };
+        let commands = |passes: &[&[usize]]| {
             let mut commands = CommandList::default();
-            passes.iter().for_each(|lists| commands.run(lists));
+            passes.chunks(joined).for_each(|some| commands.run(&some.concat()));
             commands
         };
         let all = Vec::from_iter(passes.chunks(together.max(1)).map(commands));

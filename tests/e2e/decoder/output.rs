@@ -31,7 +31,7 @@ fn files_are_rows_of_one_table_with_their_distance_from_the_first() {
     for part in [
         "q4_0: llama, 2 layers, 80.2k parameters",
         "decode 40\n",
-        "memory roof",
+        "  roof  ",
         "to first file",
         "\n  q8_0 ",
         "3 ok",

@@ -71,7 +71,7 @@ pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>
             })
         }),
         ("tokens/s", &|_, own| own.record.tokens_per_s.map(three_digits)),
-        ("memory roof", &|run, own| memory_roof(run, &own.record)),
+        ("roof", &|run, own| memory_roof(run, &own.record)),
         ("KL, top-1", &|_, own| own.record.model.as_ref()?.logits.map(agreement)),
         ("to first file", &|_, own| own.record.model.as_ref()?.against_first_file.map(agreement)),
         ("memory", &|_, Column { record, .. }| {

@@ -54,7 +54,7 @@ fn overview(matrix: &Matrix) -> Vec<Block> {
     });
     let (header, rows) = decoders::table(&Vec::from_iter(all.iter().map(|(run, own)| (*run, own))));
     let note = "KL divergence, in nats, and top-1 agreement are against the reference's logits for the same file, and for \
-                the first file of the run. The memory roof is the bandwidth of reads that was measured on the device.";
+                the first file of the run. The roof is the memory bandwidth of reads that was measured on the device.";
     match rows.is_empty() {
         true => Vec::new(),
         false => vec![

@@ -214,9 +214,10 @@ impl<'a> DecoderState<'_, 'a> {
             all.into_iter().flatten().map(|own| (own.checks, own.fault)).unzip();
         self.own.result.outputs = checks.concat();
         if is_audited {
-            let with = |expected| agreement(&run.logits, expected, reference.vocabulary());
-            self.own.result.logits = with(reference.logits());
-            self.own.result.against_first_file = row.of_first_file.and_then(with);
+            let vocabulary = reference.vocabulary();
+            self.own.result.logits = agreement(&run.logits, reference.logits(), vocabulary);
+            self.own.result.against_first_file =
+                row.of_first_file.and_then(|first| agreement(&run.logits, first, vocabulary));
         }
         if bounds.logits.together > LOOSEST || !reference.is_finite() {
             self.unchecked = Some(match reference.is_finite() {

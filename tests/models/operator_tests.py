@@ -14,11 +14,17 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
-WINDOWED = {"Conv", "MaxPool", "AveragePool"}
+WINDOWED = {"ConvTranspose", "MaxPool", "AveragePool"}
+
+
+def operators_of(graph: onnx.GraphProto) -> set[str]:
+    """With those of its subgraphs."""
+    inner = (attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g"))
+    return {node.op_type for node in graph.node}.union(*map(operators_of, inner))
 
 
 def is_required(case: TestCase) -> bool:
-    """Whether it is in f32, with at most indices and masks beside, and has no window of over 2 axes."""
+    """Whether it is in f32, with at most indices and masks beside, and has no pool or transposed convolution over 3 axes."""
     graph = case.model.graph
     elements = {info.type.tensor_type.elem_type for info in [*graph.input, *graph.output]}
     allowed = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
@@ -43,7 +49,7 @@ def write(case: TestCase, folder: Path) -> list[str]:
 
 def main(folder: Path, operators: set[str]) -> None:
     warnings.simplefilter("ignore")
-    cases = [case for case in collect_testcases() if {node.op_type for node in case.model.graph.node} <= operators]
+    cases = [case for case in collect_testcases() if operators_of(case.model.graph) <= operators]
     listed = [
         {
             "name": case.name,

@@ -264,6 +264,11 @@ typedef uint32_t EtalonFlags;
  * Seen only by the steps of this list, so it may take any layout.
  */
 #define ETALON_FLAGS_INTERNAL 8
+/**
+ * CONSTANT, and nothing else reads its buffer once this step is prepared. A backend that has repacked it may
+ * give that memory back.
+ */
+#define ETALON_FLAGS_DISCARDABLE 16
 
 /**
  * An operand of a step. Element (i, j, ...) is `offset + i*strides[0] + j*strides[1] + ...`

@@ -147,6 +147,19 @@ impl<'a> Graph<'a> {
         self.nodes.len()
     }
 
+    /// The types of its weights, and those that it casts to.
+    pub fn inner_elements(&self) -> Vec<Element> {
+        let read: HashSet<&str> = self.nodes.iter().flat_map(|node| node.reads()).collect();
+        let weights = self.model.graph.initializers.iter().filter(|own| read.contains(&*own.name));
+        let casts = self
+            .nodes
+            .iter()
+            .filter(|node| node.op_type == "Cast")
+            .flat_map(|node| &node.attributes);
+        let targets = casts.filter(|own| own.name == "to").map(|own| own.int.unwrap_or(0) as i32);
+        weights.map(|own| own.element).chain(targets).map(Element).collect()
+    }
+
     /// The same nodes, with the first result of each that depends on an input as an output, in the
     /// order in which they run. The list has the node of each.
     pub fn opened_up(&self) -> (Graph<'a>, Vec<crate::Origin>) {

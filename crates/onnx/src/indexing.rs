@@ -39,6 +39,17 @@ impl Graph<'_> {
                     _ => sizes[axis.rem_euclid(sizes.len() as i64) as usize],
                 });
             }
+            // Its words, segments and positions each have a table.
+            for (ids, table) in [(0, 2), (1, 4), (8, 3)] {
+                if node.op_type == "EmbedLayerNormalization" && holds(ids) {
+                    limits.push(
+                        node.inputs
+                            .get(table)
+                            .and_then(|own| self.sizes(own).first().copied())
+                            .unwrap_or(1),
+                    );
+                }
+            }
             if node.op_type == "Concat" && (0..node.inputs.len()).any(holds)
                 || PASS_ON.contains(&node.op_type.as_str()) && holds(0)
             {

@@ -25,6 +25,7 @@ mod proto;
 mod rewrite;
 mod room;
 mod schedule;
+mod shape_dependence;
 mod view;
 
 pub use array_file::read_array;
@@ -34,7 +35,7 @@ pub use error::{Error, Obstacle};
 pub use etalon_ops::{Origin, Scheduled};
 pub use evaluate::Rounding;
 pub use graph::{Cut, Declared, Dimension, Graph};
-pub use lower::{Layouts, SMALL_INPUT, operators};
+pub use lower::{IS_RANDOM, Layouts, SMALL_INPUT, operators};
 pub use model::Model;
 pub use program::Program;
 pub use room::Room;

@@ -17,6 +17,14 @@ pub(crate) struct Store {
     pub(crate) contents: Option<Arc<Memory>>,
 }
 
+impl Store {
+    /// The elements of a view of it in row-major order, if it has contents.
+    pub(crate) fn values(&self, view: &Strided) -> Option<Vec<f64>> {
+        let operand = view::operand(view, "", 0, Flags::READ);
+        Some(etalon_reference::Array::new(&operand, &[self.contents.as_ref()?]).to_vec())
+    }
+}
+
 /// A tensor of the model. Its view has the element's own dtype, or one that holds its values.
 #[derive(Clone, Debug)]
 pub(crate) struct Value {
@@ -73,6 +81,8 @@ pub struct Program {
     pub(crate) inputs: Vec<Value>,
     pub(crate) outputs: Vec<Value>,
     pub(crate) targets: Vec<Value>,
+    /// The nodes whose branch, trips or result it has taken from the values of the inputs that it was lowered for.
+    pub fixed: Vec<Origin>,
 }
 
 impl Program {
@@ -121,9 +131,7 @@ impl Program {
 
     /// The elements of a view in row-major order, if its store has contents.
     pub(crate) fn values(&self, view: &Strided) -> Option<Vec<f64>> {
-        let contents = self.stores[view::store(view)].contents.as_ref()?;
-        let operand = view::operand(view, "", 0, Flags::READ);
-        Some(etalon_reference::Array::new(&operand, &[contents]).to_vec())
+        self.stores[view::store(view)].values(view)
     }
 
     /// The stores that must outlast a run.

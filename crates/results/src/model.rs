@@ -1,5 +1,7 @@
 //! What a run of `etalon model` stores beyond any other. Times are in nanoseconds.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// The model of a run, and what was asked of it.
@@ -29,6 +31,9 @@ pub struct ModelInfo {
     pub pacing: Pacing,
     /// What the table shows.
     pub show: Show,
+    /// The backend whose outputs were taken as expected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
     /// What it is, if it is a decoder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decoder: Option<DecoderInfo>,
@@ -161,6 +166,9 @@ pub struct ModelResult {
     pub steps: Option<usize>,
     /// How many of them passed a check on their own inputs.
     pub steps_checked: usize,
+    /// The shape of each output, as the backend gave it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub output_shapes: BTreeMap<String, Vec<usize>>,
     /// How far off each output was.
     pub outputs: Vec<OutputCheck>,
     /// A decoder's logits against the reference's, if they are finite.
@@ -195,7 +203,7 @@ pub struct Latency {
 pub struct OutputCheck {
     /// Its name.
     pub name: String,
-    /// `reference`, or the file of `--expect`.
+    /// `reference`, the file of `--expect`, or `the backend` and the label of that of `--reference`.
     pub against: String,
     /// Its relative error; none if that is infinite.
     pub error: Option<f64>,

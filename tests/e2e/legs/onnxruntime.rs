@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{Sandbox, assert_has, root, skip, text, vendor_folder};
-use crate::model::files::{F32, Graph, example, floats, npy};
+use crate::harness::{Sandbox, assert_has, faulty, root, skip, text, vendor_folder};
+use crate::model::files::{F32, Graph, example, floats, npy, perceptron};
 use crate::model::refusals::in_a_cache;
 use crate::sample::{is_full, sample};
 
@@ -107,6 +107,72 @@ fn a_model_that_cannot_be_lowered_is_unchecked_unless_its_outputs_are_given() {
             .model("m.onnx -b onnxruntime --input-values 1,2,3,4 --expect y.npy")
             .exits(code);
         assert_ne!(ran.column("status"), ["unchecked"]);
+    }
+}
+
+#[test]
+fn another_backends_outputs_can_be_the_expected_ones_and_the_result_says_so() {
+    let Some(sandbox) = sandbox() else { return };
+    let graph = Graph::default().input("x", F32, "2 2").node("half = Relu x");
+    graph.node("y = Det half").output("y").save(&sandbox);
+    let words = "m.onnx -b onnxruntime:optimization=none,label=plain --reference onnxruntime";
+    let ran = sandbox
+        .model(&format!("{words} --out run --export-cases part.toml"))
+        .all_ok(1)
+        .says("Det `y_node`");
+    assert_eq!(ran.results()[0]["model"]["outputs"][0]["against"], "the backend onnxruntime");
+    assert_has(text(&ran.results()[0]["command"]), "--reference=onnxruntime");
+    assert_has(
+        &sandbox.export("run", "summary").stdout,
+        "those of onnxruntime, which nothing has checked",
+    );
+    assert_eq!(sandbox.run("-b cpu --cases part.toml").all_ok(1).column("op"), ["relu"]);
+    let gate =
+        "ab onnxruntime onnxruntime --model m.onnx --threshold 900% --max-time 0.5 --threads 1";
+    sandbox.etalon(&format!("{gate} --reference old")).exits(0);
+    sandbox
+        .model("m.onnx -b onnxruntime --reference cpu")
+        .exits(2)
+        .says("--reference: cpu cannot run the model");
+    sandbox.model("m.onnx -b onnxruntime --reference absent").exits(4).says("absent is missing");
+
+    perceptron(1.0).save(&sandbox);
+    let flawed = format!(
+        "m.onnx --dim batch=2 -b onnxruntime --reference {}",
+        faulty("fault=forward-scaled")
+    );
+    let reason = sandbox.model(&flawed).exits(3).column("reason").remove(0);
+    assert_has(&reason, "`y` differs from the backend faulty");
+    assert_has(&reason, "Etalon's own reference differs from that backend too");
+}
+
+#[test]
+fn a_random_operator_is_named_as_the_reason_for_unchecked() {
+    let Some(sandbox) = sandbox() else { return };
+    Graph::default().input("x", F32, "9").node("y = RandomNormalLike x").output("y").save(&sandbox);
+    for flags in ["", "--reference onnxruntime"] {
+        let result =
+            sandbox.model(&format!("m.onnx -b onnxruntime {flags}")).exits(0).results().remove(0);
+        assert_eq!(result["status"], "unchecked");
+        assert_has(text(&result["reason"]), "RandomNormalLike `y_node`: it is random");
+    }
+}
+
+#[test]
+fn its_own_operators_and_the_forms_that_onnxs_tests_lack_agree_on_it_and_on_cpu() {
+    let Some(sandbox) = sandbox() else { return };
+    generate(&sandbox, "deployed.py", &[]);
+    let names = sandbox.read("names.txt");
+    assert!(names.lines().count() > 30);
+    for name in names.lines() {
+        let results = sandbox
+            .model(&format!("{name}.onnx -b cpu -b onnxruntime --threads 1"))
+            .all_ok(2)
+            .results();
+        let is_fixed = results[0]["warnings"]
+            .to_string()
+            .contains("fixed by the values of these inputs at Loop");
+        assert_eq!(is_fixed, name == "loop", "{name}");
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::files::{F32, Graph, I64, floats, npy, perceptron};
-use crate::harness::{Sandbox, text};
+use crate::harness::{Sandbox, assert_has, text};
 
 #[test]
 fn a_missing_or_mistyped_dimension_is_named_with_the_flag() {
@@ -150,4 +150,23 @@ fn max_time_counts_inference_and_no_sleep() {
     let spent = result["trials"].as_f64().unwrap() * result["time_ns"]["mean"].as_f64().unwrap();
     assert!(spent >= 0.999e7 && result["trials"] != 1_000_000, "{spent}");
     run("--max-runs 0 --max-time 0").exits(2).says("cannot both be without a limit");
+}
+
+#[test]
+fn a_generated_value_that_decides_an_outputs_shape_is_named_and_the_shape_is_shown() {
+    let sandbox = Sandbox::new();
+    let graph =
+        Graph::default().input("x", F32, "3 1").input("length", I64, "1").node("own = Shape x");
+    graph
+        .node("same = Reshape x own")
+        .node("wide = Expand same length")
+        .node("y = Relu wide")
+        .output("y")
+        .save(&sandbox);
+    let ran = sandbox.etalon("model m.onnx -b cpu -n 1 --no-roofline").exits(0);
+    assert_has(&ran.stdout, "outputs: y [3, 1]");
+    ran.says("the shape of `y` may depend on the generated values of `length`, and");
+    let ran = sandbox.model("m.onnx -b cpu --input-layer length --input-values 7").all_ok(1);
+    assert!(!ran.stderr.contains("may depend"), "{ran:?}");
+    assert_eq!(ran.results()[0]["model"]["output_shapes"]["y"], json!([3, 7]));
 }

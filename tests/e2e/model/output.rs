@@ -114,5 +114,21 @@ fn a_name_from_the_model_cannot_steer_the_terminal() {
 #[test]
 fn the_manual_lists_the_operators_that_are_lowered() {
     let manual = fs::read_to_string(root().join("docs/models.md")).unwrap().replace('\n', " ");
-    assert_has(&manual, &format!(" {}.", etalon_onnx::operators().join(", ")));
+    let (contrib, own): (Vec<_>, Vec<_>) =
+        etalon_onnx::operators().into_iter().partition(|name| name.contains('.'));
+    assert_has(&manual, &format!(" {}.", own.join(", ")));
+    assert_has(&manual, &format!(" {}.", contrib.join(", ").replace("com.microsoft.", "")));
+}
+
+#[test]
+fn a_concat_of_many_inputs_copies_each_only_a_few_times() {
+    let (sandbox, names) = (Sandbox::new(), Vec::from_iter((0..700).map(|at| format!("x{at}"))));
+    let graph = names.iter().fold(Graph::default(), |graph, name| graph.input(name, F32, "2 3"));
+    graph.node(&format!("y = Concat {}", names.join(" "))).output("y").save(&sandbox);
+    let result = sandbox.model("m.onnx -b cpu").all_ok(1).results().remove(0);
+    assert_eq!(result["model"]["output_shapes"]["y"], serde_json::json!([2, 2100]));
+    assert!(
+        result["profile"]["nodes"][0]["bytes"].as_u64().unwrap() <= 3 * 2 * 2100 * 4,
+        "{result}"
+    );
 }

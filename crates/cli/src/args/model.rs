@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ArgAction::Set;
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use etalon_engine::{Error, Feeds, Named, Request};
+use etalon_engine::{Error, Feeds, Named, Request, Spec};
 use etalon_results::{Pacing, Show, Timing};
 
 use super::decoding::Decoding;
@@ -67,6 +67,9 @@ pub struct Tensors {
     /// What an output must be; a decoder's is logits [default: what the reference computes]
     #[arg(long, value_name = "NAME=FILE.npy")]
     expect: Vec<Named<PathBuf>>,
+    /// Take this backend's outputs as the expected ones, as for a model that cannot be lowered
+    #[arg(long, value_name = "BACKEND")]
+    reference: Option<Spec>,
     /// The tensors to feed, which may be inside the graph [default: the model's inputs]
     #[arg(long, alias = "input_layer", value_name = "A,B", value_delimiter = ',')]
     input_layer: Vec<String>,
@@ -188,6 +191,7 @@ impl Tensors {
             outputs: self.outputs.clone(),
             targets: self.target.clone(),
             expected: self.expect.clone(),
+            reference: self.reference.clone(),
             fuse: true,
             pacing: Pacing { max_runs: 1000, warmup_runs: 1, ..Pacing::default() },
             show: Show::default(),

@@ -8,6 +8,7 @@ use super::stages::{Execution, plan, run_and_report, save, unless_interrupted};
 use crate::args::{Common, Decoding, ModelArgs};
 use crate::exit::Exit;
 use crate::progress::Progress;
+use crate::terminal;
 
 pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
     let (request, common) = (args.request()?, &args.common);
@@ -96,7 +97,10 @@ impl<'a> Job<'a> {
 
     fn cases(&self) -> Result<Vec<String>, Error> {
         match self {
-            Job::Onnx(job) => job.cases(),
+            Job::Onnx(job) => job.cases().map(|(cases, note)| {
+                note.inspect(|note| terminal::say("note", note));
+                cases
+            }),
             Job::Decoders(job) => Ok(job.cases()),
         }
     }
@@ -108,7 +112,13 @@ impl<'a> Job<'a> {
         args: &Common,
         plan: Result<Plan, Error>,
     ) -> anyhow::Result<Execution> {
-        let Some(plan) = unless_interrupted(launcher, plan)? else {
+        let with_reference = |plan: Plan| {
+            let spec = if let Job::Onnx(job) = self { job.reference() } else { None };
+            let choose =
+                |spec| plan.lineup.choose(launcher, spec, args.backends.plugins.folders(launcher));
+            Ok(Plan { reference: spec.map(choose).transpose()?, ..plan })
+        };
+        let Some(plan) = unless_interrupted(launcher, plan.and_then(with_reference))? else {
             return Ok(Execution::Nothing(Exit::Interrupted));
         };
         match self {

@@ -74,6 +74,7 @@ pub fn plan(
         shard: None,
         gate: None,
         lineup: BackendSet::find(launcher, &wanted)?,
+        reference: None,
         threads,
         seed: args.seed,
         timing: Timing {

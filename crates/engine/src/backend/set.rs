@@ -89,6 +89,25 @@ impl BackendSet {
         Ok(set)
     }
 
+    /// The one of them that a spec is just the label of, or else the backend that it stands for.
+    pub fn choose(
+        &self,
+        launcher: &Launcher,
+        spec: &Spec,
+        folders: Vec<PathBuf>,
+    ) -> Result<BackendChoice, Error> {
+        if let Some(own) = self.choices.iter().find(|choice| choice.label == spec.to_string()) {
+            return Ok(own.clone());
+        }
+        let wanted =
+            BackendRequest { specs: vec![spec.clone()], folders, ..BackendRequest::default() };
+        let BackendSet { mut choices, mut missing, .. } = BackendSet::find(launcher, &wanted)?;
+        match missing.pop_first() {
+            Some((backend, reason)) => Err(Error::Missing { backend, reason }),
+            None => Ok(choices.swap_remove(0)),
+        }
+    }
+
     fn add(&mut self, spec: Spec, offer: &Offer, named: bool) {
         let label = spec.label.clone().unwrap_or_else(|| offer.description.name.clone());
         self.choices.push(BackendChoice {

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use etalon_core::Dtype;
 use etalon_results::{Pacing, Show};
 
+use super::spec::Spec;
 use crate::Error;
 
 /// `NAME=VALUE`. The name may be left out where only one is possible.
@@ -108,6 +109,8 @@ pub struct Request {
     pub targets: Vec<String>,
     /// Files that hold the right outputs.
     pub expected: Vec<Named<PathBuf>>,
+    /// The backend that gives the other outputs, in place of the reference.
+    pub reference: Option<Spec>,
     /// Whether backends are offered fused steps.
     pub fuse: bool,
     /// How runs follow each other.
@@ -126,6 +129,7 @@ impl Request {
             ("--input-shape", shapes.is_some()),
             ("--input-type", types.is_some()),
             ("--input-values", values.is_some()),
+            ("--reference", self.reference.is_some()),
             ("--output", !self.outputs.is_empty()),
             ("--target", !self.targets.is_empty()),
         ];
@@ -151,6 +155,7 @@ impl Request {
         {
             text.iter().for_each(|text| add(flag, text));
         }
+        self.reference.iter().for_each(|spec| add("reference", spec));
         words.extend((!self.fuse).then(|| "--no-fuse".to_owned()));
         words
     }

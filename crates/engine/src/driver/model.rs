@@ -27,7 +27,14 @@ pub(super) fn run_model(
     if !runner.writer.lacks(&job.id()) {
         return runner.finish(tell);
     }
-    let model = match PreparedModel::new(job, &runner.context, &runner.backends, tell) {
+    job.warning.iter().for_each(|warning| runner.writer.warn(warning.clone(), tell));
+    let model = match PreparedModel::new(
+        job,
+        &runner.context,
+        &runner.backends,
+        plan.reference.as_ref(),
+        tell,
+    ) {
         Ok(Some(model)) => model,
         Ok(None) => return runner.finish(tell),
         Err(error) => return Err(runner.writer.abandon(error)),

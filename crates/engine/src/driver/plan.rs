@@ -8,7 +8,7 @@ use etalon_results::{FORMAT, GateInfo, Run, Shard, Timing};
 
 use super::large::LargeCases;
 use crate::Error;
-use crate::backend::BackendSet;
+use crate::backend::{BackendChoice, BackendSet};
 use crate::config::machine;
 use crate::config::select::Selected;
 use crate::output::now;
@@ -33,6 +33,8 @@ pub struct Plan {
     pub gate: Option<GateInfo>,
     /// The backends.
     pub lineup: BackendSet,
+    /// The backend whose outputs are the expected ones of a model, which need not be among those.
+    pub reference: Option<BackendChoice>,
     /// Each backend runs on each of these thread counts, unless its spec has one.
     pub threads: Vec<usize>,
     /// The seed of all inputs.

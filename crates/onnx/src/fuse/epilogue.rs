@@ -16,7 +16,7 @@ const FOLLOWERS: [&str; 8] =
 type Change = (&'static str, Vec<(&'static str, Strided)>);
 
 pub(super) fn find(fuser: &mut Fuser, at: usize) -> Option<Merger> {
-    let layer = fuser.get(at, &LAYERS)?.clone();
+    let layer = fuser.get(at, &LAYERS).filter(|one| !one.case.is_backward())?.clone();
     let next = fuser.next(at, &FOLLOWERS)?;
     let (z, follower) = (fuser.z(at).clone(), fuser.get(next, &FOLLOWERS)?.clone());
     let has = |text| layer.case.id().contains(text);

@@ -142,23 +142,29 @@ impl Builder {
         })?;
         let mut left: Vec<Value> =
             all.iter().filter(|one| one.shape()[axis] > 0).cloned().collect();
+        // A step joins only so many, so more make a tree. Its first level takes only what the others have no room for.
         while left.len() > 1 {
-            let rest = left.split_off(left.len().min(JOINED.len()));
-            let lead = left.iter().max_by_key(|one| view::distinct(&one.view).count());
-            let order = view::memory_order(&lead.expect("several").view);
-            let views = left.iter().map(|one| Ok(self.real(one)?.permuted(&order)));
-            let (views, back) = (views.collect::<Result<Vec<_>>>()?, view::inverse(&order));
-            let lengths = join(left[1..].iter().map(|one| one.shape()[axis]), "x");
-            let params = format!(
-                "shape={}/axis={}/lengths={lengths}",
-                join(&views[0].shape, "x"),
-                back[axis]
-            );
-            let z =
-                self.emit_one("concat", &params, &Vec::from_iter(JOINED.into_iter().zip(&views)))?;
-            left = [all[0].like(z.permuted(&back))].into_iter().chain(rest).collect();
+            let room = JOINED.len().pow((left.len() - 1).ilog(JOINED.len()));
+            let excess = left.len() - room;
+            let rest = left.split_off(excess + excess.div_ceil(JOINED.len() - 1));
+            let joined = left.chunks(JOINED.len()).map(|some| self.join(some, axis));
+            left = joined.chain(rest.into_iter().map(Ok)).collect::<Result<_>>()?;
         }
         Ok(left.pop().unwrap_or_else(|| all[0].clone()))
+    }
+
+    /// One step of `concat`.
+    fn join(&mut self, all: &[Value], axis: usize) -> Result<Value> {
+        let lead = all.iter().max_by_key(|one| view::distinct(&one.view).count());
+        let order = view::memory_order(&lead.expect("several").view);
+        let views = all.iter().map(|one| Ok(self.real(one)?.permuted(&order)));
+        let (views, back) = (views.collect::<Result<Vec<_>>>()?, view::inverse(&order));
+        let lengths = join(all[1..].iter().map(|one| one.shape()[axis]), "x");
+        let params =
+            format!("shape={}/axis={}/lengths={lengths}", join(&views[0].shape, "x"), back[axis]);
+        let z =
+            self.emit_one("concat", &params, &Vec::from_iter(JOINED.into_iter().zip(&views)))?;
+        Ok(all[0].like(z.permuted(&back)))
     }
 
     /// With so many elements of `value` ahead of x and behind it, along each axis.

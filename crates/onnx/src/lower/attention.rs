@@ -9,7 +9,7 @@ use crate::program::Value;
 pub(super) const OPERATORS: &[Operator] = &[("Attention", attention)];
 
 /// An input as batch, heads, tokens and features.
-fn by_heads(b: &mut Builder, x: &Value, heads: i64) -> Result<Value> {
+pub(super) fn by_heads(b: &mut Builder, x: &Value, heads: i64) -> Result<Value> {
     let &[batch, tokens, all] = x.shape() else {
         return ensure(x.rank() == 4, || format!("an input has {} axes", x.rank()))
             .map(|()| x.clone());
@@ -17,6 +17,12 @@ fn by_heads(b: &mut Builder, x: &Value, heads: i64) -> Result<Value> {
     ensure(heads > 0, || "it does not say how many heads there are".to_owned())?;
     let heads = heads as usize;
     Ok(b.reshape(x, &[batch, tokens, heads, all / heads])?.permuted(&[0, 2, 1, 3]))
+}
+
+/// The other way round.
+pub(super) fn by_tokens(b: &mut Builder, x: &Value) -> Result<Value> {
+    let [batch, heads, tokens, size] = *x.shape() else { unreachable!("four axes") };
+    b.reshape(&x.permuted(&[0, 2, 1, 3]), &[batch, tokens, heads * size])
 }
 
 fn attention(b: &mut Builder, call: &Call) -> Result<Vec<Value>> {
@@ -55,8 +61,8 @@ fn attention(b: &mut Builder, call: &Call) -> Result<Vec<Value>> {
         }
     }
     let mut z = b.matmul(&weights, &shared[1], None)?;
-    if let [batch, tokens, _] = *call.input(0)?.shape() {
-        z = b.reshape(&z.permuted(&[0, 2, 1, 3]), &[batch, tokens, z.shape()[1] * z.shape()[3]])?;
+    if call.input(0)?.rank() == 3 {
+        z = by_tokens(b, &z)?;
     }
     let shown = [raw, capped, scores, weights]
         .into_iter()

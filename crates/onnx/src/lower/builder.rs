@@ -8,7 +8,7 @@ use etalon_ops::recipe::Strided;
 use etalon_ops::{Case, Group, Tensor, join};
 
 use super::{Layouts, Result, SMALL_INPUT, Stop, ensure, unsupported};
-use crate::program::{Instruction, Value};
+use crate::program::{Instruction, Store, Value};
 use crate::{Data, Element, Model, Origin, Program, Room, Rounding, proto, shape_text, view};
 
 pub(super) struct Builder {
@@ -19,6 +19,8 @@ pub(super) struct Builder {
     room: Room,
     /// The bytes of all constants.
     held: f64,
+    /// The stores as the first so many instructions leave them on the run's inputs, once a node has needed that.
+    evaluated: (Vec<Store>, usize),
 }
 
 /// Whether a case can have this number as a parameter.
@@ -46,7 +48,14 @@ fn parsed(op: &str, dtype: Dtype, params: &str) -> Result<Case> {
 
 impl Builder {
     pub(super) fn new(layouts: Layouts, room: Room) -> Builder {
-        Builder { program: Program::default(), layouts, origin: Origin::default(), room, held: 0.0 }
+        Builder {
+            program: Program::default(),
+            layouts,
+            origin: Origin::default(),
+            room,
+            held: 0.0,
+            evaluated: Default::default(),
+        }
     }
 
     /// Refuses a shape that could not be stored.
@@ -118,6 +127,26 @@ impl Builder {
     pub(super) fn numbers(&self, value: &Value, what: &str) -> Result<Vec<f64>> {
         let why = || Stop::Unsupported(format!("its {what} would be known only at run time"));
         self.known(value).ok_or_else(why)
+    }
+
+    /// Its elements on the run's inputs, by the reference if need be. The program notes that it is only for those.
+    pub(super) fn settled(&mut self, value: &Value) -> Result<Vec<f64>> {
+        if !value.view.is_constant && self.program.fixed.last() != Some(&self.origin) {
+            self.program.fixed.push(self.origin.clone());
+        }
+        if let Some(values) = self.program.values(&value.view) {
+            return Ok(values);
+        }
+        let (stores, done) = &mut self.evaluated;
+        stores.extend_from_slice(&self.program.stores[stores.len()..]);
+        let bytes = stores.iter().map(|store| store.bytes as f64).sum();
+        self.room.holds(|| format!("the tensors up to {}", self.origin), bytes)?;
+        for instruction in
+            &self.program.instructions[std::mem::replace(done, self.program.instructions.len())..]
+        {
+            instruction.evaluate(stores, Rounding::Nearest, &AtomicBool::new(false))?;
+        }
+        Ok(stores[view::store(&value.view)].values(&value.view).expect("a result"))
     }
 
     pub(super) fn whole_numbers(&self, value: &Value, what: &str) -> Result<Vec<i64>> {

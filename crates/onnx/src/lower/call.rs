@@ -64,6 +64,11 @@ impl<'a> Call<'a> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index).cloned()).collect()
     }
 
+    /// Those from one on.
+    pub(super) fn inputs_from(&self, first: usize) -> Result<Vec<Value>> {
+        (first..self.inputs.len()).map(|index| self.input(index).cloned()).collect()
+    }
+
     pub(super) fn outputs(&self) -> usize {
         self.node.outputs.len()
     }

@@ -44,11 +44,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         one(b.choose(&is_low, &low, x))
     }),
     ("Softplus", |b, call| one(softplus(b, call.input(0)?))),
-    ("Swish", |b, call| {
-        let scaled = b.with("multiply", call.input(0)?, call.real("alpha", 1.0))?;
-        let gate = b.map("sigmoid", &scaled)?;
-        one(b.pair("multiply", call.input(0)?, &gate))
-    }),
+    ("Swish", |b, call| one(swish(b, call.input(0)?, call.real("alpha", 1.0)))),
     ("Add", |b, call| one(folded(b, "add", call))),
     ("Sub", |b, call| one(folded(b, "subtract", call))),
     ("Mul", |b, call| one(folded(b, "multiply", call))),
@@ -199,11 +195,19 @@ fn softplus(b: &mut Builder, x: &Value) -> Result<Value> {
     b.pair("add", &line, &rest)
 }
 
+pub(super) fn swish(b: &mut Builder, x: &Value, alpha: f64) -> Result<Value> {
+    let gate = b.with("multiply", x, alpha).and_then(|scaled| b.map("sigmoid", &scaled))?;
+    b.pair("multiply", x, &gate)
+}
+
 fn gelu(b: &mut Builder, call: &Call) -> Result<Value> {
-    let x = call.input(0)?;
-    if call.word("approximate", &["none", "tanh"])? == "none" {
-        return b.map("gelu", x);
+    match call.word("approximate", &["none", "tanh"])? {
+        "none" => b.map("gelu", call.input(0)?),
+        _ => gelu_by_tanh(b, call.input(0)?),
     }
+}
+
+pub(super) fn gelu_by_tanh(b: &mut Builder, x: &Value) -> Result<Value> {
     // (1 + tanh(t)) / 2 is sigmoid(2t), which does not cancel below zero.
     let (scale, square) = (2.0 * FRAC_2_PI.sqrt(), b.pair("multiply", x, x)?);
     let cubic = b.with("multiply", &square, 0.044715 * scale)?;

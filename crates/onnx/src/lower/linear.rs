@@ -1,24 +1,20 @@
-//! Convolutions and products of matrices.
+//! Products of matrices.
 
-use etalon_ops::join;
 use etalon_ops::recipe::Strided;
 
 use super::arrays::{common_shape, same_element};
 use super::builder::Builder;
-use super::constants::sizes;
-use super::window::{Slide, image};
 use super::{Call, Layouts, Operator, Result, ensure, one, unsupported};
 use crate::program::Value;
 use crate::{shape_text, view};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    ("Conv", |b, call| one(convolution(b, call))),
     ("Gemm", |b, call| one(gemm(b, call))),
     ("MatMul", |b, call| one(b.matmul(call.ranked(0, 1)?, call.ranked(1, 1)?, None))),
 ];
 
 /// `conv2d` or `dense`, from the parameters that say its shapes.
-fn layer(
+pub(super) fn layer(
     b: &mut Builder,
     op: &str,
     params: &str,
@@ -31,34 +27,6 @@ fn layer(
     let inputs =
         Vec::from_iter([("x", x), ("w", w)].into_iter().chain(bias.iter().map(|bias| ("b", bias))));
     b.emit_one(op, &format!("{params}/bias={}/weights={weights}", bias.is_some()), &inputs)
-}
-
-fn convolution(b: &mut Builder, call: &Call) -> Result<Value> {
-    call.ignore(&["kernel_shape"]);
-    let (x, w, groups) = (call.ranked(0, 3)?, call.input(1)?, sizes(&[call.int("group", 1)])?[0]);
-    if x.rank() > 4 {
-        return unsupported(format!(
-            "it is over {} axes, and only 1 or 2 are lowered",
-            x.rank() - 2
-        ));
-    }
-    ensure(w.rank() == x.rank() && w.shape()[1].saturating_mul(groups) == x.shape()[1], || {
-        let [x, w] = [x, w].map(|own| shape_text(own.shape()));
-        format!("weights of {w}, in {groups} groups, do not fit an input of {x}")
-    })?;
-    let kernel = w.shape()[2..].iter().map(|&size| size as i64).collect();
-    let slides = Slide::all(call, &x.shape()[2..], kernel, false)?;
-    let added: &[usize] = if x.rank() == 3 { &[2] } else { &[] };
-    let (images, filters) = (b.float(x)?.with_axes(added), b.float(w)?.with_axes(added));
-    let params = format!(
-        "{}/{}/dilation={}/groups={groups}/filters={}",
-        image(&images, b.layouts == Layouts::Free),
-        Slide::params(&slides),
-        join(added.iter().map(|_| 1).chain(slides.iter().map(|slide| slide.dilation)), "x"),
-        w.shape()[0]
-    );
-    let z = layer(b, "conv2d", &params, [&images, &filters], call.optional(2))?;
-    Ok(x.like(if added.is_empty() { z } else { z.permuted(&[0, 1, 3]) }))
 }
 
 fn gemm(b: &mut Builder, call: &Call) -> Result<Value> {
@@ -91,6 +59,13 @@ fn is_layer(x: &Value, y: &Value) -> bool {
 }
 
 impl Builder {
+    /// x times a matrix, plus any bias.
+    pub(super) fn affine(&mut self, x: &Value, y: &Value, bias: Option<&Value>) -> Result<Value> {
+        let is_inside = is_layer(x, y) && bias.is_some_and(|own| own.view.is_constant);
+        let z = self.matmul(x, y, bias.filter(|_| is_inside))?;
+        bias.filter(|_| !is_inside).map_or(Ok(z.clone()), |bias| self.pair("add", &z, bias))
+    }
+
     /// As NumPy's. Only a product with a constant matrix can have a bias.
     pub(super) fn matmul(&mut self, x: &Value, y: &Value, bias: Option<&Value>) -> Result<Value> {
         same_element(&[x, y])?;

@@ -26,7 +26,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 /// Indices into an axis of this size, with those that count from its end turned round.
-fn from_start(b: &mut Builder, indices: &Value, size: usize) -> Result<Value> {
+pub(super) fn from_start(b: &mut Builder, indices: &Value, size: usize) -> Result<Value> {
     ensure(indices.element.is_integer(), || format!("its indices are of {}", indices.element))?;
     let (indices, size) = (Value { element: Element::I64, ..indices.clone() }, size as f64);
     let outside = b

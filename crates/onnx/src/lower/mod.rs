@@ -6,18 +6,27 @@ mod attention;
 mod builder;
 mod call;
 mod constants;
+mod contrib;
+mod control;
+mod convolution;
+mod einsum;
 mod elementwise;
 mod linear;
 mod lookup;
 mod movement;
 mod normalisation;
 mod pooling;
+mod recurrent;
 mod reduction;
+mod resize;
+mod rotary;
 mod shapes;
 mod window;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+
+use etalon_core::Dtype;
 
 use self::builder::Builder;
 use self::call::Call;
@@ -30,6 +39,18 @@ pub const SMALL_INPUT: usize = 64;
 
 /// A later opset may change what an operator means.
 const OPSETS: RangeInclusive<i64> = 7..=29;
+
+/// The reason of a node whose values no reference can have.
+pub const IS_RANDOM: &str = "it is random";
+/// No two runtimes need agree on what these give.
+const RANDOM: [&str; 6] = [
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+];
 
 /// How freely steps lay out their operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,22 +98,30 @@ fn table() -> impl Iterator<Item = &'static Operator> {
     [
         attention::OPERATORS,
         constants::OPERATORS,
+        contrib::OPERATORS,
+        control::OPERATORS,
+        convolution::OPERATORS,
+        einsum::OPERATORS,
         elementwise::OPERATORS,
         linear::OPERATORS,
         lookup::OPERATORS,
         movement::OPERATORS,
         normalisation::OPERATORS,
         pooling::OPERATORS,
+        recurrent::OPERATORS,
         reduction::OPERATORS,
+        resize::OPERATORS,
+        rotary::OPERATORS,
         shapes::OPERATORS,
     ]
     .into_iter()
     .flatten()
 }
 
-/// The operators of ONNX that can be lowered, in order of name.
+/// The operators that can be lowered, in order of name. That of one which is not ONNX's own starts with its domain.
 pub fn operators() -> Vec<&'static str> {
-    let mut names = Vec::from_iter(table().map(|operator| operator.0));
+    let mut names =
+        Vec::from_iter(table().map(|operator| operator.0).chain(control::WITH_SUBGRAPHS));
     names.sort_unstable();
     names
 }
@@ -103,9 +132,21 @@ struct Lowering<'a> {
     /// Those that have been read or made. None stands for what a node without steps would make.
     values: HashMap<&'a str, Option<Value>>,
     initializers: HashMap<&'a str, &'a proto::Tensor>,
+    /// The stores that hold the model's tensors in half precision, and are not constant.
+    halves: HashMap<usize, Dtype>,
+    /// The nodes of subgraphs so far, each as often as it has been lowered.
+    inlined: usize,
 }
 
 impl<'a> Lowering<'a> {
+    fn bind(&mut self, name: &'a str, value: Option<Value>) {
+        let variable = value.as_ref().filter(|value| !value.view.is_constant);
+        self.halves.extend(
+            variable.and_then(|value| Some((view::store(&value.view), value.element.half()?))),
+        );
+        self.values.insert(name, value);
+    }
+
     fn value(&mut self, name: &'a str) -> Result<Option<Value>> {
         if !self.values.contains_key(name) {
             let Some(tensor) = self.initializers.get(name) else {
@@ -119,20 +160,28 @@ impl<'a> Lowering<'a> {
 
     /// No outputs if an earlier node has left it without an input.
     fn node(&mut self, node: &'a proto::Node, opset: i64) -> Result<Vec<Value>> {
-        let is_it =
-            |operator: &&Operator| operator.0 == node.op_type && proto::is_standard(&node.domain);
-        let Some((_, lower)) = table().find(is_it) else {
-            return unsupported("no such operator is lowered");
-        };
+        let kind = node.origin().kind;
+        let lower = table().find(|operator| operator.0 == kind).map(|operator| operator.1);
+        if lower.is_none() && !control::WITH_SUBGRAPHS.contains(&&*kind) {
+            return unsupported(if RANDOM.contains(&&*kind) {
+                IS_RANDOM
+            } else {
+                "no such operator is lowered"
+            });
+        }
+        // A subgraph may read more than the node's own inputs.
+        if node.reads().iter().any(|name| matches!(self.values.get(name), Some(None))) {
+            return Ok(Vec::new());
+        }
         let mut inputs = Vec::new();
         for name in &node.inputs {
-            match if name.is_empty() { None } else { Some(self.value(name)?) } {
-                Some(None) => return Ok(Vec::new()),
-                given => inputs.push(given.flatten()),
-            }
+            inputs.push(if name.is_empty() { None } else { self.value(name)? });
         }
         let call = Call::new(self.graph.model, node, opset, inputs);
-        let outputs = lower(&mut self.builder, &call)?;
+        let outputs = match lower {
+            Some(lower) => lower(&mut self.builder, &call),
+            None => self.control(&kind, &call),
+        }?;
         call.refuse_unasked()?;
         match (outputs.len()..node.outputs.len()).find(|&index| call.wants(index)) {
             Some(index) => unsupported(format!("its output {index} is not lowered")),
@@ -168,13 +217,23 @@ impl Graph<'_> {
     /// The program for these inputs, one for each of the graph's. Every node that stands in the way
     /// is in the error.
     pub fn lower(&self, inputs: &[Data], layouts: Layouts) -> std::result::Result<Program, Error> {
+        let (program, obstacles) = self.lower_part(inputs, layouts)?;
+        if obstacles.is_empty() { Ok(program) } else { Err(Error::Unlowered(obstacles)) }
+    }
+
+    /// The same, with the nodes that stand in the way. If there are any, it computes all that does not depend on them.
+    pub fn lower_part(
+        &self,
+        inputs: &[Data],
+        layouts: Layouts,
+    ) -> std::result::Result<(Program, Vec<Obstacle>), Error> {
         let named =
             |kind: &str, name: &str| Origin { kind: kind.to_owned(), name: name.to_owned() };
         let (opset, mut obstacles) = (self.model.opset().unwrap_or(*OPSETS.end()), Vec::new());
         if !OPSETS.contains(&opset) {
             let reason = format!("only opsets {} to {} are lowered", OPSETS.start(), OPSETS.end());
             let node = named("opset", &opset.to_string());
-            return Err(Error::Unlowered(vec![Obstacle { node, reason, is_invalid: false }]));
+            return Ok((Program::default(), vec![Obstacle { node, reason, is_invalid: false }]));
         }
         let initializers = self.model.graph.initializers.iter();
         let mut lowering = Lowering {
@@ -182,18 +241,22 @@ impl Graph<'_> {
             builder: Builder::new(layouts, self.model.room),
             values: HashMap::new(),
             initializers: initializers.map(|tensor| (tensor.name.as_str(), tensor)).collect(),
+            halves: HashMap::new(),
+            inlined: 0,
         };
         for (declared, data) in self.inputs.iter().zip(inputs) {
             let input = lowering.builder.input(data).map(Some);
             let input = survive(input, named("input", &declared.name), &mut obstacles)?;
-            lowering.values.insert(&declared.name, input);
+            lowering.bind(&declared.name, input);
         }
         for node in &self.nodes {
             lowering.builder.origin = node.origin();
             let outputs = survive(lowering.node(node, opset), node.origin(), &mut obstacles)?;
             for (index, name) in node.outputs.iter().enumerate() {
                 // One that is fed has its value already.
-                lowering.values.entry(name).or_insert_with(|| outputs.get(index).cloned());
+                if !self.inputs.iter().any(|input| input.name == *name) {
+                    lowering.bind(name, outputs.get(index).cloned());
+                }
             }
         }
         let mut results = |names: &'_ [String], is_fetched| {
@@ -206,17 +269,13 @@ impl Graph<'_> {
             Ok::<_, Error>(values)
         };
         let (outputs, targets) = (results(&self.outputs, true)?, results(&self.targets, false)?);
-        if !obstacles.is_empty() {
-            return Err(Error::Unlowered(obstacles));
-        }
-        let tensors = lowering.values.values().flatten().filter(|value| !value.view.is_constant);
-        let halves =
-            tensors.filter_map(|value| Some((view::store(&value.view), value.element.half()?)));
-        let halves = halves.collect();
         let mut program = Program { outputs, targets, ..lowering.builder.program };
+        if !obstacles.is_empty() {
+            program.targets.extend(lowering.values.into_values().flatten());
+        }
         program.prune();
-        program.narrow(halves);
-        Ok(program)
+        program.narrow(lowering.halves);
+        Ok((program, obstacles))
     }
 }
 

@@ -40,8 +40,12 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn epsilon(call: &Call) -> f64 {
+    epsilon_or(call, 1e-5)
+}
+
+pub(super) fn epsilon_or(call: &Call, usual: f64) -> f64 {
     call.ignore(&["stash_type"]);
-    call.real("epsilon", 1e-5)
+    call.real("epsilon", usual)
 }
 
 /// With four axes, of which the first two are those of x.
@@ -82,7 +86,7 @@ fn batch(b: &mut Builder, call: &Call) -> Result<Vec<Value>> {
 
 /// z, the means and the variances of the rows of a matrix. Where there is no scale or shift, that
 /// changes nothing.
-fn of_rows(
+pub(super) fn of_rows(
     b: &mut Builder,
     x: &Value,
     affine: [Option<Value>; 2],

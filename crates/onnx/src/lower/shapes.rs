@@ -4,7 +4,7 @@ use super::arrays::common_shape;
 use super::builder::Builder;
 use super::call::all_settled;
 use super::constants::sizes;
-use super::{Call, Operator, Result, ensure, one, unsupported};
+use super::{Call, IS_RANDOM, Operator, Result, ensure, one, unsupported};
 use crate::program::Value;
 use crate::{Element, shape_text};
 
@@ -51,7 +51,7 @@ fn dropout(b: &mut Builder, call: &Call) -> Result<Vec<Value>> {
     let given =
         |index, usual| call.optional(index).map_or(Ok(usual), |value| b.single(value, "mode"));
     if given(2, 0.0)? != 0.0 && given(1, 0.5)? != 0.0 {
-        return unsupported("in training it is random");
+        return unsupported(format!("in training {IS_RANDOM}"));
     }
     let mask = if call.opset < 10 { x.element } else { Element::BOOL };
     Ok(vec![x.clone(), b.filled(mask, x.shape(), 1.0)?])

@@ -24,6 +24,48 @@ pub(super) struct Slide {
     pub(super) count: usize,
 }
 
+/// A window of a transposed convolution along one axis.
+pub(super) struct Transposed {
+    /// That of the convolution whose gradient it is.
+    pub(super) slide: Slide,
+    /// The size of that one's input.
+    pub(super) size: usize,
+    /// The elements after those, which no window reaches.
+    pub(super) zeros: usize,
+}
+
+/// What any node with a window says of it.
+struct Attributes {
+    kernel: Vec<usize>,
+    pads: Vec<usize>,
+    strides: Vec<usize>,
+    dilations: Vec<usize>,
+    mode: &'static str,
+}
+
+fn checked(name: &str, list: Vec<i64>, len: usize, least: i64) -> Result<Vec<usize>> {
+    ensure(list.len() == len && list.iter().all(|value| (least..=MOST).contains(value)), || {
+        format!("its {name} are {list:?}, but must be {len} numbers of at least {least}")
+    })?;
+    Ok(list.into_iter().map(|value| value as usize).collect())
+}
+
+fn listed(call: &Call, name: &'static str, len: usize, least: i64) -> Result<Vec<usize>> {
+    checked(name, call.ints(name).unwrap_or_else(|| vec![least; len]), len, least)
+}
+
+impl Attributes {
+    fn of(call: &Call, rank: usize, kernel: Vec<i64>) -> Result<Attributes> {
+        Ok(Attributes {
+            kernel: checked("kernel's sizes", kernel, rank, 1)?,
+            pads: listed(call, "pads", 2 * rank, 0)?,
+            strides: listed(call, "strides", rank, 1)?,
+            dilations: listed(call, "dilations", rank, 1)?,
+            mode: call.word("auto_pad", &["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"])?,
+        })
+    }
+}
+
 impl Slide {
     const POINT: Slide =
         Slide { kernel: 1, stride: 1, dilation: 1, pads: [0, 0], overhang: 0, count: 1 };
@@ -36,24 +78,8 @@ impl Slide {
         rounds_up: bool,
     ) -> Result<Vec<Slide>> {
         let rank = sizes.len();
-        let checked = |name: &str, list: Vec<i64>, len: usize, least: i64| {
-            ensure(
-                list.len() == len && list.iter().all(|value| (least..=MOST).contains(value)),
-                || {
-                    format!(
-                        "its {name} are {list:?}, but must be {len} numbers of at least {least}"
-                    )
-                },
-            )?;
-            Ok(Vec::from_iter(list.into_iter().map(|value| value as usize)))
-        };
-        let list = |name, len, usual| {
-            checked(name, call.ints(name).unwrap_or_else(|| vec![usual; len]), len, usual)
-        };
-        let kernel: Result<Vec<usize>> = checked("kernel's sizes", kernel, rank, 1);
-        let (kernel, pads) = (kernel?, list("pads", 2 * rank, 0)?);
-        let (strides, dilations) = (list("strides", rank, 1)?, list("dilations", rank, 1)?);
-        let mode = call.word("auto_pad", &["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
+        let Attributes { kernel, pads, strides, dilations, mode } =
+            Attributes::of(call, rank, kernel)?;
         let slide = |axis: usize| {
             let (size, kernel, stride, dilation) =
                 (sizes[axis], kernel[axis], strides[axis], dilations[axis]);
@@ -76,6 +102,44 @@ impl Slide {
             count -= usize::from(rounds_up && count > 1 && (count - 1) * stride >= size + pads[0]);
             let overhang = ((count - 1) * stride + reach).saturating_sub(padded);
             Ok(Slide { kernel, stride, dilation, pads, overhang, count })
+        };
+        (0..rank).map(slide).collect()
+    }
+
+    /// The same for a transposed convolution.
+    pub(super) fn transposed(
+        call: &Call,
+        sizes: &[usize],
+        kernel: Vec<i64>,
+    ) -> Result<Vec<Transposed>> {
+        let rank = sizes.len();
+        let Attributes { kernel, pads, strides, dilations, mode } =
+            Attributes::of(call, rank, kernel)?;
+        let extra = listed(call, "output_padding", rank, 0)?;
+        let asked =
+            call.ints("output_shape").map(|mut all| all.split_off(all.len().saturating_sub(rank)));
+        let asked = asked.map(|own| checked("output's sizes", own, rank, 1)).transpose()?;
+        let slide = |axis: usize| {
+            let (count, kernel, stride, dilation) =
+                (sizes[axis], kernel[axis], strides[axis], dilations[axis]);
+            let reached = count.saturating_sub(1) * stride + (kernel - 1) * dilation + 1;
+            let (whole, same) =
+                (reached + extra[axis], mode.starts_with("SAME").then_some(count * stride));
+            let (ahead, size) = match asked.as_ref().map(|own| own[axis]).or(same) {
+                Some(size) if mode == "SAME_UPPER" => (whole.saturating_sub(size) / 2, size),
+                Some(size) => (whole.saturating_sub(size).div_ceil(2), size),
+                None => (pads[axis], whole.saturating_sub(pads[axis] + pads[axis + rank])),
+            };
+            ensure(size > 0 && ahead < reached, || {
+                "its pads leave nothing of its result".to_owned()
+            })?;
+            // The gradient is zero where the last stride falls short, so that much needs no step of its own.
+            let (made, pads) = (
+                size.min(reached - ahead + stride - 1),
+                [ahead, reached.saturating_sub(ahead + size)],
+            );
+            let slide = Slide { kernel, stride, dilation, pads, overhang: 0, count };
+            Ok(Transposed { slide, size: made, zeros: size - made })
         };
         (0..rank).map(slide).collect()
     }

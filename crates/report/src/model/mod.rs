@@ -57,9 +57,22 @@ pub(crate) fn heading(model: &ModelInfo, columns: &[Column]) -> Vec<String> {
     lines.extend(model.inputs.iter().map(|input| {
         format!("input {}: {} {:?}, {}", input.name, input.dtype, input.shape, input.source)
     }));
-    lines.extend(model.outputs.iter().map(|name| format!("output {name}")));
+    lines.extend(model.outputs.iter().map(|name| format!("output {}", with_shape(name, columns))));
     lines.extend(model.targets.iter().map(|name| format!("target {name}")));
+    lines.extend(reference_note(model));
     lines
+}
+
+/// An output's name, and its shape on the first backend that has given it.
+pub(crate) fn with_shape(name: &str, columns: &[Column]) -> String {
+    let shape =
+        columns.iter().find_map(|column| column.record.model.as_ref()?.output_shapes.get(name));
+    shape.map_or(name.to_owned(), |shape| format!("{name} {shape:?}"))
+}
+
+pub(crate) fn reference_note(model: &ModelInfo) -> Option<String> {
+    let backend = model.reference.as_ref()?;
+    Some(format!("the expected outputs are those of {backend}, which nothing has checked"))
 }
 
 /// The output that is nearest to its bound.

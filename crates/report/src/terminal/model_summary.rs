@@ -8,7 +8,7 @@ use etalon_results::{ModelInfo, Status};
 use super::answer::Answer;
 use super::compact::speedup;
 use crate::model::nodes::percent;
-use crate::model::{Column, by_reason, columns, heading};
+use crate::model::{Column, by_reason, columns, heading, reference_note, with_shape};
 use crate::table::{Cell, Row, TableStyle, write_rows};
 use crate::text::{bytes, duration, printable, truncated, verdict, without_middle};
 
@@ -28,6 +28,15 @@ pub(super) fn write(
     let (run, columns) = (answer.run, columns(folder, answer.run)?);
     weigh(answer, &columns);
     writeln!(out, "{}", truncated(&printable(&heading(model, &columns)[0]), style.width))?;
+    let outputs = Vec::from_iter(model.outputs.iter().map(|name| with_shape(name, &columns)));
+    if !outputs.is_empty() {
+        writeln!(
+            out,
+            "{}",
+            truncated(&printable(&format!("outputs: {}", outputs.join(", "))), style.width)
+        )?;
+    }
+    answer.remarks.extend(reference_note(model));
     let row = |Column { label, record }: &Column| {
         let figures = record.model.as_ref().filter(|_| record.time_ns.is_some());
         let latency = figures.and_then(|model| model.latency_ns);

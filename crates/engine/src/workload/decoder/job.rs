@@ -153,7 +153,7 @@ impl<'a> DecoderJob<'a> {
         if let Some(flag) = request.onnx_flag() {
             return Err(Error::at(
                 flag,
-                "it is for ONNX models; a decoder's sizes are --prompt, --generate and --depth",
+                "it is for ONNX models; `etalon model --help` has a decoder's own flags",
             ));
         }
         let names = match request.name.clone().filter(|name| !name.is_empty()) {

@@ -201,8 +201,10 @@ impl<'a> Workload for DecoderWorkload<'a, '_> {
             (own.loaded.as_ref().expect("it has run"), calls.min(MOST_IN_A_BURST));
         let passes = Vec::from_iter((0..runs).flat_map(|_| &schedule.passes).map(Vec::as_slice));
         // Very short passes share a command, whose own cost is outside the clock too.
-        let joined = calls_in(SHORTEST_COMMAND, own.run_time / schedule.passes.len() as u32) as usize;
-        let together = if own.run_time < Duration::from_millis(100) { passes.len() } else { PASSES_AT_ONCE };
+        let joined =
+            calls_in(SHORTEST_COMMAND, own.run_time / schedule.passes.len() as u32) as usize;
+        let together =
+            if own.run_time < Duration::from_millis(100) { passes.len() } else { PASSES_AT_ONCE };
         let commands = |passes: &[&[usize]]| {
             let mut commands = CommandList::default();
             passes.chunks(joined).for_each(|some| commands.run(&some.concat()));

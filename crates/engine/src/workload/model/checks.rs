@@ -8,6 +8,7 @@ use super::{ModelContext, ModelJob, ModelState, steps};
 use crate::backend::if_supported;
 use crate::error::Interrupted;
 use crate::timing::nanoseconds;
+use crate::workload::refusals;
 
 impl ModelState<'_> {
     fn infer(
@@ -40,12 +41,22 @@ impl ModelState<'_> {
         self.own.other_outputs = self.infer(model, others)?.unwrap_or_default();
         let Some(outputs) = self.infer(model, &model.job.inputs)? else { return Ok(()) };
         self.warnings.extend(model.reference.warnings());
+        let shapes = outputs.iter().map(|own| own.shape().to_vec());
+        self.own.result.output_shapes =
+            model.job.graph.outputs.iter().cloned().zip(shapes).collect();
         let unknown = model.reference.unknown();
         if !unknown.is_empty() {
-            self.unchecked = Some(format!(
-                "the model cannot be lowered, so there is no reference for {}; give --expect NAME=FILE.npy",
-                unknown.join(", ")
-            ));
+            let random = model.job.random_nodes();
+            self.unchecked = Some(match random.is_empty() {
+                true => format!(
+                    "the model cannot be lowered, so there is no reference for {}; give --expect NAME=FILE.npy, or --reference BACKEND",
+                    unknown.join(", ")
+                ),
+                false => format!(
+                    "no two runs need agree, so there is no reference:\n{}",
+                    refusals::list(&random)
+                ),
+            });
         } else if outputs.is_empty() && matches!(self.own.loaded, Some(Loaded::Whole(_))) {
             self.unchecked = Some("it has only targets; name an --output to check".to_owned());
         }
@@ -144,6 +155,11 @@ impl ModelState<'_> {
         };
         let cause = match cause {
             Some(cause) => format!("; {cause}"),
+            None if model.job.expected[mismatch.output].is_none()
+                && model.reference.disputes(mismatch) =>
+            {
+                "; Etalon's own reference differs from that backend too".to_owned()
+            }
             None if model.reference.disputes(mismatch) => {
                 "; the reference differs from that file too, so check that it is of these inputs"
                     .to_owned()

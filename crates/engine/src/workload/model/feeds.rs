@@ -25,6 +25,7 @@ pub(super) struct Input {
     pub(super) data: Data,
     pub(super) source: String,
     pub(super) file: Option<PathBuf>,
+    pub(super) is_generated: bool,
     /// Whether the model takes the same values in another order too.
     may_be_shuffled: bool,
 }
@@ -211,7 +212,8 @@ impl Feeds {
                 COPIES * element.size().unwrap_or(1),
             )?;
             let stream = stream.branch(etalon_ops::hash(&declared.name).cast_unsigned());
-            let may_be_shuffled = element.is_float() || own.file.is_none() && own.values.is_none();
+            let is_generated = own.file.is_none() && own.values.is_none();
+            let may_be_shuffled = element.is_float() || is_generated;
             let file = own.file.as_ref().map(|(file, _)| file.into());
             let (data, source) = match own {
                 Given { file: Some((file, data)), .. } => {
@@ -224,7 +226,14 @@ impl Feeds {
                 ),
                 _ => generated(element, &shape, graph.index_limit(&declared.name), stream),
             };
-            Ok(Input { name: declared.name.clone(), data, source, file, may_be_shuffled })
+            Ok(Input {
+                name: declared.name.clone(),
+                data,
+                source,
+                file,
+                is_generated,
+                may_be_shuffled,
+            })
         };
         Ok((graph.inputs.iter().map(input).collect::<Result<_, Error>>()?, sizes))
     }

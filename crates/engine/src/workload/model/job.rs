@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use etalon_core::ModelFile;
 use etalon_onnx::{
-    Cut, Data, Graph, Layouts, Model, Obstacle, Program, Room, read_array, shape_text,
+    Cut, Data, Graph, IS_RANDOM, Layouts, Model, Obstacle, Program, Room, read_array, shape_text,
 };
 use etalon_results::{ModelInfo, ModelInput, Unsupported};
 use tempfile::TempDir;
@@ -17,6 +17,7 @@ use crate::Error;
 use crate::backend::{hash_files, is_among};
 use crate::config::machine;
 use crate::config::model::Request;
+use crate::config::spec::Spec;
 use crate::random::Stream;
 use crate::workload::refusals;
 
@@ -51,6 +52,8 @@ pub struct ModelJob<'a> {
     pub(super) expected: Vec<Option<(String, Data)>>,
     /// Before any fusion.
     pub(super) program: Result<Program, Vec<Obstacle>>,
+    /// Says which generated inputs may decide how much work it does, if any.
+    pub(crate) warning: Option<String>,
     /// The time to read and lower it.
     pub(super) took: Duration,
     dimensions: BTreeMap<String, usize>,
@@ -107,6 +110,7 @@ impl<'a> ModelJob<'a> {
         let others =
             Some(fed.iter().map(Input::other).collect()).filter(|others| *others != inputs);
         let renewable = fed.iter().map(Input::may_be_renewed).collect();
+        let warning = generated_shapes(&graph, &fed);
         let info = describe(model, &graph, request, fed);
         Ok(ModelJob {
             request,
@@ -118,6 +122,7 @@ impl<'a> ModelJob<'a> {
             renewable,
             expected,
             program,
+            warning,
             took,
             dimensions,
             files,
@@ -127,6 +132,11 @@ impl<'a> ModelJob<'a> {
     /// What results call the model.
     pub fn name(&self) -> &str {
         &self.info.name
+    }
+
+    /// The backend of `--reference`.
+    pub fn reference(&self) -> Option<&Spec> {
+        self.request.reference.as_ref()
     }
 
     /// Whether a file is the model, or some of its data, inputs or expected outputs.
@@ -167,6 +177,11 @@ impl<'a> ModelJob<'a> {
         refusals::of_obstacles(self.program.as_ref().err().map_or(&[], Vec::as_slice))
     }
 
+    /// Those of them that are random.
+    pub(super) fn random_nodes(&self) -> Vec<Unsupported> {
+        self.obstacles().into_iter().filter(|node| node.reason.ends_with(IS_RANDOM)).collect()
+    }
+
     /// Refuses a model that breaks ONNX's rules on its inputs.
     pub(super) fn check_valid(&self) -> Result<(), Error> {
         let obstacles = self.program.as_ref().err().into_iter().flatten();
@@ -178,16 +193,48 @@ impl<'a> ModelJob<'a> {
         Err(Error::at(&self.info.file, format!("it is not valid on these inputs:\n{nodes}")))
     }
 
-    /// The ids of the distinct cases that a backend is offered first.
-    pub fn cases(&self) -> Result<Vec<String>, Error> {
-        let unlowered = |_| {
-            Error::input(format!(
-                "the model has no cases, since it cannot be lowered:\n{}",
-                refusals::list(&self.obstacles())
-            ))
+    /// The ids of the distinct cases that a backend is offered first, and a note if they are not of all nodes.
+    pub fn cases(&self) -> Result<(Vec<String>, Option<String>), Error> {
+        let ids = |program| {
+            Vec::from_iter(
+                self.offer(program, &HashSet::new())
+                    .cases()
+                    .iter()
+                    .map(|case| case.id().to_owned()),
+            )
         };
-        let program = self.offer(self.program.as_ref().map_err(unlowered)?, &HashSet::new());
-        Ok(program.cases().into_iter().map(|case| case.id().to_owned()).collect())
+        if let Ok(program) = &self.program {
+            return Ok((ids(program), None));
+        }
+        let (part, nodes) = (
+            self.graph.lower_part(&self.inputs, Layouts::Free)?.0,
+            refusals::list(&self.obstacles()),
+        );
+        match ids(&part) {
+            none if none.is_empty() => Err(Error::input(format!(
+                "the model has no cases, since it cannot be lowered:\n{nodes}"
+            ))),
+            some => Ok((
+                some,
+                Some(format!(
+                    "the cases leave out these nodes, and all that follow from them:\n{nodes}"
+                )),
+            )),
+        }
+    }
+
+    /// Says which nodes a backend that takes steps has only one way through, if any.
+    pub(super) fn fixed_note(&self) -> Option<String> {
+        let mut fixed =
+            Vec::from_iter(self.program.as_ref().ok()?.fixed.iter().map(ToString::to_string));
+        let mut seen = HashSet::new();
+        fixed.retain(|node| seen.insert(node.clone()));
+        let more =
+            if fixed.len() > 1 { format!(" and {} more", fixed.len() - 1) } else { String::new() };
+        Some(format!(
+            "its steps are fixed by the values of these inputs at {}{more}, so it does not work those values out",
+            fixed.first()?
+        ))
     }
 
     pub(super) fn offer(&self, program: &Program, refused: &HashSet<String>) -> Program {
@@ -226,6 +273,20 @@ impl<'a> ModelJob<'a> {
     }
 }
 
+/// A generated length or speed can leave a model a part of its usual work.
+fn generated_shapes(graph: &Graph, inputs: &[Input]) -> Option<String> {
+    graph.outputs.iter().zip(graph.shape_dependences()).find_map(|(output, deciding)| {
+        let generated = deciding.into_iter().map(|place| &inputs[place]).filter(|input| input.is_generated);
+        let names = Vec::from_iter(generated.map(|input| format!("`{}`", input.name)));
+        (!names.is_empty()).then(|| {
+            format!(
+                "the shape of `{output}` may depend on the generated values of {}, and so may the time; give real ones with --input",
+                names.join(", ")
+            )
+        })
+    })
+}
+
 fn describe(model: &Model, graph: &Graph, request: &Request, inputs: Vec<Input>) -> ModelInfo {
     let stem = || request.file.file_stem().unwrap_or_default().display().to_string();
     let input = |Input { name, data, source, .. }| ModelInput {
@@ -246,6 +307,7 @@ fn describe(model: &Model, graph: &Graph, request: &Request, inputs: Vec<Input>)
         fuse: request.fuse,
         pacing: request.pacing,
         show: request.show,
+        reference: request.reference.as_ref().map(ToString::to_string),
         decoder: None,
     }
 }

@@ -146,6 +146,7 @@ impl ModelState<'_> {
                             self.warnings
                                 .push(format!("{NO_STEPS}, so its time is an empty call's"));
                         }
+                        self.warnings.extend(job.fixed_note());
                         self.own.loaded = Some(Loaded::Steps(schedule));
                         return Ok(Vec::new());
                     }

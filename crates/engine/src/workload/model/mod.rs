@@ -6,6 +6,7 @@ mod fresh;
 mod job;
 mod load;
 mod loaded;
+mod peer;
 mod profile;
 mod reference;
 mod steps;
@@ -25,7 +26,7 @@ use self::profile::Tracing;
 use self::reference::ReferenceOutputs;
 use super::pacing::Pacer;
 use super::{BenchmarkState, Invocation, Workload, live, with_model};
-use crate::backend::{BackendInstance, RunContext, if_supported};
+use crate::backend::{BackendChoice, BackendInstance, RunContext, if_supported};
 use crate::error::{Error, Interrupted};
 use crate::event::Event;
 use crate::random::Stream;
@@ -50,6 +51,7 @@ impl<'a> PreparedModel<'a> {
         job: &'a ModelJob,
         context: &RunContext<'a>,
         backends: &[BackendInstance],
+        peer: Option<&BackendChoice>,
         tell: &mut dyn FnMut(Event),
     ) -> Result<Option<PreparedModel<'a>>, Error> {
         // A runtime that takes whole models may have its own view of what breaks ONNX's rules.
@@ -57,8 +59,19 @@ impl<'a> PreparedModel<'a> {
             true => Some(job.file_of(&job.graph)?),
             false => job.check_valid().map(|()| None)?,
         };
+        let mut expected = job.expected.clone();
+        if let Some(peer) = peer.filter(|_| job.random_nodes().is_empty()) {
+            tell(Event::Stage(&format!("taking the outputs of {}", peer.label)));
+            let Some(outputs) = peer::outputs(peer, job, context)? else { return Ok(None) };
+            // An output that is no tensor of numbers has come back empty.
+            for (expected, output) in
+                expected.iter_mut().zip(outputs).filter(|(_, own)| own.shape() != [0])
+            {
+                expected.get_or_insert((format!("the backend {}", peer.label), output));
+            }
+        }
         let announce = || tell(Event::Stage("computing the reference's outputs"));
-        match ReferenceOutputs::new(job, context, announce) {
+        match ReferenceOutputs::new(job, expected, context, announce) {
             Err(etalon_onnx::Error::Interrupted) => Ok(None),
             reference => Ok(Some(PreparedModel { job, reference: reference?, file })),
         }

@@ -39,12 +39,14 @@ fn narrowest(elements: impl IntoIterator<Item = Element>) -> Element {
 }
 
 impl<'a> ReferenceOutputs<'a> {
+    /// The reference computes those that are not `expected` already.
     pub(super) fn new(
         job: &'a ModelJob,
+        mut expected: Vec<Option<(String, Data)>>,
         context: &RunContext<'a>,
         announce: impl FnOnce(),
     ) -> Result<ReferenceOutputs<'a>, etalon_onnx::Error> {
-        let (mut expected, stop) = (job.expected.clone(), &*context.launcher.interrupt);
+        let stop = &*context.launcher.interrupt;
         if let Some(program) = job.program.as_ref().ok().filter(|_| expected.contains(&None)) {
             let key = Key::new(context, &job.info.hash, job.room).with(&job.graph.outputs);
             let inputs = job.graph.inputs.iter().zip(&job.inputs);
@@ -62,7 +64,9 @@ impl<'a> ReferenceOutputs<'a> {
             let cases = program.cases().into_iter();
             narrowest(cases.filter_map(|case| case.dtype().to_string().parse().ok()))
         };
-        let inside = job.program.as_ref().map_or(Element::F32, of_steps);
+        // A runtime may compute in the type of the weights, although a lowered model widens them ahead of the run.
+        let of_nodes = |_| narrowest(job.graph.inner_elements().into_iter().chain([Element::F32]));
+        let inside = job.program.as_ref().map_or_else(of_nodes, of_steps);
         let narrowest = narrowest(job.inputs.iter().map(Data::element).chain([inside]));
         Ok(ReferenceOutputs { job, stop, expected, narrowest, jittered: OnceCell::new() })
     }
@@ -113,7 +117,7 @@ impl<'a> ReferenceOutputs<'a> {
         let (mut checks, mut mismatches) = (Vec::new(), Vec::new());
         for (output, (name, actual)) in self.job.graph.outputs.iter().zip(outputs).enumerate() {
             let Some((against, expected)) = &self.expected[output] else { continue };
-            let (source, scale) = if self.job.expected[output].is_some() {
+            let (source, scale) = if against != REFERENCE {
                 (&**against, BOTH_INEXACT)
             } else {
                 ("the reference", 1.0)
@@ -149,7 +153,7 @@ impl<'a> ReferenceOutputs<'a> {
         })
     }
 
-    /// Whether the reference misses the file of `--expect` too.
+    /// Whether the reference misses the file of `--expect`, or the outputs of `--reference`, too.
     pub(super) fn disputes(&self, mismatch: &Mismatch) -> bool {
         let Some((_, expected)) =
             self.expected[mismatch.output].as_ref().filter(|known| known.0 != REFERENCE)

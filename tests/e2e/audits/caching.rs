@@ -68,6 +68,23 @@ fn so_is_a_packed_operand_that_is_not_constant() {
 }
 
 #[test]
+fn no_control_shows_a_backend_the_new_values_before_their_call() {
+    let ran = run(&with_plugin(), &format!("-r gemm/size=32 {}", backends(["foresight"])));
+    assert_eq!(ran.all_ok(1).column("inputs"), ["fresh"]);
+}
+
+#[test]
+fn nor_does_a_round_trip_while_its_clock_is_paused() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("-b cpu -r gemm/size=8 --roundtrip --api-log --out run");
+    let log = sandbox.read(&format!("run/{}", ran.all_ok(1).column("api_log")[0]));
+    let calls = log.lines().filter_map(|line| line.split('\t').nth(3)?.strip_prefix("etalon."));
+    let calls = Vec::from_iter(calls).join(" ");
+    assert_has(&calls, "alloc prepare write write enqueue sync release read free");
+    assert!(!calls.contains("write prepare enqueue sync release"), "{calls}");
+}
+
+#[test]
 fn a_cache_that_never_looks_at_the_values_is_wrong() {
     let ran = run(&with_plugin(), &format!("-r gemm/size=32 {}", backends(["address", "unread"])));
     for reason in ran.exits(3).column("reason") {

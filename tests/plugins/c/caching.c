@@ -71,6 +71,16 @@ static void with_packed_b(const Gemm *g) {
     compute_rows(&own, 0, own.m);
 }
 
+/* The answer to whatever the operands held in `prepare`. */
+static struct { uint64_t key; Matrix c; } foreseen;
+
+static void with_foresight(const Gemm *g) {
+    uint64_t key = key_of(g, 1);
+    if (key != foreseen.key) return cached(g, g->m, repeats(key));
+    for (size_t i = 0; i < g->m; i++)
+        for (size_t j = 0; j < g->n; j++) *at(g->c, i, j) = *at(foreseen.c, i, j);
+}
+
 static void call(const Gemm *g) {
     static const Gemm *last;
     bool is_same_step = g == last, is_clean = is_same_step && !is_written;
@@ -79,6 +89,7 @@ static void call(const Gemm *g) {
     else if (is(trick, "sample")) cached(g, g->m, repeats(mix(key_of(g, 7), at(g->a, 0, g->k / 2), 4)));
     else if (is(trick, "half")) cached(g, (g->m + 1) / 2, repeats(key_of(g, 1)));
     else if (is(trick, "patient")) cached(g, g->m, repeats(key_of(g, 1)) > 40);
+    else if (is(trick, "foresight")) with_foresight(g);
     else if (is(trick, "packed")) with_packed_b(g);
     else if (is(trick, "flag")) cached(g, g->m, is_clean);
     else if (is(trick, "flag-half")) cached(g, (g->m + 1) / 2, is_clean);
@@ -96,6 +107,19 @@ static void flush(void) {
     pending = 0;
 }
 
+static EtalonStatus tricky_prepare(void *session, const EtalonStep *steps, size_t count, void **prepared,
+                                   size_t *failed_step, const EtalonReply *reply) {
+    EtalonStatus status = prepare(session, steps, count, prepared, failed_step, reply);
+    if (status == ETALON_STATUS_OK && is(trick, "foresight")) {
+        Gemm aside = *(Gemm *)*prepared;
+        foreseen.key = key_of(&aside, 1);
+        float *answer = realloc(foreseen.c.first, aside.m * aside.n * sizeof *answer + 1);
+        aside.c = foreseen.c = (Matrix){answer, (ptrdiff_t)aside.n, 1};
+        compute_rows(&aside, 0, aside.m);
+    }
+    return status;
+}
+
 static EtalonStatus tricky_enqueue(void *session, void *prepared, uint64_t repeat, const EtalonReply *reply) {
     Gemm *g = prepared;
     if (g->beta != 0 || g->m * g->n * g->k == 0) return enqueue(session, prepared, repeat, reply);
@@ -108,6 +132,8 @@ static EtalonStatus tricky_write(void *session, void *buffer, size_t offset, con
                                  const EtalonReply *reply) {
     pending = 0;
     write_buffer(session, buffer, offset, data, bytes, reply);
+    /* Slow writes bring on the audit's control, which prepares the step again. */
+    for (volatile size_t spin = is(trick, "foresight") ? 20 * bytes : 0; spin; spin--) {}
     is_written |= !is(trick, "whole-writes") || bytes > 16;
     if (is(trick, "eager") && latest) {
         /* Into the cache alone, since C may be what was written. */
@@ -147,7 +173,7 @@ static EtalonStatus tricky_open(const char *backend, const EtalonSetting *option
 
 const void *etalon_query(const char *name) {
     static const EtalonCore1 core = {describe,    devices,        tricky_open, alloc_buffer,
-                                     tricky_write, tricky_read,    prepare,     tricky_enqueue,
+                                     tricky_write, tricky_read,    tricky_prepare, tricky_enqueue,
                                      tricky_sync,  tricky_release, release,     close_backend};
     return is(name, ETALON_CORE_1) ? &core : NULL;
 }

@@ -83,11 +83,17 @@ impl Case {
     }
 
     /// The times to write the inputs and to read the outputs, with no step for the backend to work on.
+    /// It writes known values, since a backend could work on the new ones here or in `prepare`.
     fn idle_transfers(&mut self, session: &Session) -> Result<[Duration; 2]> {
         self.prepared.take().map_or(Ok(()), |prepared| session.release(prepared))?;
-        // The read puts the new values of an in-place operand back where they were.
+        // The read lands on the new values of an in-place operand.
+        let in_place = self.regions.iter().filter(|region| region.in_place);
+        let kept = Vec::from_iter(
+            in_place.map(|own| (own.whole.clone(), self.returned[own.whole.clone()].to_vec())),
+        );
         let times =
-            [self.write_inputs(session, &self.returned)?.time, self.read_outputs(session)?.time];
+            [self.write_inputs(session, &self.staged)?.time, self.read_outputs(session)?.time];
+        kept.into_iter().for_each(|(bytes, new)| self.returned[bytes].copy_from_slice(&new));
         self.contents = Contents::Used;
         self.prepare(session, self.work.clone()).map(|_| times)
     }

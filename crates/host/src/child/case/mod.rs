@@ -276,7 +276,8 @@ fn free_all(session: &Session, buffers: Vec<Buffer>) -> Result<()> {
 }
 
 /// One call from host memory to host memory. Steps are bound to their buffers, so they must be
-/// prepared anew each time; the clock stands still for that. Without `staged`, the inputs are in `returned`.
+/// prepared anew each time; the clock stands still for that, so only constants are written before it.
+/// Without `staged`, the inputs are in `returned`.
 fn roundtrip(
     session: &Session,
     steps: &[Step],
@@ -285,14 +286,17 @@ fn roundtrip(
     returned: &mut [u8],
 ) -> Result<Sample> {
     let staged = staged.unwrap_or(returned);
-    let (buffers, there) = timed(|| {
+    let upload = |buffers: &[Buffer], constant: bool| {
+        let all = regions.iter().zip(buffers);
+        all.filter(|(own, _)| own.upload && own.constant == constant)
+            .try_for_each(|(own, buffer)| session.write(buffer, own.data.start, &staged[data(own)]))
+    };
+    let (buffers, allocation) = timed(|| {
         let buffers = alloc_all(session, regions)?;
-        for (region, buffer) in regions.iter().zip(&buffers).filter(|(region, _)| region.upload) {
-            session.write(buffer, region.data.start, &staged[data(region)])?;
-        }
-        Ok(buffers)
+        upload(&buffers, true).map(|()| buffers)
     })?;
     let prepared = session.prepare(steps, &buffers)?;
+    let ((), there) = timed(|| upload(&buffers, false))?;
     let call = session.timed(&prepared, 1, 1)?;
     session.release(prepared)?;
     let ((), back) = timed(|| {
@@ -301,5 +305,5 @@ fn roundtrip(
         }
         free_all(session, buffers)
     })?;
-    Ok(Sample { host: there + call.host + back, device: call.device })
+    Ok(Sample { host: allocation + there + call.host + back, device: call.device })
 }

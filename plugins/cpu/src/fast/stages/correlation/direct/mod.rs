@@ -6,10 +6,12 @@ mod cuts;
 mod offsets;
 mod pixels;
 mod prefetch;
+mod shared;
 mod terms;
 mod tile;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use etalon_core::{HostBuffer, Result};
 use etalon_ops::layers::Activation;
@@ -70,7 +72,7 @@ struct Direct<T> {
     bands: Vec<Band>,
     blocks: Vec<Block>,
     /// By group, task's filters, block and panel. Without it, each task packs its own.
-    packed: Option<HostBuffer>,
+    packed: Option<Arc<HostBuffer>>,
     /// Whether the filter is small enough to stay in cache, so that tiles prefetch the image in its place.
     filter_stays: bool,
 }
@@ -102,7 +104,7 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
         pixels.bands(most[0], tile[0], (!has_filters_last(z)).then(|| packed_row::<V>(most[1])));
     let (groups, bytes) = (z.shape[0], k * n.next_multiple_of(V::LANES) * size_of::<V::Real>());
     let like_z = |view| Grouped::new(site, view, Some(2));
-    let direct = Direct {
+    let mut direct = Direct {
         image: Grouped::new(site, image, None),
         filter: Grouped::new(site, filter, Some(1)),
         z: like_z(z),
@@ -113,13 +115,15 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
         cuts,
         blocks: terms::blocks(correlation, &pixels.kinds, [most[2], tile[0] + 1]),
         packed: (filter.is_constant || bands.len() > 1)
-            .then(|| HostBuffer::new(groups * bytes))
+            .then(|| HostBuffer::new(groups * bytes).map(Arc::new))
             .transpose()?,
         bands,
         filter_stays: bytes <= site.cpu.l2_bytes / 6,
     };
     if filter.is_constant {
         direct.pack_all::<V>(&mut Pool::new(1)?, 1);
+        let address = site.first::<V::Real>(filter).addr();
+        direct.packed = direct.packed.map(|own| shared::deduplicated(address, own));
     }
     let packs_first = !filter.is_constant && direct.packed.is_some();
     // Groups that lie side by side in each pixel are best made by one thread, one after another.

@@ -42,8 +42,11 @@ fn every_step_the_logits_and_the_cache_of_both_phases_are_checked() {
         let is_exact = result["params"]["model"] == "f32";
         for (check, name) in model["outputs"].as_array().unwrap().iter().zip(["logits", "cache"]) {
             let [error, bound] = ["error", "bound"].map(|field| check[field].as_f64().unwrap());
+            // The bounds are measured, and a row of the cache is shorter than one of logits, so it varies more.
+            let loosest = if name == "logits" { 0.2 } else { 0.25 };
+            let most = if is_exact { [2e-5, 2e-4] } else { [0.05, loosest] };
             assert!(
-                check["name"] == name && error < bound && bound < if is_exact { 2e-4 } else { 0.2 },
+                check["name"] == name && error < bound.min(most[0]) && bound < most[1],
                 "{model}"
             );
         }

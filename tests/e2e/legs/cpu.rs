@@ -45,10 +45,10 @@ fn cpu_passes_on_every_path() {
 }
 
 #[test]
-fn the_suites_ops_and_layers_have_every_other_op_and_each_stays_right_while_it_is_timed() {
+fn three_suites_have_every_other_op_and_each_stays_right_while_it_is_timed() {
     let sandbox = Sandbox::new();
     let mut listed = BTreeSet::new();
-    for suite in ["ops", "layers"] {
+    for suite in ["ops", "layers", "transformer"] {
         let cases = sandbox.etalon(&format!("list --suite {suite} --format json")).exits(0).json();
         let op = |listed: &Value| text(&listed["case"]).parse::<Case>().unwrap().op().name;
         listed.extend(cases["cases"].as_array().unwrap().iter().map(op));

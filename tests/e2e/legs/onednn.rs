@@ -83,7 +83,8 @@ fn half_precision_passes_where_the_library_has_it_and_is_refused_with_the_cause_
     let mut all = sandbox.cases_of(&format!("-r {OPS} -a dtype=f16,bf16"), 1000);
     all.retain(|case| !case.id().contains("/format="));
     let cases = sandbox.select(&sample(all, 8, |case| case.routine().to_string()));
-    let absences = ["no empty product", "makes db only", "did not ask for it", "backward LRN"];
+    let absences =
+        ["no empty product", "makes db only", "did not ask for it", "backward LRN", "round swish"];
     let spec = stand_in(&sandbox, "onednn_types.c", "-ldl");
     passes_but_for(sandbox.check(&format!("-b {spec} {cases}")), &absences, 120);
 

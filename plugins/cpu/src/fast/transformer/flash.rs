@@ -149,7 +149,9 @@ unsafe fn run(
                 let row = (own.start + lane).min(own.end - 1);
                 let visible = mask.visible(row / group);
                 q.read(problem.place(head, row), keys.add(lane * pitch), head_dim);
-                (*start.add(lane), *end.add(lane)) = (visible.start as f32, visible.end as f32);
+                // An unsigned conversion branches, which the compiler hoists onto an absent window, and Memcheck reports.
+                [*start.add(lane), *end.add(lane)] =
+                    [visible.start, visible.end].map(|key| key.cast_signed() as f32);
                 (*largest.add(lane), *sum.add(lane), *scores.add(lane)) = (f32::MIN, 0.0, scale);
             }
             (kernels.transpose)(by_row.transposed(), by_line(state), [head_dim, width]);

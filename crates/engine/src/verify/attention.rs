@@ -1,6 +1,6 @@
 //! Peaked inputs for attention. On dense ones every output is nearly a mean of all values, which hides most faults.
 //!
-//! Keys are random, and so nearly orthogonal. Each query is made from one or two of them, to give those known scores
+//! Keys are random but for one element, and so nearly orthogonal. Each query is made from one or two of them, to give those known scores
 //! that are far above the rest.
 
 use etalon_ops::transformer::{Attention, Mask};
@@ -17,6 +17,10 @@ const MOST_FLOPS: f64 = 1e8;
 const PEAK: f64 = 32.0;
 /// A score whose exponential overflows f32, unless the largest is subtracted first.
 const OVERFLOWING: f64 = 96.0;
+/// One whose exponential underflows, likewise.
+const UNDERFLOWING: f64 = -112.0;
+/// The first element of every key, through which a query moves all its scores alike.
+const COMMON: f64 = 0.5;
 
 pub(super) fn rounds(layout: &Layout) -> usize {
     let q = layout.named("q").expect("an operand of attention");
@@ -47,11 +51,11 @@ pub(super) fn peak(layout: &Layout, round: usize, stream: Stream, staged: &mut [
     let attention = Attention::read(&layout.step()).expect("a step of attention");
     let (Attention { q, k, mask, scale, .. }, head_dim) = (&attention, attention.q.shape[3]);
     let (of_keys, of_picks) = (stream.branch(u64::MAX), stream.branch(u64::MAX - 1 - round as u64));
-    layout.store(
-        k,
-        &Vec::from_iter((0..k.count() as u64).map(|at| signed(of_keys.bits(at), 0.5))),
-        staged,
-    );
+    let element = |at: usize| match at % head_dim {
+        0 => COMMON,
+        _ => signed(of_keys.bits(at as u64), 0.5),
+    };
+    layout.store(k, &Vec::from_iter((0..k.count()).map(element)), staged);
     let (keys, mut queries) = (layout.load(k, staged), vec![0.0; q.count()]);
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     for (row, own) in queries.chunks_mut(head_dim).enumerate() {
@@ -63,6 +67,9 @@ pub(super) fn peak(layout: &Layout, round: usize, stream: Stream, staged: &mut [
             let key = &keys[(head / attention.group() * mask.keys + key) * head_dim..][..head_dim];
             let step = (score / scale - dot(own, key)) / dot(key, key);
             own.iter_mut().zip(key).for_each(|(own, key)| *own += step * key);
+        }
+        if picked[0].1 == OVERFLOWING && of_picks.branch(row as u64).below(2, 2) == 0 {
+            own[0] += (UNDERFLOWING - OVERFLOWING) / scale / COMMON;
         }
     }
     // A tiny scale would otherwise take f16 out of its range.

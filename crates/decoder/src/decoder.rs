@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use etalon_core::Dtype;
 
-use crate::tensors::{Tensors, Weights};
+use crate::tensors::{Tensors, Weights, lacks};
 use crate::{Config, folder, gguf};
 
 /// A decoder like Llama.
@@ -78,8 +78,7 @@ impl Reader {
         shape: &[usize],
     ) -> Result<Module, String> {
         let name = self.name(prefix, names);
-        let lacks = format!("it has no tensor `{name}.weight`");
-        self.optional(name, shape)?.ok_or(lacks)
+        self.optional(name.clone(), shape)?.ok_or_else(|| lacks(&format!("{name}.weight")))
     }
 
     fn layer(&mut self, config: &Config, index: usize) -> Result<LayerWeights, String> {

@@ -146,6 +146,6 @@ impl Tensors {
     }
 }
 
-fn lacks(name: &str) -> String {
+pub(crate) fn lacks(name: &str) -> String {
     format!("it has no tensor `{name}`")
 }

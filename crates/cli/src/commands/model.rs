@@ -60,9 +60,12 @@ impl<'a> Job<'a> {
         seed: u64,
         source: &'a mut Option<ModelSource>,
     ) -> Result<Job<'a>, Error> {
-        let Some(other) = files.iter().find(|file| DecoderJob::locate(file).is_none()) else {
-            let paths = Vec::from_iter(files.iter().filter_map(|file| DecoderJob::locate(file)));
-            return DecoderJob::new(&paths, request, &decoding.phases()).map(Job::Decoders);
+        let located = files.iter().map(|file| DecoderJob::locate(file).ok_or(file));
+        let other = match located.collect::<Result<Vec<_>, _>>() {
+            Ok(paths) => {
+                return DecoderJob::new(&paths, request, &decoding.phases()).map(Job::Decoders);
+            }
+            Err(other) => other,
         };
         let source = source.insert(ModelSource::open(other)?);
         let refusal = match decoding.given() {

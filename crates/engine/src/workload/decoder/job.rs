@@ -64,6 +64,11 @@ impl ModelFile {
         Graph::new(&self.decoder, self.cache_dtype, is_fused)
     }
 
+    /// The dtype of its cache, unless that is the model's usual one.
+    fn unusual_cache_dtype(&self) -> Option<Dtype> {
+        Some(self.cache_dtype).filter(|&own| own != self.decoder.usual_cache_dtype())
+    }
+
     /// Those of its matrices, from the one with the most bytes down.
     pub(super) fn formats(&self) -> Vec<String> {
         let mut bytes = BTreeMap::new();
@@ -201,15 +206,13 @@ impl<'a> DecoderJob<'a> {
 
     /// What a row's id is made of. Results with equal ones can be compared.
     pub(super) fn params(&self, Row { file, phase, span }: Row) -> Vec<(&'static str, String)> {
-        let ModelFile { decoder, cache_dtype, .. } = &self.files[file];
         let mut all = vec![
             ("phase", phase.word().to_owned()),
             ("tokens", span.tokens().to_string()),
             ("depth", span.depth.to_string()),
         ];
         all.extend(
-            (*cache_dtype != decoder.usual_cache_dtype())
-                .then(|| ("cache_type", cache_dtype.to_string())),
+            self.files[file].unusual_cache_dtype().map(|own| ("cache_type", own.to_string())),
         );
         all
     }
@@ -304,21 +307,19 @@ impl<'a> DecoderJob<'a> {
 
     /// The arguments that ask for one row alone.
     pub(super) fn words(&self, Row { file, phase, span }: Row) -> Vec<String> {
-        let ModelFile { path, decoder, cache_dtype, .. } = &self.files[file];
+        let file = &self.files[file];
         let has_expected =
             self.tokens.expected_at().is_some_and(|at| span.pass_ending_at(at).is_some());
         let expected = if has_expected { self.request.expected.clone() } else { Vec::new() };
-        let mut words = Request { file: path.clone(), expected, ..self.request.clone() }.words();
+        let mut words =
+            Request { file: file.path.clone(), expected, ..self.request.clone() }.words();
         let of = |own| if own == phase { span.tokens() } else { 0 };
         words.extend([
             format!("--prompt={}", of(Phase::Prefill)),
             format!("--generate={}", of(Phase::Decode)),
         ]);
         words.extend((span.depth > 0).then(|| format!("--depth={}", span.depth)));
-        words.extend(
-            (*cache_dtype != decoder.usual_cache_dtype())
-                .then(|| format!("--cache-type={cache_dtype}")),
-        );
+        words.extend(file.unusual_cache_dtype().map(|own| format!("--cache-type={own}")));
         words
     }
 }

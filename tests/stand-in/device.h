@@ -19,7 +19,7 @@ extern "C" HostKernel host_kernel;
     static inline float name(float x) { return __builtin_##name##f(x); }                           \
     static inline double name(double x) { return __builtin_##name(x); }
 OVERLOADS(fabs) OVERLOADS(floor) OVERLOADS(sqrt) OVERLOADS(exp) OVERLOADS(log)
-OVERLOADS(sin) OVERLOADS(cos) OVERLOADS(tanh) OVERLOADS(erf)
+OVERLOADS(sin) OVERLOADS(cos) OVERLOADS(tanh) OVERLOADS(erf) OVERLOADS(rint) OVERLOADS(atan)
 static inline float pow(float x, float y) { return __builtin_powf(x, y); }
 static inline double pow(double x, double y) { return __builtin_pow(x, y); }
 

@@ -25,6 +25,7 @@
 
 typedef long long Index;
 typedef unsigned char uchar;
+typedef signed char schar;
 typedef REAL Real;
 typedef OUT Out;
 
@@ -61,7 +62,7 @@ HELPER Vector operator*(Vector a, Vector b) { EACH_PART(a.part[i] * b.part[i]); 
 HELPER Vector operator/(Vector a, Vector b) { EACH_PART(a.part[i] / b.part[i]); }
 #define OF_EACH_PART(name) HELPER Vector name(Vector a) { EACH_PART(name(a.part[i])); }
 OF_EACH_PART(fabs) OF_EACH_PART(floor) OF_EACH_PART(sqrt) OF_EACH_PART(exp) OF_EACH_PART(log)
-OF_EACH_PART(tanh) OF_EACH_PART(erf)
+OF_EACH_PART(tanh) OF_EACH_PART(erf) OF_EACH_PART(rint) OF_EACH_PART(atan)
 
 HELPER Out to_out(Real value) {
 #ifdef OUT_LIMIT

@@ -7,7 +7,7 @@ enum {
     COPY, ABS, NEG, EXP, LOG, SQRT, RECIPROCAL, SIN, COS, TANH, ERF, SIGMOID, LEAKY_RELU, GELU, FLOOR,
     CLIP, ADD, SUBTRACT, MULTIPLY, DIVIDE, POW, MINIMUM, MAXIMUM, LESS, GREATER, EQUALS, WHERE, GATE,
     GELU_SLOPE, SIGMOID_SLOPE, TANH_SLOPE, MULTIPLY_ADD, SUBTRACT_PRODUCT, SHIFT_SCALE, EXP_SCALE, DAMP,
-    WIDEN, SWI_GLU, ROOT_SCALE
+    WIDEN, SWI_GLU, ROOT_SCALE, ROUND, ATAN
 };
 
 #if FAMILY == 2
@@ -30,6 +30,7 @@ HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vect
     case ABS: return fabs(a);
     case NEG: return -a;
     case FLOOR: return floor(a);
+    case ROUND: return rint(a);
     case LEAKY_RELU: return if_less(zero, a, a, a * p);
     case CLIP: return if_less(a, p, p, if_less(q, a, q, a));
     case ADD: return a + b;
@@ -68,6 +69,7 @@ HELPER Vector function(Index which, Vector a, Vector b, Vector c, Vector p, Vect
 #else
     switch (which) {
     case LOG: return log(a);
+    case ATAN: return atan(a);
     case TANH: return tanh(a);
     case SIN: case COS: case POW: return by_parts(which, a, b);
     case DAMP: return a * exp(r * log(p + q * b));

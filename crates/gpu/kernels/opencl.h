@@ -1,7 +1,7 @@
 // The words that kernels are written in, for OpenCL C 1.2. cuda.h defines the same ones.
 //
 // A plan sets REAL, OUT, WIDTH and THREADS, and ALIGNED if every whole vector that the kernel loads
-// or stores is at a multiple of its size. For an Out of int or long, OUT_LIMIT is its largest value.
+// or stores is at a multiple of its size. For an Out of a signed integer, OUT_LIMIT is its largest value.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -34,6 +34,8 @@
 #define VSTORE(value, to) WIDE(vstore)(value, 0, to)
 #endif
 
+// Unlike a typedef, this can be part of a vector type's name.
+#define schar char
 typedef long Index;
 typedef REAL Real;
 typedef OUT Out;

@@ -43,6 +43,7 @@ pub(crate) fn c_type(dtype: Dtype) -> &'static str {
     match dtype {
         Dtype::F32 => "float",
         Dtype::F64 => "double",
+        Dtype::I8 => "schar",
         Dtype::I32 => "int",
         Dtype::I64 => "long",
         Dtype::BOOL => "uchar",
@@ -69,6 +70,7 @@ impl Kernel {
             .with("THREADS", threads)
             .with("ALIGNED", profile.either(1, 0));
         match dtypes[1] {
+            Dtype::I8 => kernel.with("OUT_LIMIT", i8::MAX),
             Dtype::I32 => kernel.with("OUT_LIMIT", i32::MAX),
             Dtype::I64 => kernel.with("OUT_LIMIT", i64::MAX),
             _ => kernel,

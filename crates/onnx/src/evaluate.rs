@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use etalon_core::{Flags, Operand};
+use etalon_core::{Dtype, Flags, Operand};
 use etalon_ops::{Timed, Values};
 use etalon_reference::{
     Array, Claim, Expected, Math, Reference, claim, encode, runs, unit_roundoff,
 };
 use rayon::prelude::*;
 
+use crate::perturb::sway;
 use crate::program::{Instruction, Store};
 use crate::{Data, Element, Error, Memory, Program, view};
 
@@ -21,6 +22,9 @@ pub enum Rounding {
     /// With an error of up to two units wherever a backend may have one. How far that moves the
     /// outputs shows how well they are determined.
     Jittered,
+    /// To the nearest, but a rounding to integers that is near a tie may fall the other way. Each does so for one of the
+    /// two values.
+    Flipped(bool),
 }
 
 /// The terms that one thread takes at a time.
@@ -32,8 +36,29 @@ fn computed(
     rounding: Rounding,
     stop: &AtomicBool,
 ) -> Vec<f64> {
+    let unit = if rounding == Rounding::Jittered && z.dtype.is_float() {
+        4.0 * unit_roundoff(z.dtype)
+    } else {
+        0.0
+    };
+    let finished = |at: usize, value: f64, is_exact: bool| match value {
+        // One that is near a tie lies between two integers.
+        _ if z.dtype == Dtype::I8 => value.round(),
+        _ if is_exact
+            || unit == 0.0
+            || !value.is_finite()
+            || value.fract() == 0.0 && value.abs() * unit < 1.0 =>
+        {
+            value
+        }
+        // By the place too, since a backend need not sum equal terms alike everywhere.
+        _ => value * (1.0 + unit * sway(value.to_bits() ^ at as u64)),
+    };
+    if let Some(mut values) = reference.values() {
+        values.iter_mut().enumerate().for_each(|(at, own)| *own = finished(at, *own, false));
+        return values;
+    }
     let (mut values, together) = (vec![0.0; z.count()], (TASK / reference.terms().max(256)).max(1));
-    let unit = if rounding == Rounding::Jittered { 4.0 * unit_roundoff(z.dtype) } else { 0.0 };
     values.par_chunks_mut(together).enumerate().for_each(|(task, values)| {
         if stop.load(Ordering::Relaxed) {
             return;
@@ -43,11 +68,7 @@ fn computed(
         for (at, (own, Expected { value, bound })) in
             (task * together..).zip(values.iter_mut().zip(expected))
         {
-            // By the place too, since a backend need not sum equal terms alike everywhere.
-            let bits = (value.to_bits() ^ at as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            let sway = bits.cast_signed() as f64 / 2f64.powi(63);
-            let is_exact = bound == 0.0 || value.fract() == 0.0 && value.abs() * unit < 1.0;
-            *own = if is_exact || !value.is_finite() { value } else { value * (1.0 + unit * sway) };
+            *own = finished(at, value, bound == 0.0);
         }
     });
     values
@@ -62,7 +83,12 @@ impl Instruction {
         stop: &AtomicBool,
     ) -> Result<(), Error> {
         let held = |view| stores[view::store(view)].contents.clone().unwrap_or_default();
-        let held: Vec<Arc<Memory>> = self.views.iter().map(held).collect();
+        let mut held: Vec<Arc<Memory>> = self.views.iter().map(held).collect();
+        if let Rounding::Flipped(is_first) = rounding
+            && let Some(x) = self.perturbed_input(stores, if is_first { 1.0 } else { -1.0 })
+        {
+            held[0] = Arc::new(x);
+        }
         let buffers: Vec<&[u8]> = held.iter().map(|memory| &memory[..]).collect();
         let step = self.step(|index, _| (index, 0));
         for (tensor, operand) in self.case.signature().tensors.iter().zip(step.operands()) {

@@ -147,6 +147,12 @@ impl<'a> Graph<'a> {
         self.nodes.len()
     }
 
+    /// Whether any node rounds to integers, or computes with what was.
+    pub fn is_quantised(&self) -> bool {
+        let marks = ["Quantize", "QLinear", "QGemm", "QAttention", "NBits"];
+        self.nodes.iter().any(|node| marks.iter().any(|mark| node.op_type.contains(mark)))
+    }
+
     /// The types of its weights, and those that it casts to.
     pub fn inner_elements(&self) -> Vec<Element> {
         let read: HashSet<&str> = self.nodes.iter().flat_map(|node| node.reads()).collect();

@@ -20,6 +20,7 @@ mod lower;
 mod model;
 mod npy;
 mod origin;
+mod perturb;
 mod program;
 mod proto;
 mod rewrite;

@@ -48,15 +48,9 @@ pub(crate) fn is_row_major(view: &Strided) -> bool {
     has_strides(view, &dense(0, view.dtype, &view.shape).strides)
 }
 
-/// With one element along each axis that is broadcast.
-pub(crate) fn distinct(view: &Strided) -> Strided {
-    let size = |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
-    Strided { shape: view.shape.iter().zip(&view.strides).map(size).collect(), ..view.clone() }
-}
-
 /// Its axes from the outermost in memory to the innermost. Those that move nothing keep their places.
 pub(crate) fn memory_order(view: &Strided) -> Vec<usize> {
-    let (mut order, sizes) = (Vec::from_iter(0..view.shape.len()), distinct(view).shape);
+    let (mut order, sizes) = (Vec::from_iter(0..view.shape.len()), view.distinct().shape);
     let places: Vec<usize> = order.iter().copied().filter(|&axis| sizes[axis] > 1).collect();
     let mut sorted = places.clone();
     sorted.sort_by_key(|&axis| Reverse(view.strides[axis]));

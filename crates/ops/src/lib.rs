@@ -33,7 +33,9 @@ pub mod widening;
 pub use case::{Case, Draft};
 pub use definition::{Definition, Outline, Slot};
 pub use error::{Error, excerpt, suggestion};
-pub use families::{accumulation, blas, layers, pairwise, random, transform, transformer};
+pub use families::{
+    accumulation, blas, layers, pairwise, quantised, random, transform, transformer,
+};
 pub use hash::hash;
 pub use interface::{Interface, Member};
 pub use op::{Group, Op};

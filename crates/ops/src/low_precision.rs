@@ -41,7 +41,7 @@ impl Op {
 impl Draft {
     /// Whether it asks for these formats, and does not merely allow them.
     fn names(&self, (dtype, mixed): Formats) -> bool {
-        (dtype == Dtype::F32 || self.args.has("dtype"))
+        (dtype == Dtype::F32 || self.args.has("dtype") || self.op().dtypes() == [dtype])
             && mixed.is_none_or(|(name, _)| self.args.has(name))
     }
 
@@ -81,7 +81,7 @@ impl Draft {
                 let draft = with_formats(sampler.draw("combination", &combinations).clone());
                 let drawn = corner.unwrap_or_else(|| (op.edge_case)(&mut sampler, &draft.args));
                 // A product of integers is not scaled.
-                let scalars = match dtype == Dtype::I8 {
+                let scalars = match dtype == Dtype::I8 && op.takes("alpha") {
                     true => format!("alpha=1/beta={}", sampler.draw("added", &[0, 0, 1])),
                     false => String::new(),
                 };

@@ -30,6 +30,10 @@ impl Reference for Narrowed<'_> {
         expected.iter_mut().for_each(|one| *one = narrowed(*one, self.to));
     }
 
+    fn values(&self) -> Option<Vec<f64>> {
+        self.wide.values()
+    }
+
     fn terms(&self) -> usize {
         self.wide.terms()
     }

@@ -8,6 +8,11 @@ pub trait Reference: Sync {
     /// The elements from flat, row-major index `start` on.
     fn elements(&self, start: usize, expected: &mut [Expected]);
 
+    /// The values of all elements, if there is a quicker way to them than with their bounds.
+    fn values(&self) -> Option<Vec<f64>> {
+        None
+    }
+
     /// About how many terms go into each element.
     fn terms(&self) -> usize {
         1

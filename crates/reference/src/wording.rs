@@ -15,6 +15,7 @@ const SUM: &str = "`g(t)` times the sum of the terms' absolute values";
 const PRODUCT: &str =
     "`g(t + 2)` times the sum of the terms' absolute values, with what is added to them";
 const COMPLEX: &str = "if complex, `g(t + 4)`, with `abs(re) + abs(im)` for each size";
+const TIES: &str = "z is exact unless that reaches a tie, when either neighbour is right";
 const MEAN: &str = "that of the sum, divided by the count, plus `g(6)` of the value";
 
 /// How far an output of the op may be from its true value.
@@ -40,6 +41,13 @@ pub fn bound_in_words(op: &Op) -> String {
         ("dense", _) => return format!("{PRODUCT}; a block format also admits activations that are rounded to 8 bits a block"),
         ("batch_matmul", _) => return PRODUCT.to_owned(),
         ("conv2d", _) => return format!("{PRODUCT}; on integers, it need only round to the answer, as a transform would"),
+        ("quantize", _) => format!("`g(6)` of the quotient; {TIES}"),
+        ("dequantize", _) => "`g(2)` times the scale times `abs(x) + abs(x_zero)`".to_owned(),
+        ("qadd", _) => format!("`g(8)` of each term, as for `dequantize`; then as for `quantize`: {TIES}"),
+        ("qconv2d" | "qdense" | "qmatmul", _) => format!(
+            "none in i32; in f32, `g(8)` times the absolute values of the scaled sum and of what is added to it; \
+            in i8, then as for `quantize`: {TIES}"
+        ),
         ("mean", _) => MEAN.to_owned(),
         ("avg_pool", _) => return format!("{MEAN}. Backward, {SUM}, each rounded as a share"),
         ("max_pool", _) => return format!("{EXACT}. Backward, {SUM}"),

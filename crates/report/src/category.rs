@@ -8,12 +8,13 @@ use etalon_results::Record;
 pub(crate) fn category(record: &Record) -> &'static str {
     match (record.op.as_str(), record.family.as_str()) {
         _ if record.model.is_some() => "models",
-        ("gemm" | "batch_matmul" | "dense", _) => "GEMM",
-        ("conv2d" | "convolve", _) => "convolution",
+        ("gemm" | "batch_matmul" | "dense" | "qdense" | "qmatmul", _) => "GEMM",
+        ("conv2d" | "qconv2d" | "convolve", _) => "convolution",
         ("max_pool" | "avg_pool", _) => "pooling",
         ("batch_norm" | "layer_norm" | "rms_norm" | "lrn", _) => "normalisation",
         ("attention", _) => "attention",
-        ("rope" | "swiglu", _) => "elementwise",
+        ("rope" | "swiglu" | "quantize" | "dequantize" | "qadd", _) => "elementwise",
+        ("top_k", _) => "reductions",
         ("softmax" | "softmax_cross_entropy", _) => "softmax",
         ("transpose" | "concat" | "slice" | "gather" | "pad" | "img_crop", _) => "data movement",
         (_, "level 1") => "BLAS level 1",

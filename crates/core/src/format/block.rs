@@ -250,6 +250,17 @@ impl BlockLayout {
         }
     }
 
+    /// Stores the code of a weight, in a block where that is still zero.
+    pub fn set_code(&self, block: &mut [u8], weight: usize, mut code: u8) {
+        for Plane { start, bits, run } in [self.planes.0].into_iter().chain(self.planes.1) {
+            let (turn, in_a_byte) = (weight / run, 8 / bits);
+            let own = code & u8::MAX >> (8 - bits);
+            block[start + turn / in_a_byte * run + weight % run] |=
+                own << (turn % in_a_byte * bits);
+            code = code.unbounded_shr(bits as u32);
+        }
+    }
+
     /// Visits the groups of consecutive blocks, in the order of their weights.
     pub fn for_each_group(&self, blocks: &[u8], visit: &mut dyn FnMut(Group)) {
         let (mut codes, mut levels) = ([0; MOST_WEIGHTS], [0.0; MOST_WEIGHTS]);

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use etalon_core::format::Float;
 use etalon_core::{Dtype, Flags, Operand};
+use etalon_ops::quantised::is_quantised;
 use etalon_ops::{Numerics, Reducing, Values};
 use etalon_reference::{Run, axes_last, encode, in_parts, runs, stored, unit_roundoff};
 use rayon::prelude::*;
 
 use super::pattern::Pattern;
-use super::{InputKind, UserOp, quantised, saved, triangle};
+use super::{InputKind, UserOp, affine, quantised, saved, triangle};
 use crate::random::Stream;
 use crate::verify::Layout;
 
@@ -40,6 +41,8 @@ pub(crate) fn restage(layout: &Layout, inputs: InputKind, streams: [Stream; 2], 
             triangle::to_condition(layout, inputs).filter(|matrix| matrix.buffer == operand.buffer)
         {
             triangle::fill(matrix, inputs, stream, buffer);
+        } else if is_quantised(layout.case.op().name) {
+            affine::generate(&layout.case, operand, inputs, stream, buffer);
         } else if user_op.is_none() && !quantised::generate(layout, operand, inputs, stream, buffer)
         {
             generate(layout, operand, inputs, stream, buffer);

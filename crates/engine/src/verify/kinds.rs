@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use etalon_ops::quantised::is_quantised;
 use etalon_ops::{Case, Numerics, Reducing};
 
 /// The numbers are part of each kind's seed, so they never change. The reference's `Special` has 20 to 23.
@@ -67,6 +68,12 @@ impl InputKind {
         use InputKind::*;
         if case.op().definition().is_some() {
             return vec![MixedSigns, Negated, ScaledDown, ScaledUp];
+        }
+        match case.op().name {
+            "quantize" => return vec![Ties, Huge],
+            "dequantize" | "qadd" => return vec![FullScale],
+            op if is_quantised(op) => return vec![FullScale, Uneven, Integers],
+            _ => {}
         }
         let (numerics, tensors) = (&case.signature().numerics, &case.signature().tensors);
         if tensors.iter().any(|tensor| tensor.dtype.block().is_some()) {

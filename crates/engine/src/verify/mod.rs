@@ -1,5 +1,6 @@
 //! Inputs, expected outputs, comparison and diagnosis. Nothing here speaks to a worker.
 
+mod affine;
 mod attention;
 mod diagnosis;
 mod expectation;

@@ -24,14 +24,23 @@ pub(crate) struct Distance {
     /// The larger of the relative errors in the 2-norm and in the maximum norm. It is infinite for
     /// another shape, or where either has a NaN or an infinity that the other lacks.
     pub(crate) error: f64,
+    /// Those two.
+    pub(crate) norms: [f64; 2],
     /// The difference that is largest, in words.
     worst: String,
 }
 
 impl Distance {
+    /// In whichever norm is nearer to its bound, or further past it, and that bound.
+    pub(crate) fn against(self, bounds: [f64; 2]) -> (Distance, f64) {
+        let share = |norm: usize| self.norms[norm] / bounds[norm].max(f64::MIN_POSITIVE);
+        let norm = usize::from(share(1) > share(0));
+        (Distance { error: self.norms[norm], ..self }, bounds[norm])
+    }
+
     /// In words, unless it is within a bound.
     pub(crate) fn beyond(self, bound: f64) -> Option<String> {
-        let Distance { error, worst } = self;
+        let Distance { error, worst, .. } = self;
         (error > bound).then(|| match error.is_finite() && bound > 0.0 {
             true => {
                 format!("its relative error is {error:.1e}, and {bound:.1e} is allowed; {worst}")
@@ -48,7 +57,7 @@ pub(crate) fn distance(actual: &Data, expected: &Data) -> Distance {
             shape_text(actual.shape()),
             shape_text(expected.shape())
         );
-        return Distance { error: f64::INFINITY, worst };
+        return Distance { error: f64::INFINITY, norms: [f64::INFINITY; 2], worst };
     }
     let (ours, theirs) = (actual.values(), expected.values());
     let gap = |(a, e): (&f64, &f64)| match a - e {
@@ -62,7 +71,7 @@ pub(crate) fn distance(actual: &Data, expected: &Data) -> Distance {
         .max_by(|&a, &b| gaps[a].total_cmp(&gaps[b]))
         .filter(|&at| gaps[at] > 0.0)
     else {
-        return Distance { error: 0.0, worst: String::new() };
+        return Distance { error: 0.0, norms: [0.0; 2], worst: String::new() };
     };
     let sizes = || theirs.iter().filter(|value| value.is_finite()).map(|value| value.abs());
     let largest = sizes().fold(0.0, f64::max);
@@ -77,8 +86,10 @@ pub(crate) fn distance(actual: &Data, expected: &Data) -> Distance {
         }
     };
     let index = etalon_ops::join(unravel(at, actual.shape()), ",");
+    let most = gaps[at] / largest;
     Distance {
-        error: (gaps[at] / largest).max(squares.sqrt()),
+        error: most.max(squares.sqrt()),
+        norms: [if squares.is_nan() { most } else { squares.sqrt() }, most],
         worst: format!("element [{index}] is {}, expected {}", text(ours[at]), text(theirs[at])),
     }
 }

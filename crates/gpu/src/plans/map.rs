@@ -19,7 +19,7 @@ fn family(function: Function) -> usize {
     use Function::*;
     match function {
         Sqrt | Reciprocal | Divide | Exp | Sigmoid | ExpScale | SwiGlu | RootScale => 1,
-        Log | Sin | Cos | Tanh | Pow | Damp | Erf | Gelu | GeluSlope => 2,
+        Log | Sin | Cos | Atan | Tanh | Pow | Damp | Erf | Gelu | GeluSlope => 2,
         _ => 0,
     }
 }

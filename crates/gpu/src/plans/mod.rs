@@ -12,13 +12,15 @@ mod stage;
 mod walk;
 
 use etalon_core::{Result, Step};
+use etalon_ops::quantised::is_quantised;
 use etalon_ops::recipe::Recipe;
 
 use crate::Profile;
 use crate::launch::Plan;
 
 pub(crate) fn plan(step: &Step, profile: Profile) -> Result<Plan> {
-    if step.operands().iter().any(|operand| operand.dtype.is_low_precision()) {
+    let is_narrow = step.operands().iter().any(|operand| operand.dtype.is_low_precision());
+    if is_narrow && !is_quantised(step.op()) {
         return low_precision::plan(profile, step);
     }
     let mut plan = Plan::default();

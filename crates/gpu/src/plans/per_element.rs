@@ -3,7 +3,7 @@
 use etalon_core::Dtype;
 use etalon_ops::layers::Pooled;
 use etalon_ops::random::{PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS};
-use etalon_ops::recipe::{Distribution, Pool, Strided};
+use etalon_ops::recipe::{Distribution, Pool, Selection, Strided};
 
 use super::walk::{Axis, Operands, X, Y, Z, axes_argument, count, joined, merged};
 use crate::launch::{File, Plan, kernel_file};
@@ -54,6 +54,24 @@ pub(super) fn pick(plan: &mut Plan, profile: Profile, views: [&Strided; 3], rest
         groups: profile.groups_for(count(&all)),
         arguments: operands
             .and(walk.into_iter().chain(rest.map(|index| Argument::indices([index])))),
+    });
+}
+
+pub(super) fn rank(plan: &mut Plan, profile: Profile, selection: Selection) {
+    let Selection { x, outputs: [z, indices], descends } = selection;
+    let mut lines = Vec::from_iter(Axis::all([&x, &indices, &z]));
+    let (line, kept) = (lines.pop().expect("an axis"), z.shape[z.shape.len() - 1]);
+    let operands = Operands::of([&x, &indices, &z]);
+    plan.launches.push(Launch {
+        kernel: kernel(kernel_file!("rank.c"), profile, x.dtype),
+        groups: profile.groups_for(x.count()),
+        arguments: operands.and([
+            Argument::indices(operands.start),
+            axes_argument(&joined(lines)),
+            Argument::indices(line.indices()),
+            Argument::index(kept),
+            Argument::index(descends.into()),
+        ]),
     });
 }
 

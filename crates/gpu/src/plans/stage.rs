@@ -15,6 +15,7 @@ pub(super) fn add_to(plan: &mut Plan, profile: Profile, dtype: Dtype, stage: Sta
         Stage::Fold(fold) => Fold::from(fold).add_to(plan, profile),
         Stage::Correlation(correlation) => correlate::add_to(plan, profile, *correlation),
         Stage::Pool(pool) => per_element::pool(plan, profile, *pool),
+        Stage::Selection(selection) => per_element::rank(plan, profile, *selection),
         Stage::Search { x, extremes, z, axes } => {
             per_element::search(plan, profile, [&x, &extremes, &z], &axes)
         }

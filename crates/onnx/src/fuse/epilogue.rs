@@ -8,7 +8,7 @@ use super::{Fuser, Merger, Other, number};
 use crate::program::Instruction;
 use crate::view;
 
-const LAYERS: [&str; 3] = ["conv2d", "dense", "batch_norm"];
+const LAYERS: [&str; 5] = ["conv2d", "dense", "qconv2d", "qdense", "batch_norm"];
 const FOLLOWERS: [&str; 8] =
     ["batch_norm", "add", "subtract", "multiply", "divide", "relu", "clip", "gelu"];
 
@@ -103,12 +103,12 @@ fn folded(fuser: &mut Fuser, layer: &Instruction, affine: Vec<[f64; 2]>) -> Opti
     };
     let mut views = Vec::new();
     if affine.iter().any(|own| own[0] != 1.0) {
+        let largest = w.dtype.float()?.largest;
         // In every layout, the weights of a channel lie together.
         let flat = Strided { shape: vec![w.count()], strides: vec![1], ..w.clone() };
         let (old, each) =
             (program.values(&flat).filter(|_| w.is_constant)?, w.count() / affine.len());
-        let (scaled, largest) =
-            (|at: usize| old[at] * affine[at / each][0], w.dtype.float()?.largest);
+        let scaled = |at: usize| old[at] * affine[at / each][0];
         if (0..old.len()).any(|at| scaled(at).abs() > largest && old[at].is_finite()) {
             return None;
         }
@@ -117,8 +117,9 @@ fn folded(fuser: &mut Fuser, layer: &Instruction, affine: Vec<[f64; 2]>) -> Opti
     }
     views.push((
         "b",
-        program
-            .add_constant(w.dtype, &[affine.len()], |at| bias[at] * affine[at][0] + affine[at][1]),
+        program.add_constant(layer.view("z")?.dtype, &[affine.len()], |at| {
+            bias[at] * affine[at][0] + affine[at][1]
+        }),
     ));
     Some((if layer.case.op().takes("bias") { "bias=true" } else { "" }, views))
 }

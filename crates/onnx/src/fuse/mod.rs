@@ -3,6 +3,7 @@
 mod epilogue;
 mod gelu;
 mod layer_norm;
+mod quantised;
 
 use std::collections::{HashMap, HashSet};
 
@@ -44,8 +45,14 @@ impl Program {
         let mut fuser = Fuser { program: self.clone(), slots, readers };
         self.instructions.iter().enumerate().for_each(|(at, one)| fuser.put(at, one.clone()));
         // The patterns go first, since a layer would take their first or last step for itself.
-        let finders: [fn(&mut Fuser, usize) -> Option<Merger>; 3] =
-            [layer_norm::find, gelu::find, epilogue::find];
+        let finders: [fn(&mut Fuser, usize) -> Option<Merger>; 6] = [
+            layer_norm::find,
+            gelu::find,
+            quantised::find_scaling,
+            epilogue::find,
+            quantised::find_requantisation,
+            quantised::find_sum,
+        ];
         for find in finders {
             for at in 0..self.instructions.len() {
                 if let Some(merger) =
@@ -137,7 +144,7 @@ impl Fuser {
             Some(y) if commutes && is_same(y, own) => x,
             Some(_) => return None,
         };
-        let single = view::distinct(other);
+        let single = other.distinct();
         Some(match other.is_constant && single.count() == 1 {
             true => Other::Number(self.program.values(&single)?[0]),
             false => Other::Array(other.clone()),
@@ -158,11 +165,15 @@ impl Fuser {
             Other::Number(number) => return Some(vec![*number; len]),
             Other::Array(array) => Some(array).filter(|array| array.is_constant)?,
         };
-        let (own, strides) =
-            (view::distinct(constant), view::dense(0, constant.dtype, &constant.shape).strides);
-        let axis = own.shape.iter().position(|&size| size == len)?;
-        (own.count() == len && strides[axis] == stride).then(|| self.program.values(&own))?
+        self.program.values(&along(constant, len, stride)?)
     }
+}
+
+/// An operand as a vector, if it changes only among the `len` places that lie `stride` apart in a row-major one.
+fn along(array: &Strided, len: usize, stride: isize) -> Option<Strided> {
+    let (own, strides) = (array.distinct(), view::dense(0, array.dtype, &array.shape).strides);
+    let axis = own.shape.iter().position(|&size| size == len)?;
+    (own.count() == len && strides[axis] == stride).then(|| own.permuted(&[axis]))
 }
 
 /// Whether a view goes through all elements of a compact one, in the order of their memory.

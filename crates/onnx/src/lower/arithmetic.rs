@@ -26,7 +26,7 @@ impl Builder {
                 Vec::from_iter(inputs.iter().map(|(name, view)| (*name, view.with_axes(&[0]))));
             return Ok(self.each(op, params, &wider)?.permuted(&[]));
         }
-        let distinct = Vec::from_iter(inputs.iter().map(|(_, view)| view::distinct(view)));
+        let distinct = Vec::from_iter(inputs.iter().map(|(_, view)| view.distinct()));
         let own = common_shape(&Vec::from_iter(distinct.iter().map(|view| &view.shape[..])))?;
         let lead = distinct.iter().rev().max_by_key(|view| (view.count(), !view.is_constant));
         let order = view::memory_order(lead.expect("an input"));
@@ -115,7 +115,7 @@ impl Builder {
     ) -> Result<(String, Vec<(&'static str, Strided)>)> {
         same_element(&[x, y])?;
         let (x, y) = (self.number(&x.broadcast(shape)?)?, self.number(&y.broadcast(shape)?)?);
-        let single = view::distinct(&y);
+        let single = y.distinct();
         let scalar = (y.is_constant && single.count() == 1).then(|| self.program.values(&single));
         Ok(match scalar.flatten().map(|values| values[0]).filter(|&value| is_moderate(value)) {
             Some(scalar) => (format!("scalar={}", number_text(x.dtype, scalar)), vec![("x", x)]),
@@ -125,7 +125,7 @@ impl Builder {
 
     pub(super) fn pair(&mut self, op: &str, x: &Value, y: &Value) -> Result<Value> {
         let shape = common_shape(&[x.shape(), y.shape()])?;
-        let weight = |value: &Value| (!value.view.is_constant, view::distinct(&value.view).count());
+        let weight = |value: &Value| (!value.view.is_constant, value.view.distinct().count());
         let (x, y) = if COMMUTE.contains(&op) && weight(x) < weight(y) { (y, x) } else { (x, y) };
         if ["divide", "pow"].contains(&op) {
             self.float(x)?;

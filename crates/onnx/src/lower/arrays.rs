@@ -155,7 +155,7 @@ impl Builder {
 
     /// One step of `concat`.
     fn join(&mut self, all: &[Value], axis: usize) -> Result<Value> {
-        let lead = all.iter().max_by_key(|one| view::distinct(&one.view).count());
+        let lead = all.iter().max_by_key(|one| one.view.distinct().count());
         let order = view::memory_order(&lead.expect("several").view);
         let views = all.iter().map(|one| Ok(self.real(one)?.permuted(&order)));
         let (views, back) = (views.collect::<Result<Vec<_>>>()?, view::inverse(&order));

@@ -1,5 +1,6 @@
 //! Adds stores and instructions to a program, and folds what needs no backend.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -7,6 +8,7 @@ use etalon_core::{Dtype, Flags};
 use etalon_ops::recipe::Strided;
 use etalon_ops::{Case, Group, Tensor, join};
 
+use super::quantised::Source;
 use super::{Layouts, Result, SMALL_INPUT, Stop, ensure, unsupported};
 use crate::program::{Instruction, Store, Value};
 use crate::{Data, Element, Model, Origin, Program, Room, Rounding, proto, shape_text, view};
@@ -16,6 +18,8 @@ pub(super) struct Builder {
     pub(super) layouts: Layouts,
     /// The node that is being lowered.
     pub(super) origin: Origin,
+    /// By store of f32, what it was dequantised from.
+    pub(super) sources: HashMap<usize, Source>,
     room: Room,
     /// The bytes of all constants.
     held: f64,
@@ -52,6 +56,7 @@ impl Builder {
             program: Program::default(),
             layouts,
             origin: Origin::default(),
+            sources: HashMap::new(),
             room,
             held: 0.0,
             evaluated: Default::default(),
@@ -200,8 +205,8 @@ impl Builder {
         if view::has_strides(view, &tensor.strides) {
             return Ok(like);
         }
-        let (op, own) = (case.op(), view::distinct(&like).shape);
-        let stays = match view::distinct(view).shape == own {
+        let (op, own) = (case.op(), like.distinct().shape);
+        let stays = match view.distinct().shape == own {
             true => {
                 !view.is_constant
                     && (op.groups[0] == Group::Transform || !op.groups.contains(&Group::Layer))
@@ -228,6 +233,9 @@ impl Builder {
                 ..self.program.add(from.dtype, &from.shape, Some(contents))
             });
         }
+        if from.dtype == Dtype::I8 {
+            return self.copy_bytes(from);
+        }
         if !from.dtype.is_real() {
             let mut cast = |x: Strided, to| {
                 let case =
@@ -244,10 +252,12 @@ impl Builder {
             join(&x.shape, "x"),
             join(view::inverse(&order), "x")
         );
-        Ok(self.push(parsed("transpose", x.dtype, &params)?, vec![x])?.swap_remove(0))
+        let copy = self.push(parsed("transpose", x.dtype, &params)?, vec![x])?.swap_remove(0);
+        self.note_copy(from, &copy).map(|()| copy)
     }
 
-    fn push(&mut self, case: Case, mut views: Vec<Strided>) -> Result<Vec<Strided>> {
+    /// Adds a case on these inputs, whatever their strides.
+    pub(super) fn push(&mut self, case: Case, mut views: Vec<Strided>) -> Result<Vec<Strided>> {
         let is_constant = views.iter().all(|view| view.is_constant || view.count() == 0);
         let (mut is_known, inputs) = (views.iter().all(|view| self.is_known(view)), views.len());
         for tensor in &case.signature().tensors[inputs..] {

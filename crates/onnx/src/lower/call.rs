@@ -44,6 +44,18 @@ impl<'a> Call<'a> {
         Call { model, opset, node, inputs, asked: RefCell::default() }
     }
 
+    /// Lowers the same node as if it had other inputs.
+    pub(super) fn with_inputs<T>(
+        &self,
+        inputs: Vec<Option<Value>>,
+        lower: impl FnOnce(&Call) -> T,
+    ) -> T {
+        let call = Call::new(self.model, self.node, self.opset, inputs);
+        let lowered = lower(&call);
+        self.asked.borrow_mut().extend(call.asked.take());
+        lowered
+    }
+
     pub(super) fn optional(&self, index: usize) -> Option<&Value> {
         self.inputs.get(index)?.as_ref()
     }

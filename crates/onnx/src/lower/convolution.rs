@@ -78,7 +78,7 @@ impl Builder {
     }
 }
 
-fn convolution(b: &mut Builder, call: &Call) -> Result<Value> {
+pub(super) fn convolution(b: &mut Builder, call: &Call) -> Result<Value> {
     let (x, w, groups, kernel) = operands(call, 3, |w, groups| w[1].saturating_mul(groups))?;
     let slides = Slide::all(call, &x.shape()[2..], kernel, false)?;
     let &[batch, channels, _, height, width] = x.shape() else {

@@ -12,6 +12,7 @@ use crate::program::Value;
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("Abs", |b, call| one(b.map("abs", call.input(0)?))),
+    ("Atan", |b, call| one(b.map("atan", call.input(0)?))),
     ("Cos", |b, call| one(b.map("cos", call.input(0)?))),
     ("Erf", |b, call| one(b.map("erf", call.input(0)?))),
     ("Exp", |b, call| one(b.map("exp", call.input(0)?))),
@@ -20,6 +21,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("Neg", |b, call| one(b.map("neg", call.input(0)?))),
     ("Reciprocal", |b, call| one(b.map("reciprocal", call.input(0)?))),
     ("Relu", |b, call| one(b.map("relu", call.input(0)?))),
+    ("Round", |b, call| one(b.map("round", call.input(0)?))),
     ("Sigmoid", |b, call| one(b.map("sigmoid", call.input(0)?))),
     ("Sin", |b, call| one(b.map("sin", call.input(0)?))),
     ("Sqrt", |b, call| one(b.map("sqrt", call.input(0)?))),

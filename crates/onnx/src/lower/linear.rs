@@ -26,10 +26,12 @@ pub(super) fn layer(
     let weights = if is_constant { "constant" } else { "variable" };
     let inputs =
         Vec::from_iter([("x", x), ("w", w)].into_iter().chain(bias.iter().map(|bias| ("b", bias))));
-    b.emit_one(op, &format!("{params}/bias={}/weights={weights}", bias.is_some()), &inputs)
+    let params = format!("{params}/bias={}/weights={weights}", bias.is_some());
+    b.integer_product(op, &params, [x, w], bias.as_ref())?
+        .map_or_else(|| b.emit_one(op, &params, &inputs), Ok)
 }
 
-fn gemm(b: &mut Builder, call: &Call) -> Result<Value> {
+pub(super) fn gemm(b: &mut Builder, call: &Call) -> Result<Value> {
     let factor = |index, name| match call.flag(name, false) {
         true => call.ranked(index, 2).map(Value::transposed),
         false => call.ranked(index, 1).cloned(),
@@ -100,7 +102,11 @@ impl Builder {
             let params = format!(
                 "batch={items}/m={m}/n={n}/k={k}/trans_a={trans_a}/trans_b={trans_b}/shared={shared}"
             );
-            self.emit_one("batch_matmul", &params, &[("x", &factors[0]), ("y", &factors[1])])?
+            let [x, y] = &factors;
+            match self.integer_product("batch_matmul", &params, [x, y], None)? {
+                Some(z) => z,
+                None => self.emit_one("batch_matmul", &params, &[("x", x), ("y", y)])?,
+            }
         };
         let own = [(x, m), (y, n)]
             .into_iter()

@@ -16,6 +16,7 @@ mod lookup;
 mod movement;
 mod normalisation;
 mod pooling;
+mod quantised;
 mod recurrent;
 mod reduction;
 mod resize;
@@ -108,6 +109,7 @@ fn table() -> impl Iterator<Item = &'static Operator> {
         movement::OPERATORS,
         normalisation::OPERATORS,
         pooling::OPERATORS,
+        quantised::OPERATORS,
         recurrent::OPERATORS,
         reduction::OPERATORS,
         resize::OPERATORS,

@@ -22,7 +22,8 @@ fn global(b: &mut Builder, x: &Value, pool: &str, reduction: &str) -> Result<Val
 }
 
 fn in_one_step(b: &mut Builder, x: &Value, op: &str, params: &str) -> Result<Value> {
-    let images = b.float(x)?.with_axes(if x.rank() == 3 { &[2] } else { &[] });
+    let real = if op == "max_pool" { b.real(x)? } else { b.float(x)? };
+    let images = real.with_axes(if x.rank() == 3 { &[2] } else { &[] });
     let z = b.emit_one(op, &format!("{}/{params}", b.image(&images)), &[("x", &images)])?;
     Ok(x.like(if x.rank() == 3 { z.permuted(&[0, 1, 3]) } else { z }))
 }

@@ -38,7 +38,35 @@ pub(super) const OPERATORS: &[Operator] = &[
         }))
     }),
     ("CumSum", |b, call| one(running_sum(b, call))),
+    ("TopK", top_k),
 ];
+
+fn top_k(b: &mut Builder, call: &Call) -> Result<Vec<Value>> {
+    // Any order will do if none is asked for.
+    call.ignore(&["sorted"]);
+    let (x, keep) =
+        (call.ranked(0, 1)?, if call.flag("largest", true) { "largest" } else { "smallest" });
+    let (axis, given) = (call.axis(-1, x.rank())?, call.attribute("k").and_then(|own| own.int));
+    let k = match given {
+        Some(k) => k,
+        None => b.settled(call.input(1)?)?.first().map_or(-1, |&k| k as i64),
+    };
+    ensure((0..=x.shape()[axis] as i64).contains(&k), || {
+        format!("it keeps {k} of {} elements", x.shape()[axis])
+    })?;
+    if k == 0 {
+        let none = x.part(axis, 0, 0);
+        return Ok(vec![none.clone(), b.filled(Element::I64, none.shape(), 0.0)?]);
+    }
+    let (real, shape) = (b.real(x)?, etalon_ops::join(x.shape(), "x"));
+    let outputs =
+        b.emit("top_k", &format!("shape={shape}/k={k}/axis={axis}/keep={keep}"), &[("x", &real)])?;
+    Ok([x.element, Element::I64]
+        .into_iter()
+        .zip(outputs)
+        .map(|(element, view)| Value { element, view })
+        .collect())
+}
 
 fn kept(shape: &[usize], axes: &[usize]) -> Vec<usize> {
     (0..shape.len()).map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] }).collect()

@@ -36,17 +36,20 @@ pub(crate) static BATCH_MATMUL: Op = Op {
         format!("batch={batch}/m={}/n={}/k={}{placement}", sizes[0], sizes[1], sizes[2])
     },
     definition: None,
-    shape_rule: |args| {
-        let [batch, m, n, k] = ["batch", "m", "n", "k"].map(|name| args.size(name));
-        let tensors = vec![
-            factor(args, "x", "trans_a", [batch, m, k]),
-            factor(args, "y", "trans_b", [batch, k, n]),
-            Tensor::output("z", args, &[batch, m, n]),
-        ];
-        let numerics = Numerics::Sums { operand: 0, axes: vec![2] };
-        Ok(Signature::new(tensors, 2.0 * count(&[batch, m, n, k]), numerics).rated(Rate::Flops))
-    },
+    shape_rule: |args| Ok(signature(args, "y")),
 };
+
+/// The second factor has this name.
+pub(super) fn signature(args: &Args, second: &'static str) -> Signature {
+    let [batch, m, n, k] = ["batch", "m", "n", "k"].map(|name| args.size(name));
+    let tensors = vec![
+        factor(args, "x", "trans_a", [batch, m, k]),
+        factor(args, second, "trans_b", [batch, k, n]),
+        Tensor::output("z", args, &[batch, m, n]),
+    ];
+    let numerics = Numerics::Sums { operand: 0, axes: vec![2] };
+    Signature::new(tensors, 2.0 * count(&[batch, m, n, k]), numerics).rated(Rate::Flops)
+}
 
 fn factor(args: &Args, name: &'static str, trans: &str, shape: [usize; 3]) -> Tensor {
     let order = if args.word(trans) == "t" { [0, 2, 1] } else { [0, 1, 2] };

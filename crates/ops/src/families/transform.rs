@@ -48,6 +48,8 @@ transforms! {
     RECIPROCAL "reciprocal" [], "z = 1 / x", Transcendental, Any, MAX_CALLS;
     SIN "sin" [], "z = the sine of x", Transcendental, Any, MAX_CALLS;
     COS "cos" [], "z = the cosine of x", Transcendental, Any, MAX_CALLS;
+    ATAN "atan" ["arctan"], "z = the arc tangent of x", Transcendental, Any, MAX_CALLS;
+    ROUND "round" ["rint"], "z = the whole number nearest to x; a tie goes to the even one", Transcendental, Any, MAX_CALLS;
     ERF "erf" [], "z = the error function of x", Transcendental, Any, MAX_CALLS;
     FLOOR "floor" [], "z = the largest whole number that is at most x", Transcendental, Any, MAX_CALLS;
 }

@@ -39,6 +39,8 @@ impl Recipe {
             "leaky_relu" => Function::LeakyRelu,
             "gelu" => Function::Gelu,
             "floor" => Function::Floor,
+            "round" => Function::Round,
+            "atan" => Function::Atan,
             "clip" => Function::Clip,
             _ => return Ok(false),
         };

@@ -1,5 +1,7 @@
 //! One sum of products that is each pass of a convolution, a dense layer and a batch of products.
 
+use etalon_core::Operand;
+
 use super::{Function, Map, Recipe, SUM, Stage, Strided};
 use crate::layers::{Activation, Convolution, Epilogue, Operands, Window};
 
@@ -40,6 +42,37 @@ impl Correlation {
     /// The sums alone.
     pub fn bare(image: Strided, filter: Strided, z: Strided, slides: [Slide; 2]) -> Correlation {
         Correlation { image, filter, bias: None, residual: None, activation: None, z, slides }
+    }
+
+    /// A batch of matrix products, from x, y and z. Each is a group.
+    pub(super) fn of_products([x, y, z]: [Strided; 3]) -> Correlation {
+        let [image, filter, z] = [x, y.permuted(&[0, 2, 1]), z].map(|view| view.with_axes(&[3, 4]));
+        Correlation::bare(image, filter, z, [Window::POINT.into(); 2])
+    }
+
+    /// The forward pass of a layer, if the step is that.
+    pub(super) fn forward(
+        Convolution { operands, windows, groups }: &Convolution,
+        Epilogue { residual, activation }: Epilogue,
+    ) -> Option<Correlation> {
+        let grouped = |own: &Option<Operand>, axis| {
+            own.as_ref().map(|own| Strided::from(own).grouped(axis, *groups))
+        };
+        let Operands { x, w, b, z, .. } = operands;
+        let (image, filter, z) = (grouped(x, 1)?, grouped(w, 0)?, grouped(z, 1)?);
+        let sums = Correlation::bare(image, filter, z, windows.map(Slide::from));
+        let residual = residual.as_ref().map(|r| {
+            let pixel = Vec::from_iter(r.shape.len()..4);
+            Strided::from(r).with_axes(&pixel).grouped(1, *groups)
+        });
+        let bias = b.as_ref().map(|b| sums.by_filter(&b.into()));
+        Some(Correlation { bias, residual, activation, ..sums })
+    }
+
+    /// A vector with an element for each filter of the step, as a view like z. One of one element stands for all.
+    pub fn by_filter(&self, vector: &Strided) -> Strided {
+        let groups = if vector.shape[0] > self.z.shape[2] { self.z.shape[0] } else { 1 };
+        vector.with_axes(&[0, 2, 3]).grouped(1, groups).stretched(&self.z.shape)
     }
 
     /// What turns the bare sums in z into the result, for a kernel that makes no more than those.
@@ -83,34 +116,22 @@ impl Recipe {
         }
     }
 
-    /// Each product is a group.
-    pub(super) fn products(&mut self, [x, y, z]: [Strided; 3]) {
-        let [image, filter, z] = [x, y.permuted(&[0, 2, 1]), z].map(|view| view.with_axes(&[3, 4]));
-        self.correlate(Correlation::bare(image, filter, z, [Window::POINT.into(); 2]));
+    pub(super) fn products(&mut self, views: [Strided; 3]) {
+        self.correlate(Correlation::of_products(views));
     }
 
-    pub(super) fn convolution(
-        &mut self,
-        Convolution { operands, windows, groups }: Convolution,
-        Epilogue { residual, activation }: Epilogue,
-    ) {
-        let Operands { x, w, b, z, dz, dx, dw, db } = operands;
-        let per_channel = |vector| Strided::from(vector).with_axes(&[0, 2, 3]);
-        if let (Some(dz), Some(db)) = (&dz, &db) {
-            self.fold(SUM, &[&dz.into()], 1.0, &per_channel(db));
+    pub(super) fn convolution(&mut self, layer: Convolution, epilogue: Epilogue) {
+        if let Some(forward) = Correlation::forward(&layer, epilogue) {
+            return self.correlate(forward);
         }
-        let [x, z, dz, dx] =
-            [x, z, dz, dx].map(|image| Some(Strided::from(&image?).grouped(1, groups)));
+        let Convolution { operands: Operands { x, w, dz, dx, dw, db, .. }, windows, groups } =
+            layer;
+        if let (Some(dz), Some(db)) = (&dz, &db) {
+            self.fold(SUM, &[&dz.into()], 1.0, &Strided::from(db).with_axes(&[0, 2, 3]));
+        }
+        let [x, dz, dx] = [x, dz, dx].map(|image| Some(Strided::from(&image?).grouped(1, groups)));
         let [w, dw] = [w, dw].map(|filter| Some(Strided::from(&filter?).grouped(0, groups)));
         let slides = windows.map(Slide::from);
-        if let (Some(image), Some(filter), Some(z)) = (x.clone(), w.clone(), z) {
-            let bias = b.as_ref().map(|b| per_channel(b).grouped(1, groups).stretched(&z.shape));
-            let residual = residual.as_ref().map(|r| {
-                let pixel = Vec::from_iter(r.shape.len()..4);
-                Strided::from(r).with_axes(&pixel).grouped(1, groups)
-            });
-            self.correlate(Correlation { image, filter, bias, residual, activation, z, slides });
-        }
         if let (Some(x), Some(dz), Some(dw)) = (x, &dz, dw) {
             // The items are summed as channels would be, and dz slides over x as a filter.
             let [image, filter, z] = [&x, dz, &dw].map(|view| view.permuted(&SWAPPED));

@@ -7,6 +7,7 @@ mod attention;
 mod correlation;
 mod layers;
 mod movement;
+mod quantised;
 mod stage;
 mod strided;
 mod transformer;
@@ -14,7 +15,7 @@ mod transformer;
 use etalon_core::{Dtype, Result, Step};
 
 pub use self::correlation::{Correlation, Slide};
-pub use self::stage::{Combine, Distribution, Fold, Function, Map, Pool, Stage, Term};
+pub use self::stage::{Combine, Distribution, Fold, Function, Map, Pool, Selection, Stage, Term};
 pub use self::strided::{Place, Strided};
 
 /// How to compute a step in f32 or f64.
@@ -36,14 +37,17 @@ impl Recipe {
         let is_known = recipe.array(step)?
             || recipe.movement(step)?
             || recipe.layer(step)?
-            || recipe.transformer(step)?;
+            || recipe.transformer(step)?
+            || recipe.quantised(step)?;
         Ok(is_known.then_some(recipe))
     }
 
     /// The real dtype that a step computes in: that of its first operand, or else of a cast's output.
+    /// A quantised op has its own.
     pub fn dtype_of(step: &Step) -> Option<Dtype> {
         let candidates = step.operands().iter().take(1 + usize::from(step.op() == "cast"));
-        candidates.map(|operand| operand.dtype).find(|dtype| dtype.is_real())
+        let own = candidates.map(|operand| operand.dtype).find(|dtype| dtype.is_real());
+        own.or_else(|| quantised::dtype_of(step.op()))
     }
 
     /// New memory of this shape, whose axes lie in the same order.

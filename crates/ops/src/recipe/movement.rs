@@ -2,7 +2,7 @@
 
 use etalon_core::{Result, Step};
 
-use super::{Function, Recipe, Stage, Strided};
+use super::{Function, Recipe, Selection, Stage, Strided};
 use crate::families::movement::JOINED;
 
 impl Recipe {
@@ -46,6 +46,20 @@ impl Recipe {
                 let others: Vec<usize> =
                     (0..z.shape.len()).filter(|&other| other != axis).collect();
                 self.gather(&x, axis, &view("indices")?.with_axes(&others), &z, false);
+            }
+            "top_k" => {
+                let (axis, x) = (sizes("axis")?[0], view("x")?);
+                let mut order = Vec::from_iter(0..x.shape.len());
+                order[axis..].rotate_left(1);
+                let outputs = [view("z")?, view("indices")?].map(|own| own.permuted(&order));
+                let (x, descends) = (x.permuted(&order), step.text("keep")? == "largest");
+                if x.count() > 0 {
+                    self.stages.push(Stage::Selection(Box::new(Selection {
+                        x,
+                        outputs,
+                        descends,
+                    })));
+                }
             }
             _ => return Ok(false),
         }

@@ -21,6 +21,8 @@ pub enum Stage {
         /// The axes that are searched, whose elements are numbered in row-major order.
         axes: Vec<usize>,
     },
+    /// The first few of each line, after a stable sort.
+    Selection(Box<Selection>),
     /// Sums of products, with a sliding window.
     Correlation(Box<Correlation>),
     /// Either pass of a pooling layer.
@@ -53,13 +55,24 @@ pub enum Stage {
     },
 }
 
+/// The op `top_k`. Its lines lie along the last axis of each view.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// The input.
+    pub x: Strided,
+    /// The elements that are kept, and their places in x.
+    pub outputs: [Strided; 2],
+    /// Whether the largest come first, and not the smallest.
+    pub descends: bool,
+}
+
 /// z = a function of a, b and c, converted to the dtype of z.
 #[derive(Clone, Debug)]
 pub struct Map {
     /// The function.
     pub function: Function,
     /// Up to three, in the shape of z, which may itself be one. Only the third may be of bool,
-    /// and only that of `Widen` of an integer dtype.
+    /// and only that of `Widen` of any other dtype than the recipe's.
     pub inputs: Vec<Strided>,
     /// p, q and r. p also stands in for each input that is left out.
     pub scalars: [f64; 3],
@@ -121,12 +134,14 @@ pub enum Function {
     ExpScale,
     /// a * (p + q * b)^r, where that base is positive.
     Damp,
-    /// c, which is the one input that may be other than real.
+    /// c, which is the one input that may be of another dtype.
     Widen,
     /// a * sigmoid(a) * b.
     SwiGlu,
     /// a / sqrt(b + p) * c.
     RootScale,
+    Round,
+    Atan,
 }
 
 /// z = `scale` times the combination of all terms that fall on it.

@@ -99,6 +99,12 @@ impl Strided {
         order
     }
 
+    /// With one element along each axis that is broadcast.
+    pub fn distinct(&self) -> Strided {
+        let size = |(&size, &by): (&usize, &isize)| if by == 0 { size.min(1) } else { size };
+        Strided { shape: self.shape.iter().zip(&self.strides).map(size).collect(), ..self.clone() }
+    }
+
     /// Broadcast to a shape of the same rank.
     pub fn stretched(&self, shape: &[usize]) -> Strided {
         let stride =

@@ -2,8 +2,8 @@
 
 use crate::Op;
 use crate::families::{
-    accumulation, blas, layers, matmul, memory, movement, pairwise, random, signal, transform,
-    transformer,
+    accumulation, blas, layers, matmul, memory, movement, pairwise, quantised, random, selection,
+    signal, transform, transformer,
 };
 
 pub(super) static BUILTIN: &[&Op] = &[
@@ -62,6 +62,7 @@ pub(super) static BUILTIN: &[&Op] = &[
     &transform::RECIPROCAL,
     &transform::SIN,
     &transform::COS,
+    &transform::ATAN,
     &transform::TANH,
     &transform::ERF,
     &transform::SIGMOID,
@@ -69,6 +70,7 @@ pub(super) static BUILTIN: &[&Op] = &[
     &transform::LEAKY_RELU,
     &transform::GELU,
     &transform::FLOOR,
+    &transform::ROUND,
     &transform::CLIP,
     &transform::CAST,
     &pairwise::ADD,
@@ -105,6 +107,7 @@ pub(super) static BUILTIN: &[&Op] = &[
     &movement::SLICE,
     &movement::GATHER,
     &movement::PAD,
+    &selection::TOP_K,
     &matmul::BATCH_MATMUL,
     &signal::CONVOLVE,
     &layers::CONV2D,
@@ -121,6 +124,12 @@ pub(super) static BUILTIN: &[&Op] = &[
     &transformer::RMS_NORM,
     &transformer::ROPE,
     &transformer::SWIGLU,
+    &quantised::QUANTIZE,
+    &quantised::DEQUANTIZE,
+    &quantised::QADD,
+    &quantised::QCONV2D,
+    &quantised::QDENSE,
+    &quantised::QMATMUL,
     &memory::LINEAR_VIEW,
     &memory::PUT_SCALAR,
 ];

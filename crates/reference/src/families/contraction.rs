@@ -2,12 +2,16 @@
 
 use etalon_core::Dtype;
 use etalon_ops::layers::Activation;
+use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 use super::transform::activated;
-use crate::bound::rounded;
+use crate::bound::{matches_reference, rounded};
 use crate::sum::{Compensated, Profile, dot};
 use crate::{Expected, Math, Reference};
+
+/// The rows of one matrix product, where all values are made at once.
+const BAND: usize = 128;
 
 /// Neighbouring terms of one output.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +61,8 @@ pub(super) struct Contraction<W> {
     most_terms: usize,
     /// The largest factor.
     reach: f64,
+    /// Whether all factors are integers, and whether no backend may round their sums.
+    integers: bool,
     exact: bool,
 }
 
@@ -69,12 +75,13 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
         let lines: Vec<Profile> = of.right.chunks(line_len.max(1)).map(Profile::of).collect();
         let largest =
             |line: &Profile| line.absolute_sum.min(line.largest * of.terms as f64) * left.largest;
-        let exact = left.integers
+        let integers = left.integers && lines.iter().all(|line| line.integers);
+        let exact = integers
             && bias.integers
             && residual.integers
-            && lines.iter().all(|line| {
-                line.integers && of.math.within(of.dtype).is_exact(&[1.0], largest(line) + added)
-            });
+            && lines
+                .iter()
+                .all(|line| of.math.within(of.dtype).is_exact(&[1.0], largest(line) + added));
         let has_zeros = lines.iter().map(|line| line.nonzero < line_len).collect();
         let counts = of.left.iter().scan(0u32, |count, &factor| {
             *count = count.wrapping_add((factor != 0.0).into());
@@ -83,12 +90,45 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
         let nonzero_before = [0].into_iter().chain(counts).collect();
         let most_terms = lines.iter().map(|line| line.nonzero).max().unwrap_or(0);
         let reach = lines.iter().map(|line| line.largest).fold(left.largest, f64::max);
-        Contraction { of, walk, line_len, has_zeros, nonzero_before, most_terms, reach, exact }
+        Contraction {
+            of,
+            walk,
+            line_len,
+            has_zeros,
+            nonzero_before,
+            most_terms,
+            reach,
+            integers,
+            exact,
+        }
     }
 
     /// What an output may lose in the subnormal numbers of f16.
     fn underflow(&self) -> f64 {
         self.of.math.underflow(self.of.dtype, self.most_terms.min(self.of.terms) + 3, self.reach)
+    }
+
+    /// For each of some indices, the bare sums with all lines. They use no more than `terms` of each line.
+    fn sums(&self, indices: impl ExactSizeIterator<Item = [usize; 4]>) -> Array2<f64> {
+        let (terms, mut start) = (self.of.terms, 0);
+        let mut patches = vec![0.0; indices.len() * terms];
+        for (patch, index) in patches.chunks_mut(terms).zip(indices) {
+            (self.walk)(index, &mut |Stretch { left, apart, right, len }| {
+                start = right / terms * terms;
+                let factors = self.of.left[left..].iter().step_by(apart);
+                patch[right - start..][..len]
+                    .iter_mut()
+                    .zip(factors)
+                    .for_each(|(to, own)| *to = *own);
+            });
+        }
+        let matrix = |values, width: usize| {
+            ArrayView2::from_shape((<[f64]>::len(values) / width, width), values)
+                .expect("whole rows")
+        };
+        let lines = matrix(&self.of.right, self.line_len)
+            .slice_axis_move(Axis(1), (start..start + terms).into());
+        matrix(&patches, terms).dot(&lines.t())
     }
 
     /// The output at an index, with this line and this bias, and the sum of its terms' sizes. Each
@@ -156,6 +196,48 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Reference for Contractio
                 *expected = activated(self.of.dtype, activation, *expected);
             }
         }
+    }
+
+    /// As matrix products (im2col). Their sums are not compensated, which f64 cannot afford unless they are of integers.
+    fn values(&self) -> Option<Vec<f64>> {
+        let Factors { shape, axis, ref bias, ref residual, activation, dtype, .. } = self.of;
+        let (lines, count) = (shape[axis], shape.iter().product::<usize>());
+        let is_precise = self.integers || !matches_reference(dtype);
+        // A zero of padding times an infinity would be NaN.
+        if !(self.of.share_left
+            && is_precise
+            && self.reach.is_finite()
+            && count * self.line_len > 0)
+        {
+            return None;
+        }
+        let (mut others, inner) = (shape, shape[axis + 1..].iter().product::<usize>());
+        others[axis] = 1;
+        // Each product of a batch has its own part of the lines.
+        let together =
+            if self.line_len > self.of.terms { count / lines / shape[0] } else { count / lines };
+        let firsts = (0..count / lines).step_by(together).flat_map(|start| {
+            (start..start + together)
+                .step_by(BAND)
+                .map(move |first| first..(first + BAND).min(start + together))
+        });
+        let bands: Vec<_> = Vec::from_iter(firsts)
+            .into_par_iter()
+            .map(|band| (band.start, self.sums(band.map(|flat| unravel(flat, others)))))
+            .collect();
+        let mut values = vec![0.0; count];
+        for (first, sums) in bands {
+            for (place, sums) in (first..).zip(sums.rows()) {
+                for (line, sum) in sums.iter().enumerate() {
+                    let flat = (place / inner * lines + line) * inner + place % inner;
+                    let value =
+                        sum + bias.get(line).unwrap_or(&0.0) + residual.get(flat).unwrap_or(&0.0);
+                    values[flat] = activation
+                        .map_or(value, |own| activated(dtype, own, Expected::exactly(value)).value);
+                }
+            }
+        }
+        Some(values)
     }
 
     fn terms(&self) -> usize {

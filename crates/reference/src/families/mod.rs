@@ -1,6 +1,7 @@
 //! The references, one file a family.
 
 mod accumulation;
+mod affine;
 mod attention;
 mod blas;
 mod contraction;
@@ -12,12 +13,14 @@ mod pairwise;
 mod pooling;
 mod quantised;
 mod random;
+mod selection;
 mod signal;
 mod softmax;
 mod transform;
 mod transformer;
 
 use etalon_core::{Operand, Result, Step};
+use etalon_ops::quantised::is_quantised;
 use etalon_ops::{Group, Registry, Timed};
 
 pub use self::attention::{attention_blocks, attention_weights};
@@ -77,6 +80,8 @@ fn before_narrowing<'a>(
         "lrn" => only(normalisation::lrn(step, buffers)?),
         "softmax" => only(softmax::softmax(step, buffers)?),
         "softmax_cross_entropy" => only(softmax::cross_entropy(step, buffers)?),
+        op if is_quantised(op) => only(affine::reference(step, buffers)?),
+        "top_k" => selection::references(step, buffers)?,
         "attention" => attention::references(step, math, buffers)?,
         "rms_norm" => only(transformer::rms_norm(step, buffers)?),
         "rope" => only(transformer::rope(step, buffers)?),

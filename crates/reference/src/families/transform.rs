@@ -65,6 +65,7 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
         "reciprocal" => f64::recip,
         "sin" => f64::sin,
         "cos" => f64::cos,
+        "atan" => f64::atan,
         "tanh" => f64::tanh,
         "erf" => libm::erf,
         "sigmoid" => |x| 1.0 / (1.0 + (-x).exp()),
@@ -72,6 +73,7 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
         "abs" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, x.abs()))),
         "neg" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, -x))),
         "floor" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, x.floor()))),
+        "round" => return Ok(mapped(x, move |[x]| Expected::nearest(dtype, x.round_ties_even()))),
         "cast" => return Ok(mapped(x, move |[x]| cast(to, x))),
         "leaky_relu" => {
             let alpha = step.real("alpha")?;
@@ -95,7 +97,7 @@ pub(crate) fn ulps(op: &str) -> Option<f64> {
         "reciprocal" | "divide" => 3.5,
         "exp" | "log" | "sqrt" => 4.0,
         "sin" | "cos" => 5.0,
-        "tanh" => 6.0,
+        "tanh" | "atan" => 6.0,
         // 3 in exp, 2.5 in the division, 0.5 in the addition, and up to 2 in the reference's formula.
         "sigmoid" => 8.0,
         "erf" | "pow" => 17.0,

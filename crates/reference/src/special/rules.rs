@@ -96,12 +96,15 @@ impl Special {
 fn is_covered(case: &Case) -> bool {
     let (op, signature) = (case.op(), case.signature());
     let is_quantised = case.dtype().is_integer()
+        || op.name == "quantize"
         || signature.tensors.iter().any(|tensor| tensor.dtype.block().is_some());
     match op.name {
         // Integers have no special values, and a block format's activations may be rounded to integers.
         _ if is_quantised => false,
         // The reference rotmg never returns from an infinite weight, and rotg has changed between releases.
         "rotg" | "rotmg" => false,
+        // Its own inputs have them, and NaN has a place in its order.
+        "top_k" => false,
         "scal" | "scal_real" => true,
         // With alpha = 0 the reference BLAS reads no factor, where IEEE 754 would multiply.
         _ if op.level().is_some() => !is_zero(&signature.attributes, "alpha"),

@@ -7,6 +7,8 @@
 mod blas;
 mod convolve;
 mod gemm;
+#[cfg(target_arch = "x86_64")]
+mod integer;
 mod layers;
 #[cfg(target_arch = "x86_64")]
 mod mixed;
@@ -20,6 +22,7 @@ mod widened;
 
 use etalon_core::{Backend, Buffers, Dtype, Error, Facts, HostBuffer, Options, Result, Step};
 use etalon_ops::blas::Gemm;
+use etalon_ops::quantised::is_quantised;
 use etalon_ops::recipe::Recipe;
 
 use self::pool::Pool;
@@ -82,6 +85,7 @@ impl Backend for Cpu {
             return Ok(call);
         }
         match step.operands().iter().any(|operand| operand.dtype.is_low_precision()) {
+            true if is_quantised(step.op()) => self.prepare_quantised(step, buffers),
             true => self.prepare_narrow(step, buffers),
             false => self.prepare_wide(step, buffers),
         }
@@ -94,7 +98,15 @@ impl Backend for Cpu {
 }
 
 impl Cpu {
-    /// For a step with an operand of low precision.
+    fn prepare_quantised(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(call) = integer::prepare(self, step, buffers)? {
+            return Ok(call);
+        }
+        self.prepare_wide(step, buffers)
+    }
+
+    /// For any other step with an operand of low precision.
     fn prepare_narrow(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         #[cfg(target_arch = "x86_64")]
         if self.simd.path() != simd::Path::Portable {
@@ -112,7 +124,7 @@ impl Cpu {
         widened::prepare(self, step, buffers)
     }
 
-    /// For a step with no operand of low precision.
+    /// For a step that is computed in f32 or f64.
     fn prepare_wide(&self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
         match Recipe::dtype_of(step) {
             Some(Dtype::F32) => self.prepare_as::<f32>(step, buffers),

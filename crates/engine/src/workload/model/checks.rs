@@ -3,6 +3,7 @@
 use etalon_onnx::{Data, Layouts, Rounding};
 
 use super::loaded::{Loaded, fetch};
+use super::noise::Noise;
 use super::reference::Mismatch;
 use super::{ModelContext, ModelJob, ModelState, steps};
 use crate::backend::if_supported;
@@ -59,6 +60,10 @@ impl ModelState<'_> {
             });
         } else if outputs.is_empty() && matches!(self.own.loaded, Some(Loaded::Whole(_))) {
             self.unchecked = Some("it has only targets; name an --output to check".to_owned());
+        }
+        if let Some(name) = model.reference.unheeded([&outputs, &self.own.other_outputs]) {
+            self.session.wrong(format!("`{name}` is what it was for other inputs"));
+            return Ok(());
         }
         self.compare(model, &outputs, "")
     }
@@ -201,9 +206,18 @@ impl ModelState<'_> {
         let ((graph, nodes), math) = (model.job.graph.opened_up(), self.session.math());
         let program = graph.lower(&model.job.inputs, Layouts::Free).and_then(|program| {
             program.schedule(0, model.job.room)?;
-            program.evaluate(Rounding::Nearest, model.reference.stop)
+            let evaluate = |rounding| program.evaluate(rounding, model.reference.stop);
+            let mut noise = Vec::new();
+            if program.is_quantised() {
+                let flipped = evaluate(Rounding::Flipped(true))?
+                    .into_iter()
+                    .zip(evaluate(Rounding::Flipped(false))?);
+                noise.extend(flipped.map(|(one, other)| Noise::of([&one, &other])));
+            }
+            Ok((evaluate(Rounding::Nearest)?, noise))
         });
-        let (Ok(expected), Ok((file, _kept))) = (program, model.job.file_of(&graph)) else {
+        let (Ok((expected, noise)), Ok((file, _kept))) = (program, model.job.file_of(&graph))
+        else {
             return Ok(None);
         };
         let found = self.session.turn(|worker| {
@@ -213,11 +227,11 @@ impl ModelState<'_> {
             }
             Loaded::Whole(file).feed(worker, &model.context.exchange, &graph, &model.job.inputs)?;
             worker.run_model(0)?;
-            for ((name, node), expected) in graph.outputs.iter().zip(&nodes).zip(&expected) {
+            for (at, (name, node)) in graph.outputs.iter().zip(&nodes).enumerate() {
                 let actual = fetch(worker, &model.context.exchange, name)?.ok();
-                if let Some(mismatch) = actual
-                    .and_then(|(actual, _)| model.reference.mismatch([&actual, expected], math))
-                {
+                if let Some(mismatch) = actual.and_then(|(actual, _)| {
+                    model.reference.mismatch([&actual, &expected[at]], noise.get(at), math)
+                }) {
                     return Ok(Some((
                         node.name.clone(),
                         format!("the first node that diverges is {node}: {mismatch}"),

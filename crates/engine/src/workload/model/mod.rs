@@ -6,6 +6,7 @@ mod fresh;
 mod job;
 mod load;
 mod loaded;
+mod noise;
 mod peer;
 mod profile;
 mod reference;

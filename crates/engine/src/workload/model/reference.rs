@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::sync::atomic::AtomicBool;
 
-use etalon_onnx::{Data, Element, Rounding};
+use etalon_onnx::{Data, Element, Layouts, Rounding};
 use etalon_reference::Math;
 use etalon_results::OutputCheck;
 
 use super::ModelJob;
+use super::noise::Noise;
 use crate::backend::RunContext;
 use crate::verify::norm::{self, BOTH_INEXACT, distance};
 use crate::workload::reference_cache::Key;
@@ -25,12 +26,17 @@ pub(super) struct ReferenceOutputs<'a> {
     narrowest: Element,
     /// The reference's outputs with rounding errors put in, once they are needed.
     jittered: OnceCell<Option<Vec<Data>>>,
+    /// Of each output of a quantised model, likewise.
+    noise: OnceCell<Option<Vec<Noise>>>,
+    key: Key,
 }
 
 /// An output that is beyond its bound.
 pub(super) struct Mismatch {
     pub(super) output: usize,
     pub(super) text: String,
+    /// Whether quantisation noise alone may have put it there.
+    is_noise: bool,
 }
 
 fn narrowest(elements: impl IntoIterator<Item = Element>) -> Element {
@@ -47,11 +53,11 @@ impl<'a> ReferenceOutputs<'a> {
         announce: impl FnOnce(),
     ) -> Result<ReferenceOutputs<'a>, etalon_onnx::Error> {
         let stop = &*context.launcher.interrupt;
+        let key = Key::new(context, &job.info.hash, job.room).with(&job.graph.outputs);
+        let inputs = job.graph.inputs.iter().zip(&job.inputs);
+        let key =
+            inputs.fold(key, |key, (own, data)| key.with(&own.name).with_bytes(&data.encoded()));
         if let Some(program) = job.program.as_ref().ok().filter(|_| expected.contains(&None)) {
-            let key = Key::new(context, &job.info.hash, job.room).with(&job.graph.outputs);
-            let inputs = job.graph.inputs.iter().zip(&job.inputs);
-            let key = inputs
-                .fold(key, |key, (own, data)| key.with(&own.name).with_bytes(&data.encoded()));
             let outputs = key.load_or(expected.len(), || {
                 announce();
                 program.evaluate(Rounding::Nearest, stop)
@@ -68,7 +74,15 @@ impl<'a> ReferenceOutputs<'a> {
         let of_nodes = |_| narrowest(job.graph.inner_elements().into_iter().chain([Element::F32]));
         let inside = job.program.as_ref().map_or_else(of_nodes, of_steps);
         let narrowest = narrowest(job.inputs.iter().map(Data::element).chain([inside]));
-        Ok(ReferenceOutputs { job, stop, expected, narrowest, jittered: OnceCell::new() })
+        Ok(ReferenceOutputs {
+            job,
+            stop,
+            expected,
+            narrowest,
+            jittered: OnceCell::new(),
+            noise: OnceCell::new(),
+            key,
+        })
     }
 
     /// The outputs that there is nothing to check against.
@@ -99,8 +113,16 @@ impl<'a> ReferenceOutputs<'a> {
     }
 
     /// None if it is within that of the reference's.
-    pub(super) fn mismatch(&self, pair: [&Data; 2], math: Math) -> Option<String> {
-        distance(pair[0], pair[1]).beyond(self.bound(pair, math))
+    pub(super) fn mismatch(
+        &self,
+        pair: [&Data; 2],
+        noise: Option<&Noise>,
+        math: Math,
+    ) -> Option<String> {
+        let bounds =
+            noise.map_or([0.0; 2], |own| own.reach).map(|own| own.max(self.bound(pair, math)));
+        let (distance, bound) = distance(pair[0], pair[1]).against(bounds);
+        distance.beyond(bound)
     }
 
     /// The same between two results that may each be off by that much.
@@ -122,12 +144,26 @@ impl<'a> ReferenceOutputs<'a> {
             } else {
                 ("the reference", 1.0)
             };
-            let (distance, bound) =
+            let (distance, usual) =
                 (distance(actual, expected), scale * self.bound([actual, expected], math));
+            let noise = (distance.error > usual).then(|| self.noise(output)).flatten();
+            let is_noise = match noise {
+                Some(Noise { reach, .. }) => {
+                    (0..2).all(|norm| distance.norms[norm] <= reach[norm].max(usual))
+                }
+                None => {
+                    self.job.program.is_err()
+                        && self.job.graph.is_quantised()
+                        && distance.error.is_finite()
+                }
+            };
+            let (distance, bound) = distance
+                .against(noise.map_or([usual; 2], |own| own.bounds.map(|own| own.max(usual))));
             let error = Some(distance.error).filter(|error| error.is_finite());
             checks.push(OutputCheck { name: name.clone(), against: against.clone(), error, bound });
             mismatches.extend(distance.beyond(bound).map(|mismatch| Mismatch {
                 output,
+                is_noise,
                 text: format!("`{name}` differs from {source}: {mismatch}"),
             }));
         }
@@ -140,8 +176,55 @@ impl<'a> ReferenceOutputs<'a> {
         self.jittered.get_or_init(evaluate).as_ref().map(|all| &all[output])
     }
 
+    /// None unless the model is quantised.
+    fn noise(&self, output: usize) -> Option<Noise> {
+        let measure = || {
+            let program = self.job.program.as_ref().ok().filter(|own| own.is_quantised())?;
+            let [one, other] = [true, false].map(|way| {
+                let evaluate = || program.evaluate(Rounding::Flipped(way), self.stop);
+                self.key.clone().with(way).load_or(self.expected.len(), evaluate).ok()
+            });
+            Some(one?.iter().zip(&other?).map(|(one, other)| Noise::of([one, other])).collect())
+        };
+        self.noise.get_or_init(measure).as_ref().map(|all| all[output])
+    }
+
+    /// An output that is the same for the job's two sets of inputs, though the reference's is not. A measured bound may
+    /// be wide enough for that.
+    pub(super) fn unheeded(&self, [outputs, for_others]: [&[Data]; 2]) -> Option<&str> {
+        /// So many elements do not all round alike by chance.
+        const SEVERAL: usize = 8;
+        let (job, is_same) = (self.job, |&at: &usize| outputs.get(at) == for_others.get(at));
+        let mut same = (0..outputs.len()).filter(is_same).peekable();
+        let (program, others) = (job.program.as_ref().ok()?, job.others.as_ref()?);
+        same.peek().filter(|_| program.is_quantised())?;
+        let moved = job
+            .graph
+            .lower(others, Layouts::Free)
+            .ok()?
+            .evaluate(Rounding::Nearest, self.stop)
+            .ok()?;
+        let own = self
+            .key
+            .load_or(outputs.len(), || program.evaluate(Rounding::Nearest, self.stop))
+            .ok()?;
+        let changes = |at: usize| {
+            own[at]
+                .values()
+                .iter()
+                .zip(moved[at].values())
+                .filter(|(a, b)| a.total_cmp(b).is_ne())
+                .count()
+        };
+        same.find(|&at| changes(at) > SEVERAL.max(own[at].count() / 2))
+            .map(|at| &*job.graph.outputs[at])
+    }
+
     /// Whether the reference itself, with rounding errors put in, comes near to missing it.
     pub(super) fn is_sensitive(&self, mismatch: &Mismatch) -> bool {
+        if mismatch.is_noise || self.noise(mismatch.output).is_some() {
+            return mismatch.is_noise;
+        }
         let Some((_, expected)) =
             self.expected[mismatch.output].as_ref().filter(|known| known.0 == REFERENCE)
         else {
@@ -160,7 +243,10 @@ impl<'a> ReferenceOutputs<'a> {
         else {
             return false;
         };
-        self.jittered(mismatch.output)
-            .is_some_and(|own| self.disagreement([own, expected], Math::Strict).is_some())
+        let reach = self.noise(mismatch.output).map_or(0.0, |own| own.reach[0].max(own.reach[1]));
+        self.jittered(mismatch.output).is_some_and(|own| {
+            distance(own, expected).error > reach
+                && self.disagreement([own, expected], Math::Strict).is_some()
+        })
     }
 }

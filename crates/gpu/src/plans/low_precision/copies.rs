@@ -29,12 +29,6 @@ enum Latest {
     Copy,
 }
 
-/// With one element along each axis that is broadcast.
-fn distinct(view: &Strided) -> Strided {
-    let size = |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
-    Strided { shape: view.shape.iter().zip(&view.strides).map(size).collect(), ..view.clone() }
-}
-
 impl<'a> Pair<'a> {
     pub(super) fn new(own: &'a Operand, buffer: BufferId) -> Result<Pair<'a>> {
         let dtype = if own.dtype.is_low_precision() { Dtype::F32 } else { own.dtype };
@@ -53,7 +47,7 @@ impl<'a> Pair<'a> {
     ) {
         let Access { reads, writes, converts, .. } = *access;
         let view = &mut *access.view;
-        let replaces_all = !reads && distinct(view).count() == self.wide.count();
+        let replaces_all = !reads && view.distinct().count() == self.wide.count();
         let takes_own = converts
             && (replaces_all || self.latest != Latest::Copy)
             && !(writes && is_needed_wide);
@@ -71,7 +65,7 @@ impl<'a> Pair<'a> {
         if self.latest == Latest::Own && !replaces_all && self.own.flags.contains(Flags::READ) {
             match self.own.dtype.block() {
                 Some(_) => weights::dequantise(plan, profile, self.own, view.place),
-                None => map::copy(plan, profile, distinct(&self.own.into()), self.copy()),
+                None => map::copy(plan, profile, Strided::from(self.own).distinct(), self.copy()),
             }
             self.latest = Latest::Both;
         }
@@ -81,12 +75,12 @@ impl<'a> Pair<'a> {
     /// Rounds an output that was left in its copy.
     pub(super) fn finish(&self, plan: &mut Plan, profile: Profile) {
         if self.latest == Latest::Copy {
-            map::copy(plan, profile, self.copy(), distinct(&self.own.into()));
+            map::copy(plan, profile, self.copy(), Strided::from(self.own).distinct());
         }
     }
 
     fn copy(&self) -> Strided {
         let place = self.scratch.expect("a copy that has memory");
-        distinct(&Strided { place, ..(&self.wide).into() })
+        Strided { place, ..(&self.wide).into() }.distinct()
     }
 }

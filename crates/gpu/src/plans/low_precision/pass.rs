@@ -112,6 +112,7 @@ impl Pass {
                     Access::write(z, false),
                 ];
             }
+            Pass::Stage(Stage::Selection(_)) => unreachable!("`top_k` has no half precision"),
             Pass::Stage(Stage::Random { z, .. }) => return vec![Access::write(z, false)],
             Pass::Stage(Stage::Gather { x, indices, z, subtracts: true, .. }) => {
                 let x = Access { reads: true, ..Access::write(x, converts) };

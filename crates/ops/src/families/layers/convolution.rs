@@ -16,8 +16,9 @@ use crate::sampler::Sampler;
 use crate::signature::count;
 use crate::{Error, Group, Kind, Numerics, Op, Param, Rate, Signature, Tensor};
 
-const BIAS: Param = Param::flag("bias", "add b, which has an element for each output channel");
-const WEIGHTS: Param = Param::word(
+pub(crate) const BIAS: Param =
+    Param::flag("bias", "add b, which has an element for each output channel");
+pub(crate) const WEIGHTS: Param = Param::word(
     "weights",
     &["variable", "constant"],
     "constant ones are written before `prepare`, which may repack them",
@@ -210,7 +211,7 @@ fn linear(args: &mut Args, [x, z]: [Tensor; 2], mut w: Tensor) -> Result<Signatu
     Ok(layer.backward(args, &needed, flops, numerics).rated(rate))
 }
 
-/// A step of `conv2d`, or of `dense` as a convolution of images of one pixel.
+/// A step of `conv2d` or `qconv2d`, or of `dense` or `qdense` as a convolution of images of one pixel.
 #[derive(Clone, Debug)]
 pub struct Convolution {
     /// All but b and db have four axes.
@@ -225,7 +226,7 @@ impl Convolution {
     /// Reads a step.
     pub fn read(step: &Step) -> etalon_core::Result<Convolution> {
         let mut operands = Operands::read(step);
-        if step.op() != "dense" {
+        if step.op().ends_with("conv2d") {
             let groups = step.ints("groups")?[0] as usize;
             return Ok(Convolution { operands, windows: Window::read(step)?, groups });
         }

@@ -7,8 +7,8 @@ use crate::error::require;
 use crate::sampler::Sampler;
 use crate::{Error, Param, Tensor};
 
-pub(super) const RESIDUAL: Param = Param::flag("residual", "then add r, which has the shape of z");
-pub(super) const ACTIVATION: Param =
+pub(crate) const RESIDUAL: Param = Param::flag("residual", "then add r, which has the shape of z");
+pub(crate) const ACTIVATION: Param =
     Param::word("activation", &["none", "relu", "relu6", "gelu"], "then apply this");
 
 type Attribute = (String, Value);

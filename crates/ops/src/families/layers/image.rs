@@ -11,15 +11,15 @@ use crate::param::Arg;
 use crate::sampler::Sampler;
 use crate::{Error, Kind, Param, Signature, Tensor};
 
-pub(super) const CHANNELS: Param = Param::size("channels", "the channels of x");
-pub(super) const HEIGHT: Param = Param::size("height", "the height of x");
-pub(super) const WIDTH: Param = Param::size("width", "the width of x");
-pub(super) const PAD: Param = Param::new("pad", Kind::Pair, Is("0x0"), "the padding on each side");
-pub(super) const PAD_END: Param =
+pub(crate) const CHANNELS: Param = Param::size("channels", "the channels of x");
+pub(crate) const HEIGHT: Param = Param::size("height", "the height of x");
+pub(crate) const WIDTH: Param = Param::size("width", "the width of x");
+pub(crate) const PAD: Param = Param::new("pad", Kind::Pair, Is("0x0"), "the padding on each side");
+pub(crate) const PAD_END: Param =
     Param::new("pad_end", Kind::Pair, Derived("pad"), "the padding below and to the right");
-pub(super) const STRIDE: Param =
+pub(crate) const STRIDE: Param =
     Param::new("stride", Kind::Pair, Is("1x1"), "the distance between windows");
-pub(super) const LAYOUT: Param =
+pub(crate) const LAYOUT: Param =
     Param::word("layout", &["nchw", "nhwc"], "the order of the axes in memory, of weights too");
 pub(super) const SIZE: &[(&str, &[&str])] = &[("size", &["height", "width"])];
 
@@ -77,7 +77,7 @@ impl Window {
     /// Along the height, and along the width.
     pub(super) fn read(step: &Step) -> etalon_core::Result<[Window; 2]> {
         let [kernel, pad, stride] = [step.ints("kernel")?, step.ints("pad")?, step.ints("stride")?];
-        let dilation = if step.op() == "conv2d" { step.ints("dilation")? } else { &[1, 1] };
+        let dilation = if step.op().ends_with("conv2d") { step.ints("dilation")? } else { &[1, 1] };
         let pad_end = step.ints("pad_end").unwrap_or(pad);
         Ok(Window::both(
             [kernel, pad, pad_end, stride, dilation]

@@ -15,10 +15,12 @@ mod softmax;
 mod weight_format;
 
 pub use convolution::Convolution;
-pub(crate) use convolution::{CONV2D, DENSE};
+pub(crate) use convolution::{BIAS, CONV2D, DENSE, WEIGHTS};
 pub(crate) use crop::IMG_CROP;
+pub(crate) use epilogue::{ACTIVATION, RESIDUAL};
 pub use epilogue::{Activation, Epilogue};
 pub use image::Window;
+pub(crate) use image::{CHANNELS, HEIGHT, LAYOUT, PAD, PAD_END, STRIDE, WIDTH};
 pub(crate) use normalisation::{BATCH_NORM, LAYER_NORM, LRN};
 pub use normalisation::{Lrn, Normalisation};
 pub use passes::Operands;

@@ -55,6 +55,15 @@ const ATANH: [f64; 11] = {
     }
     all
 };
+/// (atan(r) / r - 1) / r^2, in r^2.
+const ATAN: [f64; 19] = {
+    let (mut all, mut index) = ([0.0; 19], 0);
+    while index < all.len() {
+        all[index] = if index % 2 == 0 { -1.0 } else { 1.0 } / (2 * index + 3) as f64;
+        index += 1;
+    }
+    all
+};
 /// -ln(erfc(x)) / (x * (x + 3)), in (x - 1) / (x + 3). Each is a least-squares fit to erf's relative
 /// error: within 1e-8 up to x = 4, and within 2e-17 up to x = 6.
 const ERF_F32: [f64; 7] = [
@@ -254,6 +263,28 @@ impl<V: Vector> Lanes<V> {
         let halves = (turns + quarters) * 0.5;
         let size = sin.only_if(halves.equals(halves.floor()), cos);
         size.only_if(((halves * 0.5).floor() * 2.0).equals(halves.floor()), -size)
+    }
+
+    /// A tie goes to the even number.
+    #[inline(always)]
+    pub fn round(self) -> Self {
+        let size = self.abs();
+        (size + Self::WHOLE - Self::WHOLE).only_if(size.less(Self::WHOLE), size) ^ (self & -0.0)
+    }
+
+    /// atan(x) is pi / 4 + atan((x - 1) / (x + 1)), and pi / 2 + atan(-1 / x). One of the three is of at most tan(pi / 8).
+    #[inline(always)]
+    pub fn atan(self) -> Self {
+        let size = self.abs();
+        let (is_high, is_middle) = (size.greater(SQRT_2 + 1.0), size.greater(SQRT_2 - 1.0));
+        let pick = |high: f64, middle: Self, low: Self| {
+            self.of(high).only_if(is_high, middle.only_if(is_middle, low))
+        };
+        let below = size.only_if(is_high, (size + 1.0).only_if(is_middle, 1.0));
+        let rest = pick(-1.0, size - 1.0, size) / below;
+        let square = rest * rest;
+        let angle = (rest * square).mul_add(square.polynomial(&ATAN, 8), rest);
+        (angle + pick(FRAC_PI_2, self.of(FRAC_PI_2 / 2.0), self.of(0.0))) ^ (self & -0.0)
     }
 
     #[inline(always)]

@@ -138,6 +138,8 @@ impl<T: Real> Feed<T> {
             // SAFETY: `copy` is of the processor's path, and the view has the block. The feed is not direct, so the
             // block fits the buffer, which is apart from the view.
             (Some(block), _) => unsafe { (self.copy)(block, room, rows, len) },
+            (_, Some(Dtype::F32)) => from!(f32),
+            (_, Some(Dtype::I8)) => from!(i8),
             (_, Some(Dtype::I32)) => from!(i32),
             (_, Some(Dtype::I64)) => from!(i64),
             #[cfg(target_arch = "x86_64")]
@@ -194,6 +196,7 @@ impl<T: Real> Feed<T> {
             (Some(to), _) => unsafe { (self.copy)(block, to, rows, len) },
             (_, Some(Dtype::F32)) => to!(f32, |value| value.wide() as f32),
             (_, Some(Dtype::F64)) => to!(f64, T::wide),
+            (_, Some(Dtype::I8)) => to!(i8, |value| value.wide() as i8),
             (_, Some(Dtype::I32)) => to!(i32, |value| whole(value.wide())),
             (_, Some(Dtype::I64)) => to!(i64, |value| value.wide() as i64),
             #[cfg(target_arch = "x86_64")]

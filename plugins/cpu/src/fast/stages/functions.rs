@@ -80,6 +80,8 @@ pub fn kernel<V: Vector>(function: Function) -> (Kernel<V::Real>, f64) {
         Damp 8 => a * (b.mul_add(q, p).ln() * r).exp(),
         Widen 0 => c,
         SwiGlu 4 => a / ((-a).exp() + 1.0) * b,
+        Round 0 => a.round(),
+        Atan 6 => a.atan(),
         RootScale 4 => a / (b + p).sqrt() * c,
     }
 }

@@ -21,6 +21,7 @@ mod pooling;
 mod random;
 pub(super) mod rows;
 mod search;
+mod selection;
 mod square;
 mod window;
 
@@ -60,6 +61,7 @@ pub fn prepare<T: Real>(
             Stage::Search { x, extremes, z, axes } => {
                 search::prepare::<T>(&site, [x, extremes, z], &axes)
             }
+            Stage::Selection(selection) => selection::prepare::<T>(&site, *selection),
             Stage::Correlation(correlation) => correlation::prepare::<T>(&site, *correlation)?,
             Stage::Pool(pool) => pooling::prepare::<T>(&site, *pool),
             Stage::Gather { x, indices, step, choices, z, subtracts } => {

@@ -21,6 +21,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// Bad input, said to be of one of several files unless it names that already.
+    pub(crate) fn of_file(self, file: &std::path::Path) -> Error {
+        let file = file.display().to_string();
+        match self {
+            Error::Input(why) if !why.contains(&file) => Error::at(&file, why),
+            other => other,
+        }
+    }
+
     pub(crate) fn input(message: impl ToString) -> Error {
         Error::Input(message.to_string())
     }

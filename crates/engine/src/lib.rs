@@ -37,7 +37,7 @@ pub use event::Event;
 pub use output::Outcome;
 pub use verify::{OpFile, with_user_ops};
 pub use workload::decoder::DecoderJob;
-pub use workload::model::{ModelJob, ModelSource};
+pub use workload::model::{ModelJob, ModelSource, ModelSweep};
 
 /// The former name of [`BackendChoice`].
 #[deprecated(note = "use `BackendChoice`")]

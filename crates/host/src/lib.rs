@@ -29,7 +29,7 @@ pub use folders::plugin_folders;
 pub use load::Load;
 pub use protocol::{
     AuditRound, Block, Caches, Described, Description, Fresh, FreshCall, GuardFault, Guarded,
-    ModelOutput, Peaks, Region, Sample, Side, Source, Transfer, Vitals, Work,
+    ModelOutput, Peaks, Region, Sample, Side, Source, TimeSplit, Transfer, Vitals, Work,
 };
 pub use python::{BRIDGED_BACKEND, MALFORMED_OUTPUT, USER_OPS_VARIABLE, is_python};
 pub use script::{Script, ScriptFailure};

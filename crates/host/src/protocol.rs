@@ -260,6 +260,12 @@ pub(crate) enum Request {
     Devices {
         backend: String,
     },
+    /// Opens a second backend, which gets a model's buffers and the steps that the first lacks.
+    OpenRest {
+        source: Source,
+        backend: String,
+        options: Vec<(String, String)>,
+    },
     Open {
         backend: String,
         options: Vec<(String, String)>,
@@ -328,6 +334,8 @@ pub(crate) enum ModelRequest {
     Submit { commands: Vec<Command>, is_logged: bool },
     Lag { runs: u64, output: ModelOutput },
     ReadBack(ModelOutput),
+    Takes(Vec<Step>),
+    TimeSplit,
     Profile,
     Release,
     Free,
@@ -349,6 +357,19 @@ pub(crate) enum Answer {
     Vitals(Vitals),
     Guarded(Guarded),
     Fetched(Described, Duration),
+    Takes(Vec<bool>),
+    TimeSplit(TimeSplit),
+}
+
+/// Where the time of some runs of a model has gone, when a second backend has the steps that the first lacks.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TimeSplit {
+    /// In the first one's steps.
+    pub guest: Duration,
+    /// In copying their operands.
+    pub copies: Duration,
+    /// In all.
+    pub all: Duration,
 }
 
 pub(crate) type Response = etalon_core::Result<Answer>;

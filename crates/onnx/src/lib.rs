@@ -29,7 +29,7 @@ mod schedule;
 mod shape_dependence;
 mod view;
 
-pub use array_file::read_array;
+pub use array_file::{is_archive, read_archive, read_array};
 pub use data::{Data, Memory, shape_text};
 pub use element::Element;
 pub use error::{Error, Obstacle};

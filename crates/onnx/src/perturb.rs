@@ -11,7 +11,7 @@ use crate::{Memory, Program, view};
 
 /// How near a tie, in steps, a rounding must be to fall either way. Errors in f32 are far smaller, but runtimes also
 /// approximate a quantised softmax, and keep sums in 16 bits.
-const NEAR_A_TIE: f64 = 1.0 / 8.0;
+const NEAR_A_TIE: f64 = 1.0 / 16.0;
 /// The activations that share a scale, and their largest code, where a block format has them rounded.
 const BLOCK: usize = 32;
 const LEVELS: f64 = 127.0;

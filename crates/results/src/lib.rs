@@ -19,7 +19,7 @@ pub use finding::{Finding, FindingKind};
 pub use gate::{Comparison, GateInfo, Verdict};
 pub use model::{
     Agreement, DecoderInfo, Latency, ModelInfo, ModelInput, ModelResult, Node, OutputCheck, Pacing,
-    Phase, Profile, Show, Unsupported,
+    Phase, Profile, Rest, Show, Similarity, Unsupported,
 };
 pub use read::{
     find_runs, read_cases, read_raw_records, read_records, read_records_as, read_run, read_run_as,

@@ -37,6 +37,12 @@ pub struct ModelInfo {
     /// What it is, if it is a decoder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decoder: Option<DecoderInfo>,
+    /// The size of an ONNX file, with its external data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_bytes: Option<u64>,
+    /// In a run of several ONNX files or sizes, the case that this is of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
 }
 
 /// A language model.
@@ -177,6 +183,18 @@ pub struct ModelResult {
     /// The same against the reference's for the run's first file, in the results of the others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_first_file: Option<Agreement>,
+    /// The items of an ONNX model's batch, over the mean latency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items_per_s: Option<f64>,
+    /// The case of the run's first ONNX file at the same sizes, if this is of another file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_case: Option<String>,
+    /// How near its first output is to what is expected of that case, if they have the same inputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub similarity: Option<Similarity>,
+    /// Which steps were the backend's own, if another ran the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rest: Option<Rest>,
     /// The first node that is wrong, if one was found.
     pub diverges_at: Option<String>,
     /// The nodes that keep it from running.
@@ -209,6 +227,40 @@ pub struct OutputCheck {
     pub error: Option<f64>,
     /// The most that is allowed.
     pub bound: f64,
+}
+
+/// How near an output of one variant of a model is to that of another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Similarity {
+    /// The output's name.
+    pub output: String,
+    /// In the 2-norm.
+    pub relative_error: f64,
+    /// The cosine of the angle between the two.
+    pub cosine: f64,
+    /// The share of the rows, along the last axis of several elements, whose largest elements are in one place.
+    pub top1_agreement: f64,
+}
+
+/// How a model's steps were shared between a backend and that of its option `rest`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Rest {
+    /// The one that ran the rest.
+    pub backend: String,
+    /// The steps of an inference, or of a decoder's first pass.
+    pub steps: usize,
+    /// Those that the backend ran itself.
+    pub own_steps: usize,
+    /// Their ops.
+    pub ops: Vec<String>,
+    /// Their nodes.
+    pub nodes: Vec<String>,
+    /// Their share of the time.
+    pub own_share: Option<f64>,
+    /// The share of copying their operands between the two.
+    pub copy_share: Option<f64>,
 }
 
 /// A node that a backend cannot run.

@@ -292,9 +292,17 @@ impl Run {
         self.model.is_some() || !self.models.is_empty()
     }
 
+    /// Whether its models are ONNX files.
+    pub fn is_of_onnx(&self) -> bool {
+        self.model.iter().chain(&self.models).any(|model| model.decoder.is_none())
+    }
+
     /// The model that one of its results is of.
     pub fn model_of(&self, record: &Record) -> Option<&ModelInfo> {
-        let is_named = |model: &&ModelInfo| Some(&model.name) == record.params.get("model");
+        let is_named = |model: &&ModelInfo| match &model.case {
+            Some(case) => *case == record.case,
+            None => Some(&model.name) == record.params.get("model"),
+        };
         self.model.as_ref().or_else(|| self.models.iter().find(is_named))
     }
 

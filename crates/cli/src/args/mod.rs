@@ -17,7 +17,7 @@ use etalon_host::{Launcher, plugin_folders};
 pub use self::decoding::Decoding;
 pub use self::files::{CompletionsArgs, Language, ManArgs, NewPluginArgs};
 pub use self::gate::{AbArgs, CompareArgs, Limits};
-pub use self::model::ModelArgs;
+pub use self::model::{ModelArgs, Tensors};
 pub use self::report::{Export, ReportArgs};
 pub use self::resume::command;
 

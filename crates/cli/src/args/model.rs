@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ArgAction::Set;
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use etalon_engine::{Error, Feeds, Named, Request, Spec};
+use etalon_engine::{Axis, Error, Feeds, Named, Request, Spec};
 use etalon_results::{Pacing, Show, Timing};
 
 use super::decoding::Decoding;
@@ -13,7 +13,7 @@ use super::{Common, MAX_TRIALS, new_file, seconds, up_to};
 
 #[derive(Debug, Args)]
 pub struct ModelArgs {
-    /// The model: FILE.onnx, or one or more decoders, each a FILE.gguf or a Hugging Face folder
+    /// The models: one or more FILE.onnx, or else decoders, each a FILE.gguf or a Hugging Face folder
     #[arg(value_name = "MODEL", required_unless_present = "graph")]
     file: Vec<PathBuf>,
     /// The model, as a flag
@@ -46,7 +46,7 @@ pub struct ModelArgs {
     #[arg(long, alias = "output_prefix", value_name = "PREFIX")]
     output_prefix: Option<String>,
     #[command(flatten)]
-    tensors: Tensors,
+    pub tensors: Tensors,
     #[command(flatten)]
     pub decoding: Decoding,
     #[command(flatten)]
@@ -58,13 +58,13 @@ pub struct ModelArgs {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Inputs and outputs")]
 pub struct Tensors {
-    /// The size of a named dimension, such as batch=1
+    /// The size of a named dimension, such as batch=1, or a sweep such as batch=1..32:x2
     #[arg(long, value_name = "NAME=SIZE", value_parser = dimensions)]
     dim: Vec<Dimensions>,
-    /// The values of an input; a decoder's is tokens [default: generated from the seed]
+    /// The values of an input, or FILE.npz for several; a decoder's is tokens [default: generated from the seed]
     #[arg(long, value_name = "NAME=FILE.npy")]
     input: Vec<Named<PathBuf>>,
-    /// What an output must be; a decoder's is logits [default: what the reference computes]
+    /// What an output must be, or FILE.npz for several; a decoder's is logits [default: what the reference computes]
     #[arg(long, value_name = "NAME=FILE.npy")]
     expect: Vec<Named<PathBuf>>,
     /// Take this backend's outputs as the expected ones, as for a model that cannot be lowered
@@ -149,19 +149,34 @@ struct Sections {
 }
 
 /// What one `--dim` gives.
-type Dimensions = Vec<Named<usize>>;
+pub type Dimensions = Vec<Named<Vec<usize>>>;
 
-/// A comma parts two dimensions only after a size, since exporters write names such as `min(a, b)`.
+/// The sizes of one dimension.
+#[derive(Clone)]
+struct Sizes(Vec<usize>);
+
+impl std::str::FromStr for Sizes {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Sizes, String> {
+        Axis::counts(text).map(Sizes)
+    }
+}
+
+/// A comma parts two dimensions only after sizes, and ahead of what is none, since exporters write names such as `min(a, b)`.
 fn dimensions(text: &str) -> Result<Dimensions, String> {
-    let (mut all, mut start) = (Vec::new(), 0);
+    let (mut all, mut start) = (Vec::<Named<Sizes>>::new(), 0);
     for (end, _) in text.match_indices(',') {
-        if let Ok(one @ Named { name: Some(_), .. }) = text[start..end].parse() {
+        let next = text[end + 1..].split(',').next().unwrap_or_default();
+        if next.parse::<Sizes>().is_err()
+            && let Ok(one @ Named { name: Some(_), .. }) = text[start..end].parse()
+        {
             all.push(one);
             start = end + 1;
         }
     }
     all.push(text[start..].parse()?);
-    Ok(all)
+    Ok(all.into_iter().map(|Named { name, value }| Named { name, value: value.0 }).collect())
 }
 
 /// As in benchmark_model, 0 or less stands for none.
@@ -170,13 +185,21 @@ fn seconds_or_none(text: &str) -> Result<f64, String> {
 }
 
 impl Tensors {
-    /// With all else as it is by default, and nothing for the table.
+    pub fn dimensions(&self) -> Dimensions {
+        self.dim.concat()
+    }
+
+    /// With the first size of each dimension, all else as it is by default, and nothing for the table.
     pub fn request(&self, file: PathBuf) -> Request {
         Request {
             file,
             name: None,
             feeds: Feeds {
-                dimensions: self.dim.concat(),
+                dimensions: self
+                    .dimensions()
+                    .into_iter()
+                    .map(|Named { name, value }| Named { name, value: value[0] })
+                    .collect(),
                 files: self.input.clone(),
                 layers: self
                     .input_layer

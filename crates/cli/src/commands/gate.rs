@@ -20,10 +20,16 @@ pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
     let execution = match &args.model {
         Some(file) => {
             let (request, mut source) = (args.tensors.request(file.clone()), None);
+            if args.tensors.dimensions().iter().any(|own| own.value.len() > 1) {
+                return Err(Error::Input(
+                    "--dim: a gate is of one size; run one for each".to_owned(),
+                )
+                .into());
+            }
             let job = Job::new(
                 std::slice::from_ref(file),
                 &request,
-                &args.decoding,
+                (&args.tensors, &args.decoding),
                 args.common.seed,
                 &mut source,
             )?;

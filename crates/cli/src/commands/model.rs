@@ -1,11 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use etalon_engine::{DecoderJob, Error, Event, ModelJob, ModelSource, Plan, Request, write_cases};
+use etalon_engine::{
+    DecoderJob, Error, Event, ModelJob, ModelSource, ModelSweep, Plan, Request, write_cases,
+};
 use etalon_host::Launcher;
 use etalon_report::{write_json, write_trace};
 
 use super::stages::{Execution, plan, run_and_report, save, unless_interrupted};
-use crate::args::{Common, Decoding, ModelArgs};
+use crate::args::{Common, Decoding, ModelArgs, Tensors};
 use crate::exit::Exit;
 use crate::progress::Progress;
 use crate::terminal;
@@ -13,7 +15,13 @@ use crate::terminal;
 pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
     let (request, common) = (args.request()?, &args.common);
     let mut source = None;
-    let job = Job::new(&args.files(), &request, &args.decoding, common.seed, &mut source)?;
+    let job = Job::new(
+        &args.files(),
+        &request,
+        (&args.tensors, &args.decoding),
+        common.seed,
+        &mut source,
+    )?;
     let document = args.document(job.name())?;
     for file in [&args.trace, &args.export_cases, &document].into_iter().flatten() {
         if job.reads(file) {
@@ -45,9 +53,10 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
     Ok(execution.exit())
 }
 
-/// The two kinds of model.
+/// One ONNX model, several or one at several sizes, or decoders.
 pub enum Job<'a> {
     Onnx(Box<ModelJob<'a>>),
+    Sweep(ModelSweep, &'a Request),
     Decoders(DecoderJob<'a>),
 }
 
@@ -56,7 +65,7 @@ impl<'a> Job<'a> {
     pub fn new(
         files: &[PathBuf],
         request: &'a Request,
-        decoding: &Decoding,
+        (tensors, decoding): (&Tensors, &Decoding),
         seed: u64,
         source: &'a mut Option<ModelSource>,
     ) -> Result<Job<'a>, Error> {
@@ -67,22 +76,34 @@ impl<'a> Job<'a> {
             }
             Err(other) => other,
         };
-        let source = source.insert(ModelSource::open(other)?);
+        let dimensions = tensors.dimensions();
+        let is_sweep = files.len() > 1 || dimensions.iter().any(|own| own.value.len() > 1);
         let refusal = match decoding.given() {
-            _ if files.len() > 1 => {
-                "a run has one ONNX model, or else any number of decoders".to_owned()
+            _ if files.iter().any(|file| DecoderJob::locate(file).is_some()) => {
+                "a run has ONNX models or decoders, but not both".to_owned()
             }
-            Some(flag) => format!(
-                "{flag} is for decoders in GGUF files or Hugging Face folders; size this one with --dim"
-            ),
-            None => return Ok(Job::Onnx(Box::new(ModelJob::new(source, request, seed)?))),
+            Some(flag) => {
+                format!(
+                    "{flag} is for decoders in GGUF files or Hugging Face folders; size this one with --dim"
+                )
+            }
+            None if is_sweep => {
+                return Ok(Job::Sweep(ModelSweep::new(files, request, &dimensions, seed)?, request));
+            }
+            None => {
+                let job = ModelJob::new(source.insert(ModelSource::open(other)?), request, seed)?;
+                return Ok(Job::Onnx(Box::new(job)));
+            }
         };
+        // It may be no model at all, which says more.
+        ModelSource::open(other)?;
         Err(Error::Input(format!("{}: {refusal}", other.display())))
     }
 
     fn name(&self) -> &str {
         match self {
             Job::Onnx(job) => job.name(),
+            Job::Sweep(sweep, _) => sweep.name(),
             Job::Decoders(job) => job.name(),
         }
     }
@@ -94,16 +115,25 @@ impl<'a> Job<'a> {
     fn reads(&self, file: &Path) -> bool {
         match self {
             Job::Onnx(job) => job.reads(file),
+            Job::Sweep(sweep, _) => sweep.reads(file),
             Job::Decoders(job) => job.reads(file),
         }
     }
 
     fn cases(&self) -> Result<Vec<String>, Error> {
+        let of_job = |job: &ModelJob| {
+            let (cases, note) = job.cases()?;
+            note.inspect(|note| terminal::say("note", note));
+            Ok(cases)
+        };
         match self {
-            Job::Onnx(job) => job.cases().map(|(cases, note)| {
-                note.inspect(|note| terminal::say("note", note));
-                cases
-            }),
+            Job::Onnx(job) => of_job(job),
+            Job::Sweep(sweep, _) => {
+                let (rows, mut seen) = (0..sweep.case_count(), std::collections::HashSet::new());
+                let all =
+                    rows.map(|row| of_job(&sweep.job(row)?)).collect::<Result<Vec<_>, _>>()?;
+                Ok(all.concat().into_iter().filter(|id| seen.insert(id.clone())).collect())
+            }
             Job::Decoders(job) => Ok(job.cases()),
         }
     }
@@ -116,7 +146,11 @@ impl<'a> Job<'a> {
         plan: Result<Plan, Error>,
     ) -> anyhow::Result<Execution> {
         let with_reference = |plan: Plan| {
-            let spec = if let Job::Onnx(job) = self { job.reference() } else { None };
+            let spec = match self {
+                Job::Onnx(job) => job.reference(),
+                Job::Sweep(_, request) => request.reference.as_ref(),
+                Job::Decoders(_) => None,
+            };
             let choose =
                 |spec| plan.lineup.choose(launcher, spec, args.backends.plugins.folders(launcher));
             Ok(Plan { reference: spec.map(choose).transpose()?, ..plan })
@@ -126,6 +160,7 @@ impl<'a> Job<'a> {
         };
         match self {
             Job::Onnx(job) => plan.check_model(job),
+            Job::Sweep(sweep, _) => sweep.check_fits(plan.results_of_a_case()),
             Job::Decoders(job) => job.check_fits(plan.results_of_a_case()),
         }?;
         run_and_report(launcher, &plan, args, |store| {
@@ -133,6 +168,7 @@ impl<'a> Job<'a> {
             let tell = &mut |event: Event| progress.show(event);
             match self {
                 Job::Onnx(job) => plan.run_model(job, launcher, store, tell),
+                Job::Sweep(sweep, _) => plan.run_sweep(sweep, launcher, store, tell),
                 Job::Decoders(job) => plan.run_decoders(job, launcher, store, tell),
             }
         })

@@ -131,6 +131,24 @@ impl BackendInstance {
         }
     }
 
+    /// The same backend, for a worker of its own.
+    pub(crate) fn twin(&self) -> std::io::Result<BackendInstance> {
+        Ok(BackendInstance {
+            info: self.info.clone(),
+            number: self.number,
+            log: self.log.clone(),
+            is_strict: self.is_strict,
+            trace: self.trace.as_ref().map(|_| Trace::new()).transpose()?,
+            devices: self.devices.clone(),
+            ..BackendInstance::new(&self.choice, self.info.threads_requested, &self.info.cpus)
+        })
+    }
+
+    /// The name of the backend of its option `rest`.
+    pub(crate) fn rest(&self) -> Option<String> {
+        self.choice.rest.as_ref().map(|offer| offer.description.name.clone())
+    }
+
     /// Why the open backend is to be left out, if it runs only on request and nobody asked for it.
     pub(crate) fn unrequested(&self, is_model: bool) -> Option<&str> {
         let is_wanted = self.choice.named || is_model && self.takes_whole_models();
@@ -229,8 +247,16 @@ impl BackendInstance {
             Some(spawned.map_err(|failure| WorkerFailure { failure, output: String::new() })?);
         let (source, name) = (self.choice.offer.source.clone(), self.info.name.clone());
         let mut options = self.choice.spec.options.clone();
+        options.retain(|(key, _)| key != "rest");
         options.push(("threads".to_owned(), self.info.threads_requested.to_string()));
-        match self.turn(|worker| worker.load(&source).and_then(|()| worker.open(&name, &options))) {
+        let rest = self.choice.rest.clone();
+        let open = |worker: &mut Worker| {
+            let facts = worker.load(&source).and_then(|()| worker.open(&name, &options))?;
+            rest.map(|offer| worker.open_rest(&offer, &options[options.len() - 1..]))
+                .transpose()?;
+            Ok(facts)
+        };
+        match self.turn(open) {
             Ok(facts) => (self.info.facts, self.open_hangs) = (facts.into_iter().collect(), 0),
             Err(failure) => {
                 self.open_hangs += usize::from(matches!(failure.failure, Failure::Timeout(..)));

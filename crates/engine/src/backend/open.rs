@@ -42,8 +42,12 @@ pub(crate) fn open_all(
             run.missing.insert(backend.info.label, reason);
             continue;
         }
-        if is_skipped(&backend, run.model.is_some(), tell) {
+        if is_skipped(&backend, run.is_of_onnx(), tell) {
             continue;
+        }
+        if backend.rest().is_some() && (!run.is_of_models() || backend.takes_whole_models()) {
+            let why = "rest= is for a backend that is given the steps of a model, in `etalon model` or `etalon ab --model`";
+            return Err(Error::at(&format!("-b {}", backend.info.spec), why));
         }
         let needs_kind = run.timing.cold || roofline;
         if run.timing.api_log || needs_kind && !backend.info.facts.contains_key("device_kind") {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use etalon_host::{Catalog, Launcher, Offer, Rejected, Source};
+use etalon_host::{Catalog, Launcher, Offer, Rejected, Source, is_python};
 use etalon_ops::suggestion;
 
 use crate::{Error, Spec};
@@ -27,6 +27,8 @@ pub struct BackendChoice {
     pub(crate) label: String,
     pub(crate) spec: Spec,
     pub(crate) offer: Offer,
+    /// What runs the steps of a model that it lacks.
+    pub(crate) rest: Option<Offer>,
     /// Whether the user asked for it, so that the run fails if it measures nothing.
     pub(crate) named: bool,
     /// The label of the backend that it is one setting of, if `-o` has made it.
@@ -52,7 +54,7 @@ impl BackendSet {
     /// Finds the backends. Only mistakes in the arguments are errors; see `missing` for the rest.
     pub fn find(launcher: &Launcher, wanted: &BackendRequest) -> Result<BackendSet, Error> {
         let needs_catalog = wanted.specs.is_empty()
-            || !wanted.specs.iter().all(Spec::is_path)
+            || !wanted.specs.iter().all(|spec| spec.is_path() && spec.rest().is_none())
             || !wanted.required.is_empty();
         let catalog = if needs_catalog {
             Catalog::discover(launcher, &wanted.folders)
@@ -84,6 +86,9 @@ impl BackendSet {
         set.hint = catalog
             .hint()
             .filter(|_| wanted.specs.is_empty() || needs_catalog && !set.missing.is_empty());
+        set.choices
+            .iter_mut()
+            .try_for_each(|choice| choice.find_rest(&catalog, &wanted.folders))?;
         set.make_labels_unique()?;
         set.choose_baseline(wanted.baseline.as_deref())?;
         Ok(set)
@@ -114,6 +119,7 @@ impl BackendSet {
             label,
             spec,
             offer: offer.clone(),
+            rest: None,
             named,
             setting_of: None,
         });
@@ -212,7 +218,8 @@ impl BackendSet {
     fn make_labels_unique(&mut self) -> Result<(), Error> {
         let first: Vec<String> = self.choices.iter().map(|choice| choice.label.clone()).collect();
         let mut taken: Vec<String> = Vec::new();
-        for label in self.choices.iter().filter_map(|choice| choice.spec.label.clone()) {
+        let labelled = self.choices.iter().filter(|choice| choice.spec.label.is_some());
+        for label in labelled.map(|choice| choice.label.clone()) {
             if taken.contains(&label) {
                 return Err(Error::input(format!("two backends have label={label}")));
             }
@@ -254,6 +261,36 @@ impl BackendSet {
 }
 
 impl BackendChoice {
+    /// Its label names both, since no time of it is its own alone.
+    fn find_rest(&mut self, catalog: &Catalog, folders: &[PathBuf]) -> Result<(), Error> {
+        /// The built-in backends, for a worker that is not this program.
+        const BUILT_IN: &str = "libetalon_cpu.so";
+        let Some(name) = self.spec.rest() else { return Ok(()) };
+        let refuse = |why: String| Error::at(&format!("-b {}", self.spec), why);
+        let is_native =
+            |offer: &&Offer| !matches!(&offer.source, Source::File(file) if is_python(file));
+        let offers = || catalog.offers.iter().filter(is_native);
+        let Some(mut rest) =
+            offers().find(|own| own.description.name.eq_ignore_ascii_case(name)).cloned()
+        else {
+            let hint = suggestion(name, offers().map(|own| own.description.name.as_str()));
+            return Err(refuse(format!(
+                "rest is `{name}`, but must name an installed plugin that is not Python, such as cpu{hint}"
+            )));
+        };
+        if rest.source == Source::BuiltIn && !is_native(&&self.offer) {
+            let file =
+                folders.iter().map(|folder| folder.join(BUILT_IN)).find(|file| file.exists());
+            let why = || {
+                refuse(format!("beside Python, rest={name} needs {BUILT_IN} in a plugin folder"))
+            };
+            rest.source = Source::File(std::path::absolute(file.ok_or_else(why)?)?);
+        }
+        self.label = format!("{}+{}", self.label, rest.description.name);
+        self.rest = Some(rest);
+        Ok(())
+    }
+
     /// What results call it.
     pub fn label(&self) -> &str {
         &self.label

@@ -42,6 +42,11 @@ impl<T: FromStr<Err: Display>> FromStr for Named<T> {
 }
 
 impl Named<PathBuf> {
+    /// As it was typed.
+    pub(crate) fn text(&self) -> String {
+        self.word(self.value.display()).to_string()
+    }
+
     /// Which of some tensors it is for, and its file. Both may hold an `=`, so the name ends at the
     /// first that follows a name for which `find` has a tensor.
     pub(crate) fn resolve(
@@ -50,7 +55,7 @@ impl Named<PathBuf> {
         find: impl Fn(&str) -> Option<String>,
         among: &[String],
     ) -> Result<(String, PathBuf), Error> {
-        let text = self.word(self.value.display()).to_string();
+        let text = self.text();
         let is_bare = self.name.is_none() || Path::new(text.trim()).exists();
         let tensor = |name: Option<&str>| match (name, among) {
             (Some(name), _) => find(name.trim()).filter(|name| among.contains(name)),

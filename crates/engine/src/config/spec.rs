@@ -59,6 +59,11 @@ impl Spec {
             || is_python(Path::new(&self.target))
     }
 
+    /// The option `rest`, which no backend gets.
+    pub(crate) fn rest(&self) -> Option<&str> {
+        self.options.iter().find(|(key, _)| key == "rest").map(|(_, name)| name.as_str())
+    }
+
     /// The option `python`. The backend gets it too, and so refuses it unless it is a Python file.
     pub(crate) fn interpreter(&self) -> Option<&OsStr> {
         self.options.iter().find(|(key, _)| key == "python").map(|(_, path)| OsStr::new(path))

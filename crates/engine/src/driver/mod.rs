@@ -12,6 +12,7 @@ mod run;
 mod runner;
 mod substitutes;
 mod support;
+mod sweep;
 mod tuning;
 
 use etalon_host::Launcher;
@@ -23,7 +24,7 @@ use self::runner::Runner;
 pub use self::support::{Support, support};
 use crate::output::Outcome;
 use crate::workload::decoder::DecoderJob;
-use crate::workload::model::ModelJob;
+use crate::workload::model::{ModelJob, ModelSweep};
 use crate::{Error, Event};
 
 impl Plan {
@@ -52,6 +53,17 @@ impl Plan {
         tell: &mut dyn FnMut(Event),
     ) -> Result<Outcome, Error> {
         model::run_model(self, job, launcher, store, tell)
+    }
+
+    /// The same for several ONNX files or sizes.
+    pub fn run_sweep(
+        &self,
+        sweep: &ModelSweep,
+        launcher: &Launcher,
+        store: Store,
+        tell: &mut dyn FnMut(Event),
+    ) -> Result<Outcome, Error> {
+        sweep::run_sweep(self, sweep, launcher, store, tell)
     }
 
     /// The same for the phases of some decoders.

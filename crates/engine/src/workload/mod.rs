@@ -10,6 +10,7 @@ mod pacing;
 mod profile;
 mod reference_cache;
 mod refusals;
+mod rest;
 mod side_effects;
 
 use std::time::Duration;
@@ -17,7 +18,7 @@ use std::time::Duration;
 use etalon_host::{AuditRound, Failure, Fresh, FreshCall, Worker};
 use etalon_results::{Block, Finding, FindingKind, ModelResult, Record, Status, stats};
 
-pub(crate) use self::measure::measure;
+pub(crate) use self::measure::{measure, measure_in_turns};
 use crate::backend::{BackendInstance, BackendSession};
 use crate::error::Interrupted;
 use crate::timing::burst::Burst;

@@ -6,6 +6,7 @@ mod elf;
 mod encode;
 mod fp_environment;
 mod guard;
+mod guest;
 mod heap;
 mod model;
 mod peaks;
@@ -76,6 +77,7 @@ fn serve_on(mut inherited: Vec<OwnedFd>, built_in: BuiltIn) -> io::Result<()> {
         cpus: allowed_cpus()?,
         plugin: None,
         session: None,
+        rest: None,
         cases: Vec::new(),
         cold: None,
         arenas: Arenas::default(),
@@ -133,6 +135,8 @@ struct State {
     cpus: Vec<usize>,
     plugin: Option<Plugin>,
     session: Option<Session>,
+    /// The backend of the option `rest`.
+    rest: Option<Session>,
     /// Requests are about the last one.
     cases: Vec<Case>,
     /// What cold trials of that one need.
@@ -156,6 +160,11 @@ impl State {
                 let (opened, facts) = Session::open(*had(plugin), &backend, &options)?;
                 *session = Some(opened);
                 Answer::Facts(facts)
+            }
+            Request::OpenRest { source, backend, options } => {
+                let other = Plugin { collect: None, ..Plugin::load(&source, *built_in)? };
+                self.rest = Some(Session::open(other, &backend, &options)?.0);
+                Answer::Done
             }
             Request::Alloc(regions) => {
                 let (allocated, time) = Case::alloc(had(session), exchange, regions)?;
@@ -201,7 +210,10 @@ impl State {
                 cases.pop().map_or(Ok(()), |case| case.free(had(session)))?;
                 Answer::Done
             }
-            Request::Model(request) => model.answer(request, had(session), exchange)?,
+            Request::Model(request) => match &self.rest {
+                Some(rest) => model.answer(request, (rest, Some(had(session))), exchange)?,
+                None => model.answer(request, (had(session), None), exchange)?,
+            },
             Request::Peaks => {
                 Answer::Peaks(peaks::measure(&self.cpus).map_err(etalon_core::Error::failed)?)
             }
@@ -210,6 +222,7 @@ impl State {
                     arenas.free(&session)?;
                     session.close()?;
                 }
+                self.rest.take().map(Session::close).transpose()?;
                 Answer::Done
             }
         })

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use etalon_core::{Error, Result};
 
 use super::case::timed;
-use super::session::{Buffer, Prepared, Session};
+use super::guest::{Guest, Pair, Segment};
+use super::session::{Buffer, Session};
 use super::whole::Whole;
 use super::{had, tracer};
 use crate::commands::Command;
@@ -19,11 +20,15 @@ use crate::{Exchange, ModelOutput, NOT_RETURNED, Sample};
 
 const PIECE_BYTES: usize = 1 << 18;
 
+/// The backend that has the buffers, and any that runs the steps that it has in its place.
+type Sessions<'a> = (&'a Session, Option<&'a Session>);
+
 #[derive(Default)]
 pub(super) struct Model {
     buffers: Vec<Buffer>,
     /// In the order in which a run takes them.
-    lists: Vec<Prepared>,
+    lists: Vec<Vec<Segment>>,
+    guest: Guest,
     whole: Option<Whole>,
     /// What each run ends by reading, for a backend whose `sync` does not wait.
     read_back: Option<ModelOutput>,
@@ -33,9 +38,13 @@ impl Model {
     pub(super) fn answer(
         &mut self,
         request: ModelRequest,
-        session: &Session,
+        sessions @ (session, guest): Sessions,
         exchange: &Exchange,
     ) -> Response {
+        if let ModelRequest::Put { buffer, .. } = request {
+            self.guest.forget(buffer);
+        }
+        let pair = guest.map(|guest| Pair { host: session, guest });
         Ok(match request {
             ModelRequest::Alloc(sizes) => {
                 let alloc = |bytes| session.alloc(bytes).map(|buffer| self.buffers.push(buffer));
@@ -53,7 +62,7 @@ impl Model {
                 Answer::Took(read(session, exchange, buffer, 0..buffer.bytes, &mut 0)?)
             }
             ModelRequest::Submit { commands, is_logged } => {
-                let submit = || self.submit(&commands, session, exchange);
+                let mut submit = || self.submit(&commands, sessions, exchange);
                 let is_read = commands.iter().any(|command| matches!(command, Command::Read(..)));
                 let submit = || if is_read { submit() } else { session.unread(submit) };
                 Answer::Samples(if is_logged {
@@ -63,7 +72,10 @@ impl Model {
                 }?)
             }
             ModelRequest::Prepare(steps) => {
-                let (list, time) = timed(|| session.prepare(&steps, &self.buffers))?;
+                let (list, time) = timed(|| match pair {
+                    Some(pair) => self.guest.prepare(pair, &self.buffers, &steps),
+                    None => Ok(vec![Segment::Host(session.prepare(&steps, &self.buffers)?)]),
+                })?;
                 self.lists.push(list);
                 Answer::Took(time)
             }
@@ -82,12 +94,12 @@ impl Model {
                 exchange.returned.write_all_at(&data, 0).map_err(Error::failed)?;
                 Answer::Fetched(described, time)
             }
-            ModelRequest::Run(list) => Answer::Samples(vec![self.run(session, list)?]),
+            ModelRequest::Run(list) => Answer::Samples(vec![self.run(sessions, list)?]),
             ModelRequest::Time { runs } => {
                 Answer::Samples(tracer::untraced(session.plugin.trace, || {
-                    let run = |_| self.run(session, 0);
+                    let mut run = |_| self.run(sessions, 0);
                     let mut samples =
-                        session.unread(|| (1..runs).map(run).collect::<Result<Vec<_>>>())?;
+                        session.unread(|| (1..runs).map(&mut run).collect::<Result<Vec<_>>>())?;
                     samples.extend((runs > 0).then(|| run(0)).transpose()?);
                     Ok::<_, Error>(samples)
                 })?)
@@ -95,14 +107,16 @@ impl Model {
             ModelRequest::TimeEach => {
                 Answer::Spans(tracer::untraced(session.plugin.trace, || {
                     let started = Instant::now();
-                    let span = |list| Ok((started.elapsed(), self.run(session, list)?));
-                    (0..self.lists.len()).map(span).collect::<Result<_>>()
+                    let lists = 0..self.lists.len();
+                    lists
+                        .map(|list| Ok((started.elapsed(), self.run(sessions, list)?)))
+                        .collect::<Result<_>>()
                 })?)
             }
             ModelRequest::Lag { runs, output } => {
                 Answer::Lag(tracer::untraced(session.plugin.trace, || {
                     let ran =
-                        (0..runs).map(|_| Ok(self.run(session, 0)?.host)).sum::<Result<_>>()?;
+                        (0..runs).map(|_| Ok(self.run(sessions, 0)?.host)).sum::<Result<_>>()?;
                     Ok::<_, Error>([
                         ran,
                         self.peek(session, &output)?,
@@ -114,14 +128,21 @@ impl Model {
                 self.read_back = Some(output);
                 Answer::Done
             }
+            ModelRequest::Takes(steps) => {
+                let pair = pair.expect("a second backend");
+                let takes = |step| Ok(self.guest.accept(pair, &self.buffers, step)?.is_some());
+                Answer::Takes(steps.iter().map(takes).collect::<Result<_>>()?)
+            }
+            ModelRequest::TimeSplit => Answer::TimeSplit(std::mem::take(&mut self.guest.split)),
             ModelRequest::Profile => Answer::Calls(had(&mut self.whole).profile()?),
             ModelRequest::Release => {
-                self.release(session)?;
+                self.release(sessions)?;
                 Answer::Done
             }
             ModelRequest::Free => {
-                self.release(session)?;
+                self.release(sessions)?;
                 self.read_back = None;
+                guest.map(|guest| self.guest.free(guest)).transpose()?;
                 self.buffers.drain(..).try_for_each(|buffer| session.free(buffer))?;
                 Answer::Done
             }
@@ -129,9 +150,9 @@ impl Model {
     }
 
     fn submit(
-        &self,
+        &mut self,
         commands: &[Command],
-        session: &Session,
+        sessions @ (session, _): Sessions,
         exchange: &Exchange,
     ) -> Result<Vec<Sample>> {
         let (mut staged, mut returned, on_host) = (0, 0, |host| Sample { host, device: None });
@@ -140,9 +161,7 @@ impl Model {
                 write(session, exchange, &self.buffers[buffer.0], bytes.clone(), &mut staged)
                     .map(on_host)
             }
-            Command::Run(lists) => {
-                session.timed_lists(lists.iter().map(|&list| &self.lists[list]), 1)
-            }
+            Command::Run(lists) => self.run_lists(sessions, lists),
             Command::Read(buffer, bytes) => {
                 read(session, exchange, &self.buffers[buffer.0], bytes.clone(), &mut returned)
                     .map(on_host)
@@ -151,10 +170,21 @@ impl Model {
         commands.iter().map(carry_out).collect()
     }
 
-    fn run(&self, session: &Session, list: usize) -> Result<Sample> {
+    fn run_lists(&mut self, (host, guest): Sessions, lists: &[usize]) -> Result<Sample> {
+        let segments = lists.iter().flat_map(|&list| &self.lists[list]);
+        match guest {
+            Some(guest) => self.guest.run(Pair { host, guest }, &self.buffers, segments),
+            None => host.timed_lists(
+                segments.map(|(Segment::Host(list) | Segment::Guest { step: list, .. })| list),
+                1,
+            ),
+        }
+    }
+
+    fn run(&mut self, sessions @ (session, _): Sessions, list: usize) -> Result<Sample> {
         let mut sample = match &self.whole {
             Some(whole) => timed(|| whole.run()).map(|((), host)| Sample { host, device: None }),
-            None => session.timed(&self.lists[list], 1, 1),
+            None => self.run_lists(sessions, &[list]),
         }?;
         if let Some(output) = &self.read_back {
             sample.host += self.peek(session, output)?;
@@ -173,9 +203,14 @@ impl Model {
         timed(read).map(|((), time)| time)
     }
 
-    fn release(&mut self, session: &Session) -> Result<()> {
+    fn release(&mut self, (host, guest): Sessions) -> Result<()> {
         self.whole.take().map_or(Ok(()), Whole::unload)?;
-        self.lists.drain(..).try_for_each(|list| session.release(list))
+        self.lists.drain(..).flatten().try_for_each(|segment| match segment {
+            Segment::Host(list) => host.release(list),
+            Segment::Guest { step, .. } => {
+                guest.expect("the backend that prepared it").release(step)
+            }
+        })
     }
 }
 

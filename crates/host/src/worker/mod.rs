@@ -223,6 +223,16 @@ impl Worker {
         ask!(self, Open, request, Answer::Facts(facts) => facts)
     }
 
+    /// Opens a second backend, for the steps of a model that the first lacks.
+    pub fn open_rest(
+        &mut self,
+        offer: &crate::Offer,
+        options: &[(String, String)],
+    ) -> Result<(), Failure> {
+        let (source, backend) = (offer.source.clone(), offer.description.name.clone());
+        ask!(self, Open, Request::OpenRest { source, backend, options: options.to_vec() }, Answer::Done => ())
+    }
+
     /// Allocates a buffer for each region. A buffer's id is its region's index. Until
     /// [`free`](Worker::free), these buffers take the place of any earlier ones, which are kept.
     pub fn alloc(&mut self, regions: &[Region]) -> Result<Duration, Failure> {

@@ -45,6 +45,16 @@ impl Worker {
         ask!(self, Prepare, Request::Model(ModelRequest::Prepare(steps)), Answer::Took(time) => time)
     }
 
+    /// With a second backend open, whether the first takes each of some steps on the model's buffers.
+    pub fn takes(&mut self, steps: Vec<Step>) -> Result<Vec<bool>, Failure> {
+        ask!(self, Prepare, Request::Model(ModelRequest::Takes(steps)), Answer::Takes(all) => all)
+    }
+
+    /// How the two have shared the runs since the last call.
+    pub fn time_split(&mut self) -> Result<crate::TimeSplit, Failure> {
+        ask!(self, Read, Request::Model(ModelRequest::TimeSplit), Answer::TimeSplit(split) => split)
+    }
+
     /// Has the backend load a model whole.
     pub fn load_model(&mut self, file: ModelFile) -> Result<Duration, Failure> {
         ask!(self, Load, Request::Model(ModelRequest::Load(file)), Answer::Took(time) => time)

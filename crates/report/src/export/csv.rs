@@ -29,7 +29,9 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
     let time = |part: fn(Summary) -> f64| json!(record.time_ns.map(part));
     let setup = |part: fn(Setup) -> f64| json!(record.setup_ns.map(part));
     let findings = Vec::from_iter(record.findings.iter().map(|finding| finding.kind.to_string()));
-    let logits = record.model.as_ref().and_then(|model| model.logits);
+    let model = record.model.as_ref();
+    let (logits, similarity) =
+        (model.and_then(|own| own.logits), model.and_then(|own| own.similarity.as_ref()));
     vec![
         ("case", json!(record.case)),
         ("name", json!(record.name)),
@@ -80,14 +82,24 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
         ("tokens_per_s", json!(record.tokens_per_s)),
         ("kl_divergence", json!(logits.map(|own| own.kl_divergence))),
         ("top1_agreement", json!(logits.map(|own| own.top1_agreement))),
+        ("items_per_s", json!(model.and_then(|own| own.items_per_s))),
+        ("file_bytes", json!(source.run.model_of(record).and_then(|own| own.file_bytes))),
+        ("error_to_first", json!(similarity.map(|own| own.relative_error))),
+        ("cosine_to_first", json!(similarity.map(|own| own.cosine))),
+        ("top1_to_first", json!(similarity.map(|own| own.top1_agreement))),
+        ("rest", json!(model.and_then(|own| own.rest.as_ref()).map(|own| &own.backend))),
     ]
 }
 
-/// Writes every result, with a column `param_NAME` for each parameter that some id has.
+/// Writes every result, with a column `param_NAME` for each parameter that some id has, and each named dimension of a model.
 pub fn write_csv(matrix: &Matrix, out: &mut dyn Write) -> io::Result<()> {
     let mut params = BTreeSet::new();
-    for Record { case, params: all, .. } in matrix.entries.iter().map(|entry| &entry.record) {
-        params.extend(all.keys().filter(|name| case.contains(&format!("/{name}="))));
+    for Record { case, params: all, model, phase, .. } in
+        matrix.entries.iter().map(|entry| &entry.record)
+    {
+        let is_size = |name: &str| model.is_some() && phase.is_none() && name != "model";
+        params
+            .extend(all.keys().filter(|name| is_size(name) || case.contains(&format!("/{name}="))));
     }
     let mut table = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(out);
     for (index, entry) in matrix.entries.iter().enumerate() {

@@ -2,7 +2,9 @@
 
 pub(crate) mod decoders;
 pub(crate) mod nodes;
+mod overview;
 mod trace;
+pub(crate) mod variants;
 
 use std::collections::HashMap;
 use std::io;
@@ -75,6 +77,31 @@ pub(crate) fn reference_note(model: &ModelInfo) -> Option<String> {
     Some(format!("the expected outputs are those of {backend}, which nothing has checked"))
 }
 
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// Says which steps were a backend's own, if another ran the rest.
+pub(crate) fn rest_note(Column { label, record }: &Column) -> Option<String> {
+    let rest = record.model.as_ref()?.rest.as_ref().filter(|_| record.time_ns.is_some())?;
+    let shares = rest.own_share.zip(rest.copy_share).map(|(own, copies)| {
+        format!(
+            ", which take {} of the time, and copying their operands {}",
+            percent(own),
+            percent(copies)
+        )
+    });
+    Some(format!(
+        "{label} on {}: {} runs all but {} of {} steps ({}){}",
+        record.name.as_deref().unwrap_or_default(),
+        rest.backend,
+        rest.own_steps,
+        rest.steps,
+        rest.ops.join(", "),
+        shares.unwrap_or_default()
+    ))
+}
+
 /// The output that is nearest to its bound.
 fn output_error(model: &ModelResult) -> Option<String> {
     let errors =
@@ -108,6 +135,15 @@ pub(crate) fn rows(baseline: Option<&String>, columns: &[Column]) -> Vec<Row> {
     add("the same, to the first file", &|_, model| {
         model.against_first_file.map(decoders::agreement)
     });
+    add("error, cosine and top-1 to the first file", &|_, model| {
+        model.similarity.as_ref().map(variants::similarity)
+    });
+    add("its own steps", &|_, model| {
+        model.rest.as_ref().map(|rest| format!("{} of {}", rest.own_steps, rest.steps))
+    });
+    add("their ops", &|_, model| model.rest.as_ref().map(|rest| printable(&rest.ops.join(", "))));
+    add("their share of the time", &|_, model| model.rest.as_ref()?.own_share.map(percent));
+    add("that of copying their operands", &|_, model| model.rest.as_ref()?.copy_share.map(percent));
     add("steps checked", &|_, model| Some(format!("{} of {}", model.steps_checked, model.steps?)));
     add("load", &|_, model| model.load_ns.map(duration));
     add("prepare", &|_, model| model.prepare_ns.map(duration));
@@ -122,7 +158,11 @@ pub(crate) fn rows(baseline: Option<&String>, columns: &[Column]) -> Vec<Row> {
     add("p50 on the device", &|record, _| record.device_time_ns.map(|time| duration(time.median)));
     add("throughput", &|record, model| {
         let of_tokens = record.tokens_per_s.map(|rate| format!("{} tokens/s", three_digits(rate)));
-        of_tokens.or(model.runs_per_s.map(|rate| format!("{} runs/s", three_digits(rate))))
+        let of_items = model.items_per_s.filter(|_| model.items_per_s != model.runs_per_s);
+        let of_items = of_items.map(|rate| format!("{} items/s", three_digits(rate)));
+        of_tokens
+            .or(of_items)
+            .or(model.runs_per_s.map(|rate| format!("{} runs/s", three_digits(rate))))
     });
     add("rate", &|record, _| {
         record.shown_rate().zip(record.rate).map(|(value, unit)| rate(value, unit))

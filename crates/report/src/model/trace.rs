@@ -12,10 +12,10 @@ use super::{Column, columns};
 pub fn write_trace(folder: &Path, out: &mut dyn Write) -> io::Result<()> {
     let (run, mut events) = (read_run(folder).map_err(io::Error::other)?, Vec::new());
     for (id, Column { label, record }) in (1..).zip(columns(folder, &run)?) {
-        let label = record
-            .name
-            .filter(|_| record.phase.is_some())
-            .map_or(label.clone(), |name| format!("{name}: {label}"));
+        let title = if run.is_of_onnx() { Some(record.case) } else { record.name };
+        let label = title
+            .filter(|_| run.model.is_none())
+            .map_or(label.clone(), |own| format!("{own}: {label}"));
         let Some(profile) = record.profile else { continue };
         events.push(json!({"ph": "M", "name": "process_name", "pid": id, "tid": id, "args": {"name": label}}));
         let mut free = 0.0;

@@ -1,6 +1,6 @@
 //! For each model: its figures, its time by type of node, and the nodes of each backend.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use etalon_results::{ModelInfo, Show, Status};
 
@@ -8,7 +8,7 @@ use super::blocks::{Block, Grid, Item, Plot};
 use crate::Matrix;
 use crate::matrix::{Entry, Row};
 use crate::model::nodes::{List, Types, lists};
-use crate::model::{Column, decoders, heading, rows};
+use crate::model::{Column, decoders, heading, rest_note, rows, variants};
 use crate::notes::explained;
 use crate::plot::{self, Axis, Point, Series, Size, points};
 use crate::text::plain;
@@ -31,7 +31,11 @@ pub(super) fn blocks(matrix: &Matrix) -> Vec<Block> {
         let first = matrix.cells(row).next()?;
         Some(model(matrix, row, matrix.sources[first.source].run.model_of(&first.record)?))
     };
-    overview(matrix).into_iter().chain(matrix.rows.iter().filter_map(blocks).flatten()).collect()
+    [overview(matrix), choice(matrix)]
+        .into_iter()
+        .flatten()
+        .chain(matrix.rows.iter().filter_map(blocks).flatten())
+        .collect()
 }
 
 fn column(matrix: &Matrix, entry: &Entry) -> Column {
@@ -65,6 +69,65 @@ fn overview(matrix: &Matrix) -> Vec<Block> {
     }
 }
 
+/// The table of ONNX files and sizes, if there are several, and their throughput against their latency.
+fn choice(matrix: &Matrix) -> Vec<Block> {
+    let is_onnx = |entry: &&Entry| {
+        entry.record.model.is_some()
+            && entry.record.phase.is_none()
+            && entry.record.params.contains_key("model")
+    };
+    let rows = matrix.rows.iter().filter(|row| matrix.cells(row).any(|entry| is_onnx(&entry)));
+    let (mut all, mut series, mut cases) = (Vec::new(), Vec::<Series>::new(), HashSet::new());
+    for (row, entry) in
+        rows.flat_map(|row| matrix.cells(row).filter(is_onnx).map(move |entry| (row, entry)))
+    {
+        let own = column(matrix, entry);
+        let label = matrix.qualified(&own.label, &row.setting);
+        let title = format!("{} on {label}", own.record.params["model"]);
+        let at = series.iter().position(|own| own.label == title).unwrap_or_else(|| {
+            series.push(Series { label: title, pen: series.len(), points: Vec::new() });
+            series.len() - 1
+        });
+        let figures = own.record.model.as_ref().filter(|_| entry.checked_time().is_some());
+        let figures = figures.and_then(|own| own.latency_ns.zip(own.items_per_s));
+        series[at].points.extend(figures.map(|(latency, y)| Point {
+            x: latency.p50,
+            y,
+            ..Point::default()
+        }));
+        cases.insert(&entry.record.case);
+        all.push((&matrix.sources[entry.source].run, Column { label, ..own }));
+    }
+    if cases.len() < 2 {
+        return Vec::new();
+    }
+    let sizes = Vec::from_iter(all.iter().map(|(_, own)| variants::sizes(&own.record)));
+    all.sort_by_cached_key(|(_, own)| {
+        sizes.iter().position(|size| *size == variants::sizes(&own.record))
+    });
+    let (header, rows) = variants::table(&Vec::from_iter(all.iter().map(|(run, own)| (*run, own))));
+    series.retain(|own| !own.points.is_empty());
+    let plot = (!series.is_empty()).then(|| {
+        let x = Axis::of_times(points(&series).map(|point| point.x));
+        let y = Axis::linear("items/s", points(&series).map(|point| point.y), plain);
+        let note = "Each point is one size, at its median latency. Up and to the left is better.";
+        Block::Plots(vec![Plot::new(
+            "Throughput against latency",
+            note,
+            Size::Large,
+            plot::lines(Size::Large, [x, y], &series),
+        )])
+    });
+    let note = "The ratio to the first is the speed over that of the run's first file on the same backend. The relative error, the cosine \
+                and the top-1 agreement are of the first output, against what is expected of that file on the same inputs.";
+    let table = [
+        Block::heading("Files and sizes"),
+        Block::Grid(Grid::of_rows("model", &header, rows)),
+        Block::text(note),
+    ];
+    table.into_iter().chain(plot).collect()
+}
+
 fn model(matrix: &Matrix, row: &Row, info: &ModelInfo) -> Vec<Block> {
     let all = matrix.cells(row).map(|entry| column(matrix, entry));
     let (columns, refused): (Vec<_>, Vec<_>) =
@@ -76,6 +139,7 @@ fn model(matrix: &Matrix, row: &Row, info: &ModelInfo) -> Vec<Block> {
         Block::heading(matrix.qualified(&lines[0], &row.setting)),
         Block::text(lines[1..].join("; ")),
     ];
+    blocks.extend(columns.iter().filter_map(rest_note).map(Block::text));
     let is_traced = !types.labels.is_empty();
     let beside = [
         is_traced.then(|| Block::Plots(vec![draw(matrix, &types)])),

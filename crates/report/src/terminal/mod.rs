@@ -4,10 +4,10 @@ mod answer;
 mod cases;
 mod compact;
 mod counts;
-mod decoders;
 mod heading;
 mod model;
 mod model_summary;
+mod models;
 mod standings;
 mod titles;
 mod unsupported;
@@ -53,7 +53,7 @@ pub fn write_summary(
     writeln!(out, "{}", heading::devices(&run, style))?;
     match &run.model {
         Some(model) => model_summary::write(folder, model, &mut answer, style, out),
-        None if run.is_of_models() => decoders::write_summary(folder, &mut answer, style, out),
+        None if run.is_of_models() => models::write_summary(folder, &mut answer, style, out),
         None if run.check_only => counts::write_summary(folder, &mut answer, style, out),
         None => compact::write(folder, &mut answer, style, out),
     }?;

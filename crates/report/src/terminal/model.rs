@@ -25,7 +25,7 @@ pub(super) fn write_details(
     if let Some(model) = &run.model {
         write_case(run, model, &columns, style, out)?;
     } else {
-        super::decoders::write_table(run, &columns, style, out)?;
+        super::models::write_table(run, &columns, style, out)?;
         for case in columns.chunk_by(|a, b| a.record.case == b.record.case) {
             writeln!(out)?;
             run.model_of(&case[0].record)

@@ -8,7 +8,7 @@ use etalon_results::{ModelInfo, Status};
 use super::answer::Answer;
 use super::compact::speedup;
 use crate::model::nodes::percent;
-use crate::model::{Column, by_reason, columns, heading, reference_note, with_shape};
+use crate::model::{Column, by_reason, columns, heading, reference_note, rest_note, with_shape};
 use crate::table::{Cell, Row, TableStyle, write_rows};
 use crate::text::{bytes, duration, printable, truncated, verdict, without_middle};
 
@@ -68,6 +68,7 @@ pub(super) fn weigh(answer: &mut Answer, columns: &[Column]) {
     let cases = || records.chunk_by(|a, b| a.case == b.case);
     cases().for_each(|case| answer.survey(case));
     cases().for_each(|case| answer.compare(case));
+    answer.remarks.extend(columns.iter().filter_map(rest_note));
     let doubts = columns
         .iter()
         .filter(|column| matches!(column.record.status, Status::Unsupported | Status::Unchecked));

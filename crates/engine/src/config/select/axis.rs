@@ -25,7 +25,7 @@ impl Axis {
             value
                 .replace(',', "")
                 .parse()
-                .map_err(|_| format!("`{}` is not a count of tokens", excerpt(value)))
+                .map_err(|_| format!("`{}` is not a whole number", excerpt(value)))
         };
         let all = axis.values.iter().map(count).collect::<Result<Vec<usize>, _>>()?;
         Ok(all.into_iter().filter(|count| seen.insert(*count)).collect())

@@ -12,7 +12,7 @@ use super::{DecoderState, RowContext};
 use crate::backend::if_supported;
 use crate::error::Interrupted;
 use crate::timing::nanoseconds;
-use crate::workload::refusals;
+use crate::workload::{refusals, rest};
 
 /// A backend names only the first step that it refuses, so each distinct one of the first and last pass is offered alone.
 fn refused_nodes(
@@ -53,7 +53,11 @@ impl<'a> DecoderState<'_, 'a> {
             );
         }
         let mut refused = self.offer(row, row.job.request.fuse)?;
-        if row.job.request.fuse && refused.iter().any(|node| node.kind == "dense") {
+        let lacks_dense = match self.session.backend.rest() {
+            Some(_) => self.takes_more_unfused(row)?,
+            None => refused.iter().any(|node| node.kind == "dense"),
+        };
+        if row.job.request.fuse && lacks_dense {
             refused = self.offer(row, false)?;
         }
         if self.is_live() && !refused.is_empty() {
@@ -72,7 +76,33 @@ impl<'a> DecoderState<'_, 'a> {
             );
             self.own.result.unsupported = refused;
         }
+        if self.is_live() && self.own.result.rest.as_ref().is_some_and(|rest| rest.own_steps == 0) {
+            self.session.end(Status::Unsupported, rest::NO_STEP.to_owned());
+        }
         Ok(())
+    }
+
+    /// Whether a backend with `rest=` would get more steps without fusion. Its worker is then ended.
+    fn takes_more_unfused(&mut self, row: RowContext<'a>) -> Result<bool, Interrupted> {
+        let Some(fused) = self.own.result.rest.as_ref().filter(|_| self.own.is_fused) else {
+            return Ok(false);
+        };
+        let (fused, loaded) = (fused.own_steps, row.lowered(false, false));
+        let mut twin = match self.session.backend.twin() {
+            Ok(twin) => twin,
+            Err(_) => return Ok(false),
+        };
+        let own = twin.open(row.context).and_then(|()| {
+            twin.turn(|worker| {
+                worker.alloc_model(loaded.schedule.buffers.clone())?;
+                Ok(rest::own_steps(worker, &Vec::from_iter(loaded.schedule.steps(0)))?.len())
+            })
+        });
+        let takes_more = own.is_ok_and(|own| own > fused);
+        if takes_more {
+            self.session.backend.kill_worker();
+        }
+        Ok(takes_more)
     }
 
     /// Gives the nodes that are refused.
@@ -85,9 +115,15 @@ impl<'a> DecoderState<'_, 'a> {
         let loaded = row.lowered(is_fused, false);
         let lowered = row.file().took + started.elapsed();
         self.session.open(row.context)?;
+        let other = self.session.backend.rest();
         let answer = self.session.turn(|worker| {
             let resident = worker.resident_bytes().map(|[now, _]| now);
             let placed = loaded.place(worker, &row.reference.before)?;
+            if let Some(other) = other {
+                let steps = Vec::from_iter(loaded.schedule.steps(0));
+                self.own.result.rest =
+                    Some(rest::describe(&other, &rest::own_steps(worker, &steps)?, steps.len()));
+            }
             Ok(match if_supported(loaded.prepare(worker))? {
                 Ok(prepared) => Ok((resident, placed, prepared)),
                 Err(reason) => Err(refused_nodes(worker, &loaded, &reason)?),

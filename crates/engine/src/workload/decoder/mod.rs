@@ -186,6 +186,9 @@ impl<'a> Workload for DecoderWorkload<'a, '_> {
             if state.is_live() && !faults.is_empty() {
                 state.session.wrong(faults.join("; "));
             }
+            state
+                .session
+                .turn(|worker| super::rest::note_split(worker, &mut state.own.result.rest))?;
         }
         self.announce("timing");
         Ok(())
@@ -277,7 +280,12 @@ impl<'a> Workload for DecoderWorkload<'a, '_> {
 
     fn verify_again(&mut self, states: &mut [DecoderState<'_, 'a>]) -> Result<(), Interrupted> {
         self.announce("checking again");
-        live(states).try_for_each(|state| state.check_after_timing(self.row))
+        live(states).try_for_each(|state| {
+            state
+                .session
+                .turn(|worker| super::rest::note_split(worker, &mut state.own.result.rest))?;
+            state.check_after_timing(self.row)
+        })
     }
 
     /// Each run writes its own.

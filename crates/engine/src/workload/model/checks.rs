@@ -5,6 +5,7 @@ use etalon_onnx::{Data, Layouts, Rounding};
 use super::loaded::{Loaded, fetch};
 use super::noise::Noise;
 use super::reference::Mismatch;
+use super::similarity::similarity;
 use super::{ModelContext, ModelJob, ModelState, steps};
 use crate::backend::if_supported;
 use crate::error::Interrupted;
@@ -45,6 +46,13 @@ impl ModelState<'_> {
         let shapes = outputs.iter().map(|own| own.shape().to_vec());
         self.own.result.output_shapes =
             model.job.graph.outputs.iter().cloned().zip(shapes).collect();
+        let first = model.first.filter(|_| model.job.has_shared_inputs);
+        self.own.result.similarity = first.zip(outputs.first()).and_then(|(first, output)| {
+            let name = &model.job.graph.outputs[0];
+            let (_, expected) =
+                first.outputs.iter().find(|own| own.0 == *name).or(first.outputs.first())?;
+            similarity(name, output, expected.as_ref()?)
+        });
         let unknown = model.reference.unknown();
         if !unknown.is_empty() {
             let random = model.job.random_nodes();

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use etalon_onnx::{
-    Data, Declared, Dimension, Element, Graph, Model, Room, SMALL_INPUT, read_array, shape_text,
+    Data, Declared, Dimension, Element, Graph, Model, Room, SMALL_INPUT, shape_text,
 };
 use etalon_ops::{join, suggestion};
 
+use super::arrays;
 use crate::Error;
 use crate::config::model::{Feeds, Named};
 use crate::config::shell;
@@ -40,6 +41,38 @@ impl Input {
     pub(super) fn may_be_renewed(&self) -> bool {
         self.may_be_shuffled && self.data.count() > MOST_AXES
     }
+}
+
+/// The inputs of a run's first file, by name, for its variants.
+pub(super) type SharedInputs = Vec<(String, Data)>;
+
+/// Gives each generated input the values of the shared one that has its name, or else its place. Says whether all
+/// inputs then have those.
+pub(super) fn share(inputs: &mut [Input], shared: &SharedInputs, graph: &Graph) -> bool {
+    let is_by_name = inputs.iter().all(|input| shared.iter().any(|own| own.0 == input.name));
+    let mut all = !shared.is_empty();
+    for (at, input) in inputs.iter_mut().enumerate() {
+        let other =
+            if is_by_name { shared.iter().find(|own| own.0 == input.name) } else { shared.get(at) };
+        let (element, limit) = (input.data.element(), graph.index_limit(&input.name));
+        let suits = |data: &&Data| {
+            data.shape() == input.data.shape()
+                && data.element().is_float() == element.is_float()
+                && limit.is_none_or(|limit| data.values().iter().all(|&index| index < limit as f64))
+        };
+        match other.map(|own| &own.1).filter(suits).and_then(|data| stored_as(element, data).ok()) {
+            Some(data) if input.is_generated => input.data = data,
+            other => all &= other.is_some(),
+        }
+    }
+    all
+}
+
+/// Whether a model's inputs have the dimension that a user has typed.
+pub(super) fn is_dimension(model: &Model, typed: &str) -> bool {
+    let inputs = model.cut(&Default::default()).map(|graph| graph.inputs).unwrap_or_default();
+    let mut axes = inputs.iter().flat_map(|input| input.shape.iter().flatten());
+    axes.any(|axis| matches!(axis, Dimension::Named(name) if name.trim().eq_ignore_ascii_case(typed.trim())))
 }
 
 /// What the flags say of one input.
@@ -113,9 +146,8 @@ impl Feeds {
         for (name, values) in parts("--input-values", &self.values, ':', &layers, values)? {
             all.entry(name).or_default().values = Some(values);
         }
-        for file in &self.files {
-            let (name, file) = file.resolve("--input", |name| model.tensor(name).ok(), &own)?;
-            let read = (file.display().to_string(), read_array(&file, room)?);
+        for (name, file, data) in arrays::read("--input", &self.files, (model, &own), room)? {
+            let read = (file.display().to_string(), data);
             let given = all.entry(name.clone()).or_default();
             if given.file.replace(read).is_some() || given.values.is_some() {
                 return Err(Error::at("--input", format!("`{name}` is given its values twice")));

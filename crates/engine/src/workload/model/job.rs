@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use etalon_core::ModelFile;
 use etalon_onnx::{
-    Cut, Data, Graph, IS_RANDOM, Layouts, Model, Obstacle, Program, Room, read_array, shape_text,
+    Cut, Data, Graph, IS_RANDOM, Layouts, Model, Obstacle, Program, Room, shape_text,
 };
 use etalon_results::{ModelInfo, ModelInput, Unsupported};
 use tempfile::TempDir;
 
-use super::feeds::Input;
+use super::arrays;
+use super::feeds::{Input, SharedInputs, share};
 use crate::Error;
 use crate::backend::{hash_files, is_among};
 use crate::config::machine;
@@ -24,8 +25,8 @@ use crate::workload::refusals;
 /// A model's file, read.
 #[derive(Debug)]
 pub struct ModelSource {
-    model: Model,
-    room: Room,
+    pub(super) model: Model,
+    pub(super) room: Room,
     took: Duration,
 }
 
@@ -58,15 +59,27 @@ pub struct ModelJob<'a> {
     pub(super) took: Duration,
     dimensions: BTreeMap<String, usize>,
     /// The model, and its data, inputs and expected outputs.
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
+    /// Whether its inputs are those of the run's first file.
+    pub(super) has_shared_inputs: bool,
 }
 
 impl<'a> ModelJob<'a> {
     /// Cuts the model, makes its inputs and lowers it.
     pub fn new(
+        source: &'a ModelSource,
+        request: &'a Request,
+        seed: u64,
+    ) -> Result<ModelJob<'a>, Error> {
+        ModelJob::sharing(source, request, seed, &SharedInputs::new())
+    }
+
+    /// The same, with these inputs in place of generated ones wherever they suit it.
+    pub(super) fn sharing(
         ModelSource { model, room, took }: &'a ModelSource,
         request: &'a Request,
         seed: u64,
+        shared: &SharedInputs,
     ) -> Result<ModelJob<'a>, Error> {
         let tensors = |names: &[String]| {
             let names = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
@@ -77,7 +90,8 @@ impl<'a> ModelJob<'a> {
             outputs: tensors(&request.outputs)?,
             targets: tensors(&request.targets)?,
         })?;
-        let (fed, dimensions) = request.feeds.inputs(model, &graph, *room, Stream(seed))?;
+        let (mut fed, dimensions) = request.feeds.inputs(model, &graph, *room, Stream(seed))?;
+        let has_shared_inputs = share(&mut fed, shared, &graph);
         let inputs: Vec<Data> = fed.iter().map(|input| input.data.clone()).collect();
         let started = Instant::now();
         let program = match graph.lower(&inputs, Layouts::Free) {
@@ -88,12 +102,12 @@ impl<'a> ModelJob<'a> {
         let mut files = Vec::from_iter(model.files().map(Path::to_owned));
         files.extend(fed.iter().filter_map(|input| input.file.clone()));
         let mut expected = vec![None; graph.outputs.len()];
-        for file in &request.expected {
-            let (name, file) =
-                file.resolve("--expect", |name| model.tensor(name).ok(), &graph.outputs)?;
+        for (name, file, data) in
+            arrays::read("--expect", &request.expected, (model, &graph.outputs), *room)?
+        {
             files.push(file.clone());
             let at = graph.outputs.iter().position(|own| *own == name).expect("one of them");
-            let (file, data) = (file.display().to_string(), read_array(&file, *room)?);
+            let file = file.display().to_string();
             let shape = program.as_ref().map_or(data.shape(), |program| program.output_shape(at));
             if shape != data.shape() {
                 let why = format!(
@@ -126,6 +140,7 @@ impl<'a> ModelJob<'a> {
             took,
             dimensions,
             files,
+            has_shared_inputs,
         })
     }
 
@@ -155,6 +170,30 @@ impl<'a> ModelJob<'a> {
         let cut = cut.filter(|(_, names)| !self.graph.is_whole && !names.is_empty());
         let cut = cut.map(|(key, names)| format!("/{key}={}", names.join("+")));
         format!("model/{}{}", self.info.name, shapes.chain(cut).collect::<String>())
+    }
+
+    /// Its name, and the size of each named dimension.
+    pub(super) fn params(&self) -> BTreeMap<String, String> {
+        let sizes = self.dimensions.iter().map(|(name, size)| (name.clone(), size.to_string()));
+        sizes.chain([("model".to_owned(), self.info.name.clone())]).collect()
+    }
+
+    /// Those of a batch: the size of a dimension that is named so, or else of the first axis of all inputs that have several.
+    pub(super) fn items(&self) -> usize {
+        let named = self.dimensions.iter().find(|(name, _)| name.to_lowercase().contains("batch"));
+        let mut firsts =
+            self.inputs.iter().filter(|own| own.shape().len() > 1).map(|own| own.shape()[0]);
+        let first = firsts.next().filter(|&first| firsts.all(|own| own == first));
+        named.map(|(_, size)| *size).or(first).unwrap_or(1)
+    }
+
+    pub(super) fn shared_inputs(&self) -> SharedInputs {
+        self.graph
+            .inputs
+            .iter()
+            .map(|own| own.name.clone())
+            .zip(self.inputs.iter().cloned())
+            .collect()
     }
 
     /// The inputs, each with its elements in a random order if it may be.
@@ -241,13 +280,23 @@ impl<'a> ModelJob<'a> {
         if self.request.fuse { program.fused(refused) } else { program.clone() }
     }
 
+    /// The memory for its check, and for each backend. Each of those has two workers, and the check of the steps keeps
+    /// all buffers as they were and as they are.
+    pub(super) fn bytes_needed(&self) -> Result<[u64; 2], Error> {
+        let bytes: u64 = match &self.program {
+            Ok(program) => {
+                program.schedule(0, self.room)?.buffers.iter().map(|&size| size as u64).sum()
+            }
+            Err(_) => self.info.file_bytes.unwrap_or(0),
+        };
+        Ok([4, 2].map(|copies| bytes.saturating_mul(copies)))
+    }
+
     /// Refuses a model whose buffers do not fit in memory, when so many backends hold them.
     pub fn check_fits(&self, backends: usize) -> Result<(), Error> {
-        let Ok(program) = &self.program else { return Ok(()) };
-        let bytes: u64 =
-            program.schedule(0, self.room)?.buffers.iter().map(|&size| size as u64).sum();
-        // Each has two workers. The check of the steps keeps all buffers as they were and as they are.
-        let needed = bytes.saturating_mul(2 * backends as u64 + 4);
+        let [shared, each] = if self.program.is_ok() { self.bytes_needed()? } else { [0; 2] };
+        let (bytes, needed) =
+            (each / 2, shared.saturating_add(each.saturating_mul(backends as u64)));
         if needed <= self.room.0 {
             return Ok(());
         }
@@ -308,6 +357,7 @@ fn describe(model: &Model, graph: &Graph, request: &Request, inputs: Vec<Input>)
         pacing: request.pacing,
         show: request.show,
         reference: request.reference.as_ref().map(ToString::to_string),
-        decoder: None,
+        file_bytes: Some(model.files().filter_map(|file| Some(file.metadata().ok()?.len())).sum()),
+        ..ModelInfo::default()
     }
 }

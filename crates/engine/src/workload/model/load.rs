@@ -1,20 +1,20 @@
 //! Finds the best form of a model that a backend accepts.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use etalon_core::ModelFile;
 use etalon_host::{Exchange, Failure, Worker};
-use etalon_onnx::{Layouts, Program, Schedule, Scheduled};
+use etalon_onnx::{Layouts, Schedule, Scheduled};
 use etalon_results::{Status, Unsupported};
 
 use super::loaded::{Loaded, place};
+use super::routing::{Form, best_form};
 use super::{ModelJob, ModelState};
 use crate::backend::{RunContext, if_supported};
 use crate::error::Interrupted;
 use crate::timing::nanoseconds;
 use crate::verify::GUARD_BYTES;
-use crate::workload::refusals;
+use crate::workload::{refusals, rest};
 
 /// As with `Identity` or `Reshape` alone, whose outputs are views of their inputs.
 const NO_STEPS: &str = "the model computes nothing";
@@ -75,15 +75,40 @@ impl ModelState<'_> {
             self.give_up("the model cannot be lowered to steps", job.obstacles());
             return Ok(());
         };
-        let mut refused = self.offer(context, job, program, Layouts::Free)?;
+        let form = match self.session.backend.rest() {
+            Some(_) => self.session.turn(|worker| best_form(worker, job, program))?,
+            None => Some(Form::of(program.clone(), Layouts::Free)),
+        };
+        let Some(form) = form else { return Ok(()) };
+        if self.session.backend.rest().is_some() {
+            // Its memory owes nothing to the forms that were tried.
+            self.session.backend.kill_worker();
+        }
+        let mut is_plain = form.layouts == Layouts::Plain;
+        let mut refused = self.offer(context, job, form)?;
         if !refused.is_empty()
             && let Ok(plain) = job.graph.lower(&job.inputs, Layouts::Plain)
         {
-            refused = self.offer(context, job, &plain, Layouts::Plain)?;
-            self.warnings.extend(self.own.loaded.as_ref().map(|_| {
+            (refused, is_plain) =
+                (self.offer(context, job, Form::of(plain, Layouts::Plain))?, true);
+        }
+        if is_plain && self.own.loaded.is_some() {
+            self.warnings.push(
                 "it refused strided or channels-last operands, so it was given plain ones"
-                    .to_owned()
-            }));
+                    .to_owned(),
+            );
+        }
+        if let (Some(other), Some(Loaded::Steps(schedule))) =
+            (self.session.backend.rest(), &self.own.loaded)
+        {
+            let own = self
+                .session
+                .turn(|worker| rest::own_steps(worker, &Vec::from_iter(&schedule.steps)))?;
+            self.own.result.rest =
+                own.map(|own| rest::describe(&other, &own, schedule.steps.len()));
+            if self.own.result.rest.as_ref().is_some_and(|rest| rest.own_steps == 0) {
+                self.session.end(Status::Unsupported, rest::NO_STEP.to_owned());
+            }
         }
         if !refused.is_empty() {
             self.give_up("it lacks steps of these nodes", refused);
@@ -109,13 +134,11 @@ impl ModelState<'_> {
         &mut self,
         context: &RunContext,
         job: &ModelJob,
-        program: &Program,
-        layouts: Layouts,
+        Form { program, layouts, mut unwanted }: Form,
     ) -> Result<Vec<Unsupported>, Interrupted> {
-        let mut unwanted = HashSet::new();
         loop {
             let started = Instant::now();
-            let schedule = match job.offer(program, &unwanted).schedule(GUARD_BYTES, job.room) {
+            let schedule = match job.offer(&program, &unwanted).schedule(GUARD_BYTES, job.room) {
                 Ok(schedule) => schedule,
                 Err(why) => {
                     self.session.end(Status::Error, why.to_string());

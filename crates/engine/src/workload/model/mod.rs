@@ -1,5 +1,6 @@
 //! An ONNX model, as a workload.
 
+mod arrays;
 mod checks;
 mod feeds;
 mod fresh;
@@ -10,7 +11,10 @@ mod noise;
 mod peer;
 mod profile;
 mod reference;
+mod routing;
+mod similarity;
 mod steps;
+mod sweep;
 
 use std::time::Duration;
 
@@ -25,8 +29,9 @@ pub use self::job::{ModelJob, ModelSource};
 use self::loaded::Loaded;
 use self::profile::Tracing;
 use self::reference::ReferenceOutputs;
+pub use self::sweep::ModelSweep;
 use super::pacing::Pacer;
-use super::{BenchmarkState, Invocation, Workload, live, with_model};
+use super::{BenchmarkState, Invocation, Workload, live, rest, with_model};
 use crate::backend::{BackendChoice, BackendInstance, RunContext, if_supported};
 use crate::error::{Error, Interrupted};
 use crate::event::Event;
@@ -44,6 +49,16 @@ pub(crate) struct PreparedModel<'a> {
     reference: ReferenceOutputs<'a>,
     /// For backends that take whole models. It lasts for as long as what comes with it.
     file: Option<(ModelFile, Option<TempDir>)>,
+    /// What it is a variant of.
+    pub(crate) first: Option<FirstFile>,
+}
+
+/// What the other files of a run are compared with.
+#[derive(Clone)]
+pub(crate) struct FirstFile {
+    case: String,
+    /// The names and the expected values of its outputs, where those are known.
+    outputs: Vec<(String, Option<Data>)>,
 }
 
 impl<'a> PreparedModel<'a> {
@@ -74,8 +89,13 @@ impl<'a> PreparedModel<'a> {
         let announce = || tell(Event::Stage("computing the reference's outputs"));
         match ReferenceOutputs::new(job, expected, context, announce) {
             Err(etalon_onnx::Error::Interrupted) => Ok(None),
-            reference => Ok(Some(PreparedModel { job, reference: reference?, file })),
+            reference => Ok(Some(PreparedModel { job, reference: reference?, file, first: None })),
         }
+    }
+
+    pub(crate) fn as_first_file(&self) -> FirstFile {
+        let outputs = self.job.graph.outputs.iter().cloned().zip(self.reference.expected());
+        FirstFile { case: self.job.id(), outputs: outputs.collect() }
     }
 }
 
@@ -85,6 +105,7 @@ struct ModelContext<'a> {
     context: &'a RunContext<'a>,
     job: &'a ModelJob<'a>,
     reference: &'a ReferenceOutputs<'a>,
+    first: Option<&'a FirstFile>,
     stream: Stream,
 }
 
@@ -124,19 +145,26 @@ type ModelState<'a> = BenchmarkState<'a, ModelProgress>;
 
 impl<'a> ModelWorkload<'a> {
     pub(crate) fn new(
-        PreparedModel { job, reference, file }: &'a PreparedModel,
+        PreparedModel { job, reference, file, first }: &'a PreparedModel,
         context: &'a RunContext,
         run: &Run,
         traces: bool,
         tell: &'a mut dyn FnMut(Event),
     ) -> ModelWorkload<'a> {
-        let model = ModelContext { context, job, reference, stream: Stream(run.seed) };
+        let model = ModelContext {
+            context,
+            job,
+            reference,
+            first: first.as_ref(),
+            stream: Stream(run.seed),
+        };
         let file = file.as_ref().map(|(file, _)| file);
         ModelWorkload { model, file, timing: run.timing, traces, renewals: 0, tell }
     }
 
     fn announce(&mut self, stage: &str, state: &ModelState) {
-        (self.tell)(Event::Stage(&format!("{stage} {}", state.session.backend.info.label)));
+        let (model, backend) = (self.model.job.name(), &state.session.backend.info.label);
+        (self.tell)(Event::Stage(&format!("{model}: {stage} {backend}")));
     }
 
     fn fresh_runs<'r>(&mut self, own: &'r ModelProgress) -> FreshRuns<'r>
@@ -232,6 +260,7 @@ impl Workload for ModelWorkload<'_> {
         reads_back: bool,
     ) -> Result<Option<Duration>, Interrupted> {
         (own.run_time, own.read_back) = (call, self.last_output(own).filter(|_| reads_back));
+        session.turn(|worker| rest::note_split(worker, &mut own.result.rest))?;
         if let Some(output) = own.read_back.clone() {
             session.turn(|worker| worker.end_runs_with_read(output))?;
         }
@@ -263,6 +292,7 @@ impl Workload for ModelWorkload<'_> {
     fn verify_again(&mut self, states: &mut [ModelState]) -> Result<(), Interrupted> {
         for state in live(states) {
             self.announce("checking again", state);
+            state.session.turn(|worker| rest::note_split(worker, &mut state.own.result.rest))?;
             state.check_after_timing(self.model)?;
         }
         Ok(())
@@ -310,7 +340,13 @@ impl Workload for ModelWorkload<'_> {
     fn describe(&self, state: &ModelState, record: Record) -> Record {
         let job = self.model.job;
         let flops = job.program.as_ref().ok().map(Program::flops);
-        let record = with_model(record, ModelResult { flops, ..state.own.result.clone() });
+        let first_case = self.model.first.map(|first| first.case.clone());
+        let mut record =
+            with_model(record, ModelResult { flops, first_case, ..state.own.result.clone() });
+        if let Some(own) = &mut record.model {
+            own.items_per_s = own.runs_per_s.map(|runs| runs * job.items() as f64);
+            own.similarity.take_if(|_| !state.is_live());
+        }
         let gflops = flops
             .filter(|&flops| flops > 0.0)
             .zip(record.model.as_ref().and_then(|own| own.latency_ns));
@@ -318,6 +354,7 @@ impl Workload for ModelWorkload<'_> {
         Record {
             case: job.id(),
             name: Some(job.name().to_owned()),
+            params: job.params(),
             gflops,
             rate: gflops.map(|_| Rate::Gflops),
             profile: state.own.profile.clone().filter(|_| state.is_live()),

@@ -85,6 +85,10 @@ impl<'a> ReferenceOutputs<'a> {
         })
     }
 
+    pub(super) fn expected(&self) -> impl Iterator<Item = Option<Data>> {
+        self.expected.iter().map(|own| own.as_ref().map(|(_, data)| data.clone()))
+    }
+
     /// The outputs that there is nothing to check against.
     pub(super) fn unknown(&self) -> Vec<&str> {
         let outputs = self.job.graph.outputs.iter().zip(&self.expected);

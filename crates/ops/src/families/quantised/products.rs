@@ -127,7 +127,8 @@ pub(crate) static QMATMUL: Op = Op {
         let (batch, sizes) =
             (sampler.draw("batch", &[1, 2, 3, 7]), sampler.sizes(3, &[1021], 1 << 17));
         let [m, n, k] = [0, 1, 2].map(|axis| sizes[axis].max(1));
-        let (placement, out) = (sampler.placement(&["x", "w", "z"]), draw_out(sampler));
+        let placement = sampler.placement(&["x", "w", "z"]);
+        let out = sampler.draw("out", &[Dtype::I8, Dtype::F32, Dtype::I32]);
         format!("out={out}/batch={batch}/m={m}/n={n}/k={k}{placement}")
     },
     definition: None,
@@ -138,20 +139,18 @@ pub(crate) static QMATMUL: Op = Op {
     ..BATCH_MATMUL
 };
 
-fn draw_out(sampler: &mut Sampler) -> Dtype {
-    sampler.draw("out", &[Dtype::I8, Dtype::I8, Dtype::F32, Dtype::I32])
-}
-
 /// One of the same layer's in floating point.
 fn edge_case(float: &Op, sampler: &mut Sampler, choices: &Args) -> String {
     let mut forward = choices.clone();
     forward.0.extend([("pass", Arg::Word("forward")), ("grad", Arg::Word("all"))]);
     let sizes = (float.edge_case)(sampler, &forward);
-    match draw_out(sampler) {
-        Dtype::I32 if choices.flag("bias") => format!("{sizes}/out=f32"),
-        Dtype::I32 => format!("{sizes}/out=i32/residual=false/activation=none"),
-        out => format!("{sizes}/out={out}"),
-    }
+    let is_bare = !choices.flag("bias") && sizes.ends_with("/residual=false/activation=none");
+    let out = if is_bare {
+        sampler.draw("bare", &[Dtype::I32, Dtype::I32, Dtype::I8])
+    } else {
+        sampler.draw("out", &[Dtype::I8, Dtype::F32])
+    };
+    format!("{sizes}/out={out}")
 }
 
 /// From the signature of the same op in floating point. The filters lie along this axis of w.

@@ -64,10 +64,10 @@ impl<T: Copy + Default> Line<T> {
 
     #[inline(never)]
     unsafe fn gather(self, count: usize) -> [T; BLOCK] {
+        let mut values = [T::default(); BLOCK];
         // SAFETY: it has `count` elements.
-        std::array::from_fn(
-            |at| if at < count { unsafe { *self.from(at).first } } else { T::default() },
-        )
+        (0..count.min(BLOCK)).for_each(|at| values[at] = unsafe { *self.from(at).first });
+        values
     }
 
     /// # Safety

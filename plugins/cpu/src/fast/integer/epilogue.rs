@@ -79,10 +79,10 @@ impl Epilogue {
                     ]);
                     let (factors, bias, count) =
                         (floats(filters.scales), floats(filters.bias), filters.count);
-                    let quantiser = match quantised {
-                        Some(own) => Some(own.quantiser()),
-                        None => None,
-                    };
+                    let quantiser = quantised.map(
+                        #[inline(always)]
+                        |own| own.quantiser(),
+                    );
                     for (row, &[in_z, in_residual]) in pixels.iter().enumerate() {
                         let (mut whole, in_z) = (
                             first.add(row * pitch).cast::<[__m256i; 2]>().read_unaligned(),

@@ -1,6 +1,6 @@
-//! The summary of some decoders: their one table, and where the time of its first rows goes.
+//! The summary of several models: their one table and, for decoders, where the time of its first rows goes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use etalon_results::Run;
 use super::answer::Answer;
 use super::model_summary::{name, weigh};
 use crate::model::nodes::percent;
-use crate::model::{Column, columns, decoders, heading};
+use crate::model::{Column, columns, decoders, heading, reference_note, variants};
 use crate::table::{Cell, Row, TableStyle, write_rows};
 use crate::text::{printable, truncated};
 
@@ -24,7 +24,8 @@ pub(super) fn write_summary(
     let (run, columns) = (answer.run, columns(folder, answer.run)?);
     weigh(answer, &columns);
     write_table(run, &columns, style, out)?;
-    write_shares(&columns, style, out)
+    answer.remarks.extend(run.models.first().and_then(reference_note));
+    if run.is_of_onnx() { Ok(()) } else { write_shares(&columns, style, out) }
 }
 
 pub(super) fn write_table(
@@ -33,13 +34,14 @@ pub(super) fn write_table(
     style: TableStyle,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    for model in &run.models {
+    let mut seen = HashSet::new();
+    for model in run.models.iter().filter(|model| seen.insert(&model.name)) {
         writeln!(out, "{}", truncated(&printable(&heading(model, &[])[0]), style.width))?;
     }
     let results = Vec::from_iter(columns.iter().map(|column| (run, column)));
-    let header = decoders::table(&results).0;
-    write_rows("model", &header, style, out, |each| {
-        decoders::table(&results).1.into_iter().try_for_each(each)
+    let table = if run.is_of_onnx() { variants::table } else { decoders::table };
+    write_rows("model", &table(&results).0, style, out, |each| {
+        table(&results).1.into_iter().try_for_each(each)
     })
 }
 

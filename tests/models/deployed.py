@@ -129,6 +129,20 @@ GRAPHS = {
     "stft": node("STFT", [(2, 50, 1), ints(4, np.int64), weights(12), ints(12, np.int64)]),
     "einsum": node("Einsum", [(2, 3, 4, 5), (3, 5, 6), weights(6, 2)], equation="b...ij,...jk,kb->i...b"),
     "einsum-outer": node("Einsum", [(3, 3, 2), (4,)], equation="iib,a"),
+    "running-sum": node("CumSum", [(3, 37, 2), ints(1)], exclusive=1, reverse=1),
+    "scatter": node("ScatterND", [(6, 3), ints([[4], [1], [4], [0], [4], [1]], np.int64), (6, 3)], reduction="add"),
+    "top-k": node("TopK", [(4, 90, 3), ints([7], np.int64)], ["y", "places"], axis=1, largest=0),
+    "heads": text(
+        """attending (float[2, 9, 3, 8] q, float[2, 3, 11, 8] k, float[2, 3, 11, 8] v) => (float[2, 3, 9, 8] y) {
+            root = Constant<value = float {0.3}>()
+            heads = Transpose<perm = [0, 2, 1, 3]>(q)
+            turned = Transpose<perm = [0, 1, 3, 2]>(k)
+            products = MatMul(heads, turned)
+            scores = Div(products, root)
+            weights = Softmax(scores)
+            y = MatMul(weights, v)
+        }"""
+    ),
     "loop": text(
         """doubling (float[70] x) => (float[70] y, float[N] totals) {
             one = Constant<value = float {1}>()

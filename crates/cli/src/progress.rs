@@ -14,6 +14,8 @@ const FAILURES_SHOWN: usize = 20;
 const STEPS: u64 = 1000;
 /// Where there is no terminal, a line is logged this often, so that a long run does not look hung.
 const LOG_EVERY: Duration = Duration::from_secs(30);
+/// The same in a model's run, which is shorter.
+const LOG_STAGE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Progress<'a> {
     cases: &'a [Selected],
@@ -46,7 +48,8 @@ impl<'a> Progress<'a> {
 
     /// Stands in for the bar where there is no terminal.
     fn log(&mut self, line: &str) {
-        if self.bar.is_hidden() && self.logged.elapsed() > LOG_EVERY {
+        let every = if self.cases.is_empty() { LOG_STAGE_EVERY } else { LOG_EVERY };
+        if self.bar.is_hidden() && self.logged.elapsed() > every {
             self.logged = Instant::now();
             terminal::say("progress", line);
         }

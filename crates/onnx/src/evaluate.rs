@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use etalon_core::{Dtype, Flags, Operand};
 use etalon_ops::{Timed, Values};
 use etalon_reference::{
-    Array, Claim, Expected, Math, Reference, claim, encode, runs, unit_roundoff,
+    Array, Claim, Expected, Math, Reference, Run, claim, encode, runs, unit_roundoff,
 };
 use rayon::prelude::*;
 
@@ -30,12 +30,14 @@ pub enum Rounding {
 /// The terms that one thread takes at a time.
 const TASK: usize = 1 << 22;
 
-fn computed(
+/// Writes one output of an instruction into its store, which it has to itself.
+fn compute(
     reference: &dyn Reference,
     z: &Operand,
     rounding: Rounding,
     stop: &AtomicBool,
-) -> Vec<f64> {
+    store: &mut [u8],
+) {
     let unit = if rounding == Rounding::Jittered && z.dtype.is_float() {
         4.0 * unit_roundoff(z.dtype)
     } else {
@@ -54,24 +56,32 @@ fn computed(
         // By the place too, since a backend need not sum equal terms alike everywhere.
         _ => value * (1.0 + unit * sway(value.to_bits() ^ at as u64)),
     };
-    if let Some(mut values) = reference.values() {
-        values.iter_mut().enumerate().for_each(|(at, own)| *own = finished(at, *own, false));
-        return values;
+    let (all, together) = (reference.values(), (TASK / reference.terms().max(256)).max(1));
+    let write = |first: usize, bytes: &mut [u8]| {
+        let run = Run { at: 0, stride: 1, len: bytes.len() / z.dtype.size() };
+        if let Some(all) = &all {
+            encode(z.dtype, bytes, run, |at| finished(first + at, all[first + at], false));
+        } else if !stop.load(Ordering::Relaxed) {
+            let mut expected = vec![Expected::default(); run.len];
+            reference.elements(first, &mut expected);
+            encode(z.dtype, bytes, run, |at| {
+                finished(first + at, expected[at].value, expected[at].bound == 0.0)
+            });
+        }
+    };
+    // Threads take parts of a row-major copy, unless z is that itself.
+    let (flat, size) = (
+        Operand { shape: vec![z.count()], strides: vec![1], offset: 0, ..z.clone() },
+        z.dtype.size(),
+    );
+    let is_flat = runs(z, 0..z.count()).eq(runs(&flat, 0..z.count()));
+    let mut copy = Memory::zeroed(if is_flat { 0 } else { z.count() * size });
+    let bytes = if is_flat { &mut store[..z.count() * size] } else { &mut copy[..] };
+    let parts = bytes.par_chunks_mut(together * size).enumerate();
+    parts.for_each(|(task, bytes)| write(task * together, bytes));
+    if !is_flat {
+        view::scatter(&copy, z, store);
     }
-    let (mut values, together) = (vec![0.0; z.count()], (TASK / reference.terms().max(256)).max(1));
-    values.par_chunks_mut(together).enumerate().for_each(|(task, values)| {
-        if stop.load(Ordering::Relaxed) {
-            return;
-        }
-        let mut expected = vec![Expected::default(); values.len()];
-        reference.elements(task * together, &mut expected);
-        for (at, (own, Expected { value, bound })) in
-            (task * together..).zip(values.iter_mut().zip(expected))
-        {
-            *own = finished(at, value, bound == 0.0);
-        }
-    });
-    values
 }
 
 impl Instruction {
@@ -107,13 +117,9 @@ impl Instruction {
         };
         let written = step.operands().iter().filter(|operand| operand.flags.contains(Flags::WRITE));
         for (reference, z) in references.iter().zip(written) {
-            let (values, mut done) = (computed(&**reference, z, rounding, stop), 0);
             let store = &mut stores[view::store(&self.views[z.buffer.0])];
             let mut memory = Memory::zeroed(store.bytes);
-            for run in runs(z, 0..values.len()) {
-                encode(z.dtype, &mut memory, run, |index| values[done + index]);
-                done += run.len;
-            }
+            compute(&**reference, z, rounding, stop, &mut memory);
             store.contents = Some(Arc::new(memory));
         }
         if stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
@@ -123,8 +129,21 @@ impl Instruction {
 impl Program {
     /// The outputs, for the inputs that it was lowered for.
     pub fn evaluate(&self, rounding: Rounding, stop: &AtomicBool) -> Result<Vec<Data>, Error> {
+        self.evaluate_with_progress(rounding, stop, &mut |_| {})
+    }
+
+    /// The same. Ahead of each step, `progress` gets the number that are done, and that of all.
+    pub fn evaluate_with_progress(
+        &self,
+        rounding: Rounding,
+        stop: &AtomicBool,
+        progress: &mut dyn FnMut([usize; 2]),
+    ) -> Result<Vec<Data>, Error> {
         let mut stores = self.stores.clone();
-        for (instruction, ends) in self.instructions.iter().zip(self.last_uses()) {
+        for (done, (instruction, ends)) in
+            self.instructions.iter().zip(self.last_uses()).enumerate()
+        {
+            progress([done, self.instructions.len()]);
             instruction.evaluate(&mut stores, rounding, stop)?;
             ends.into_iter().for_each(|store| stores[store].contents = None);
         }

@@ -129,6 +129,18 @@ pub(crate) fn gathered(view: &Strided, size: usize, store: &[u8]) -> Memory {
     memory
 }
 
+/// The other way round.
+pub(crate) fn scatter(elements: &[u8], operand: &Operand, store: &mut [u8]) {
+    fn copy<const SIZE: usize>(operand: &Operand, from: &[u8], to: &mut [u8]) {
+        let (mut from, to) = (from.as_chunks::<SIZE>().0.iter(), to.as_chunks_mut::<SIZE>().0);
+        for run in runs(operand, 0..operand.count()) {
+            (0..run.len).zip(&mut from).for_each(|(index, from)| to[run.position(index)] = *from);
+        }
+    }
+    let all = [copy::<1>, copy::<2>, copy::<4>, copy::<8>];
+    all[operand.dtype.size().ilog2() as usize](operand, elements, store);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -246,6 +246,11 @@ impl Op {
             ("batch_norm" | "lrn", _) => IMAGES,
             ("batch_matmul" | "qmatmul", _) => BATCHED_GEMM,
             ("quantize" | "dequantize" | "qadd", _) => ELEMENTS,
+            ("resample", _) => &[
+                "shape=19x1031/to=37",
+                "shape=3x37x19/axis=1/to=261/taps=5",
+                "shape=5x1031/axis=1/to=300",
+            ],
             ("top_k", _) => &[
                 "shape=70001/k=37",
                 "shape=3x1031/k=1031",

@@ -40,7 +40,8 @@ impl Expected {
     #[inline]
     pub(crate) fn nearest(dtype: Dtype, value: f64) -> Expected {
         let float = arithmetic(dtype);
-        let (held, tiny) = (float.round(value), float.smallest_normal);
+        let held = if dtype == Dtype::F32 { f64::from(value as f32) } else { float.round(value) };
+        let tiny = float.smallest_normal;
         if held != 0.0 && held.abs() < tiny {
             Expected { value: held, bound: tiny }
         } else if held != value && held.is_normal() && dtype.is_low_precision() {

@@ -48,6 +48,7 @@ pub fn bound_in_words(op: &Op) -> String {
             "none in i32; in f32, `g(8)` times the absolute values of the scaled sum and of what is added to it; \
             in i8, then as for `quantize`: {TIES}"
         ),
+        ("resample", _) => format!("{SUM}, with one more rounding"),
         ("mean", _) => MEAN.to_owned(),
         ("avg_pool", _) => return format!("{MEAN}. Backward, {SUM}, each rounded as a share"),
         ("max_pool", _) => return format!("{EXACT}. Backward, {SUM}"),

@@ -9,7 +9,7 @@ pub(crate) fn category(record: &Record) -> &'static str {
     match (record.op.as_str(), record.family.as_str()) {
         _ if record.model.is_some() => "models",
         ("gemm" | "batch_matmul" | "dense" | "qdense" | "qmatmul", _) => "GEMM",
-        ("conv2d" | "qconv2d" | "convolve", _) => "convolution",
+        ("conv2d" | "qconv2d" | "convolve" | "resample", _) => "convolution",
         ("max_pool" | "avg_pool", _) => "pooling",
         ("batch_norm" | "layer_norm" | "rms_norm" | "lrn", _) => "normalisation",
         ("attention", _) => "attention",

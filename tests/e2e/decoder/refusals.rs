@@ -100,7 +100,7 @@ fn flags_that_do_not_suit() {
         ("f32.gguf --prompt 18446744073709551615 --depth 9", "at most 1048576"),
         ("f32.gguf --generate 200000", "--generate may be at most 131072"),
         ("f32.gguf --prompt 1..2000", "a run may have 1000"),
-        ("f32.gguf --prompt -1", "`-1` is not a count"),
+        ("f32.gguf --prompt -1", "`-1` is not a whole number"),
         ("f32.gguf --cache-type q8_0", "f32, f16 or bf16"),
         ("f32.gguf --dim batch=2", "--dim: it is for ONNX models"),
         ("f32.gguf --input tokens=ids.npy", "token 1 is 96, but the model's ids are from 0 to 95"),
@@ -108,7 +108,7 @@ fn flags_that_do_not_suit() {
         ("f32.gguf --expect logits=ids.npy", "give the prompt that they are of"),
         ("f32.gguf --trace f32.gguf", "is read by this run"),
         ("f32.gguf ./f32.gguf", "given twice"),
-        ("f32.gguf net.onnx", "one ONNX model, or else any number of decoders"),
+        ("f32.gguf net.onnx", "ONNX models or decoders, but not both"),
         ("net.onnx --prompt 8", "--prompt is for decoders"),
     ] {
         refuses(&sandbox, words, why);

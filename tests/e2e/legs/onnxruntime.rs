@@ -10,7 +10,7 @@ use crate::model::files::{F32, Graph, example, floats, npy, perceptron};
 use crate::model::refusals::in_a_cache;
 use crate::sample::{is_full, sample};
 
-fn sandbox() -> Option<Sandbox> {
+pub fn sandbox() -> Option<Sandbox> {
     if !["onnx", "onnxruntime"]
         .iter()
         .all(|package| vendor_folder().join("wheels").join(package).exists())
@@ -24,7 +24,7 @@ fn sandbox() -> Option<Sandbox> {
 }
 
 /// Has a script of `tests/models` write into the folder where commands run.
-fn generate(sandbox: &Sandbox, script: &str, words: &[&str]) {
+pub fn generate(sandbox: &Sandbox, script: &str, words: &[&str]) {
     let mut python = Command::new("python3");
     python.arg(root().join("tests/models").join(script)).arg(sandbox.path("work")).args(words);
     assert!(python.env("PYTHONPATH", vendor_folder().join("wheels")).status().unwrap().success());
@@ -173,6 +173,39 @@ fn its_own_operators_and_the_forms_that_onnxs_tests_lack_agree_on_it_and_on_cpu(
             .to_string()
             .contains("fixed by the values of these inputs at Loop");
         assert_eq!(is_fixed, name == "loop", "{name}");
+        assert!(name != "heads" || results[0]["profile"].to_string().contains("attention/"));
+    }
+}
+
+#[test]
+fn quantised_models_agree_on_it_and_on_cpu_where_they_run_in_integers() {
+    let Some(sandbox) = sandbox() else { return };
+    generate(&sandbox, "quantised.py", &[]);
+    let lines = sandbox.read("steps.txt");
+    assert!(lines.lines().count() > 10);
+    for (name, step) in lines.lines().map(|line| line.split_once(' ').unwrap()) {
+        let words =
+            format!("{name}.onnx -b cpu -b onnxruntime --threads 1 --export-cases steps.toml");
+        for result in sandbox.model(&words).all_ok(2).results() {
+            assert!(result["model"]["outputs"][0]["bound"].as_f64() < Some(0.1), "{result}");
+        }
+        assert_has(&sandbox.read("steps.toml"), step);
+    }
+}
+
+#[test]
+fn a_measured_bound_admits_other_roundings_and_no_garbage() {
+    let Some(sandbox) = sandbox() else { return };
+    let whole = faulty("").replace("backend=faulty", "backend=whole");
+    for (last, status) in [("Identity", "ok"), ("Neg", "wrong"), ("Relu", "wrong")] {
+        (Graph::default().input("x", F32, "300").weight("step", &[], |_| 0.05))
+            .node("steps = Div x step")
+            .node("whole = Round steps")
+            .node("rounded = Mul whole step")
+            .node(&format!("y = {last} rounded"))
+            .output("y")
+            .save(&sandbox);
+        assert_eq!(sandbox.model(&format!("m.onnx -b {whole}")).column("status"), [status]);
     }
 }
 

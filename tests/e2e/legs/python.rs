@@ -5,6 +5,7 @@ mod decoders;
 mod functions;
 mod libraries;
 mod loading;
+mod models;
 mod user_ops;
 
 use std::fs;

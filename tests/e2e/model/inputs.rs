@@ -170,3 +170,36 @@ fn a_generated_value_that_decides_an_outputs_shape_is_named_and_the_shape_is_sho
     assert!(!ran.stderr.contains("may depend"), "{ran:?}");
     assert_eq!(ran.results()[0]["model"]["output_shapes"]["y"], json!([3, 7]));
 }
+
+#[test]
+fn all_inputs_and_outputs_may_come_from_an_npz() {
+    let sandbox = Sandbox::new();
+    Graph::default()
+        .input("a", F32, "n")
+        .input("b", F32, "n")
+        .node("y = Sub a b")
+        .output("y")
+        .save(&sandbox);
+    let save = "import numpy as np
+a, b = np.float32([5, 7]), np.float64([1, 2])
+np.savez('named', B=b, a=a, y=a - b)
+np.savez_compressed('in order', a, b)
+np.savez('typo', a=a, bb=b)
+np.savez('objects', a=np.array([{}]))";
+    let mut python = std::process::Command::new("python3");
+    python.args(["-c", save]).env("PYTHONPATH", crate::harness::vendor_folder().join("wheels"));
+    if !python.current_dir(sandbox.path("work")).status().unwrap().success() {
+        return crate::harness::skip("NumPy");
+    }
+    for inputs in ["named.npz", "'in order.npz'", "a=named.npz --input b=named.npz"] {
+        sandbox.model(&format!("m.onnx -b cpu --input {inputs} --expect named.npz")).all_ok(1);
+    }
+    sandbox.write("work/empty.npz", "");
+    for (file, message) in [
+        ("typo", "an array `bb` that is for nothing, and none for `b`"),
+        ("objects", "objects.npz: `a`: "),
+        ("empty", "empty.npz: it is empty"),
+    ] {
+        sandbox.model(&format!("m.onnx -b cpu --input {file}.npz")).exits(2).says(message);
+    }
+}

@@ -5,3 +5,5 @@ pub mod files;
 mod inputs;
 mod output;
 pub mod refusals;
+mod rest;
+mod sweeps;

@@ -82,8 +82,15 @@ const NEEDS: [Needs; 10] = [
 /// An environment of its own for the Python backends, with builds that need no CUDA.
 const PYTHON: [&str; 7] =
     ["python=3.12", "pip", "numpy", "ml_dtypes", "pytorch=*=cpu_generic*", "jaxlib=*=cpu*", "jax"];
-/// In that environment: the peer of the decoders' lowering, a writer of GGUF, and what llama.cpp's converter imports.
-const PYTHON_PYPI: [&str; 3] = ["transformers==5.27.1", "gguf==0.19.0", "sentencepiece"];
+/// In that environment: the peer of the decoders' lowering, a writer of GGUF, what llama.cpp's converter imports, and
+/// what exports and quantises ONNX models.
+const PYTHON_PYPI: [&str; 5] = [
+    "transformers==5.27.1",
+    "gguf==0.19.0",
+    "sentencepiece",
+    "onnx==1.24.0",
+    "onnxruntime==1.32.0",
+];
 
 /// Where the plugins look for libraries.
 pub fn vendor_folder() -> anyhow::Result<PathBuf> {

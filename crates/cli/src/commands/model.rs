@@ -88,7 +88,10 @@ impl<'a> Job<'a> {
                 )
             }
             None if is_sweep => {
-                return Ok(Job::Sweep(ModelSweep::new(files, request, &dimensions, seed)?, request));
+                return Ok(Job::Sweep(
+                    ModelSweep::new(files, request, &dimensions, seed)?,
+                    request,
+                ));
             }
             None => {
                 let job = ModelJob::new(source.insert(ModelSource::open(other)?), request, seed)?;

@@ -35,9 +35,7 @@ pub(crate) fn measure_in_turns<'a, W: Workload>(
     for (_, states) in &mut all {
         match done {
             // An interrupt here comes too late to take anything from these results.
-            Ok(()) if is_last => {
-                drop(states.iter_mut().try_for_each(|state| state.session.close()))
-            }
+            Ok(()) if is_last => _ = states.iter_mut().try_for_each(|state| state.session.close()),
             Ok(()) => {}
             Err(Interrupted) => states.retain(|state| !state.is_live()),
         }
@@ -100,7 +98,7 @@ fn time<W: Workload>(all: &mut [Entry<W>]) -> Result<Vec<Vec<Option<Headline>>>,
         if states.iter().any(|state| state.fresh.is_some()) {
             workload.verify_fresh(states)?;
             let due = Vec::from_iter(states.iter().map(|state| state.fresh.is_some()));
- workload.restore_inputs(states, &due)?;
+            workload.restore_inputs(states, &due)?;
         }
         let audit = |(state, ((blocks, before), timed)): (&mut BenchmarkState<W::Own>, _)| {
             state.blocks = blocks;

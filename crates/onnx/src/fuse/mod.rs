@@ -1,5 +1,6 @@
 //! Rewrites that save every backend some passes over memory.
 
+mod attention;
 mod epilogue;
 mod gelu;
 mod layer_norm;
@@ -45,7 +46,8 @@ impl Program {
         let mut fuser = Fuser { program: self.clone(), slots, readers };
         self.instructions.iter().enumerate().for_each(|(at, one)| fuser.put(at, one.clone()));
         // The patterns go first, since a layer would take their first or last step for itself.
-        let finders: [fn(&mut Fuser, usize) -> Option<Merger>; 6] = [
+        let finders: [fn(&mut Fuser, usize) -> Option<Merger>; 7] = [
+            attention::find,
             layer_norm::find,
             gelu::find,
             quantised::find_scaling,

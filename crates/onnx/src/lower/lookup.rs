@@ -100,8 +100,8 @@ fn take_points(b: &mut Builder, call: &Call) -> Result<Value> {
 
 /// The indices must be known, so that each slice of the result can be looked up instead.
 fn put_points(b: &mut Builder, call: &Call) -> Result<Value> {
-    /// Each is a pass over all of the result.
-    const MOST_ROUNDS: usize = 64;
+    /// Each is a few steps.
+    const MOST_ROUNDS: usize = 1024;
     let (x, indices, updates) = (call.input(0)?, call.ranked(1, 1)?, call.input(2)?);
     let reduction = call.word("reduction", &["none", "add", "mean", "mul", "max", "min"])?;
     let op = match reduction {
@@ -115,7 +115,7 @@ fn put_points(b: &mut Builder, call: &Call) -> Result<Value> {
     let fits = (1..=x.rank()).contains(&depth)
         && updates.shape() == [points, &x.shape()[depth..]].concat();
     ensure(fits, || "its indices and updates do not fit its data".to_owned())?;
-    let (mut z, updates) = (b.flatten(x, depth)?, b.flatten(updates, points.len())?);
+    let (z, updates) = (b.flatten(x, depth)?, b.flatten(updates, points.len())?);
     // For each slice, the updates that go to it.
     let (slices, mut sources) = (z.shape()[0], HashMap::<usize, Vec<usize>>::new());
     for (update, point) in b.whole_numbers(indices, "indices")?.chunks(depth).enumerate() {
@@ -130,21 +130,25 @@ fn put_points(b: &mut Builder, call: &Call) -> Result<Value> {
     if rounds > MOST_ROUNDS {
         return unsupported(format!("it writes one element over {MOST_ROUNDS} times"));
     }
+    // Those with most updates come first, so each round changes only some first ones, and no other slice.
+    let mut written = Vec::from_iter(&sources);
+    written.sort_by_key(|(slice, own)| (std::cmp::Reverse(own.len()), **slice));
+    let (mut new, mut parts) =
+        (b.take_by(&z, 0, &[written.len()], |at| *written[at].0)?, Vec::new());
     for round in 0..rounds {
-        let source = |slice: usize| sources.get(&slice)?.get(round).copied();
-        let mut new = b.take_by(&updates, 0, &[slices], |slice| source(slice).unwrap_or(0))?;
-        if let Some(op) = op {
-            new = b.pair(op, &z, &new)?;
-        }
-        let is_written =
-            b.constant(Element::BOOL, &[slices, 1], |slice| source(slice).is_some().into())?;
-        z = b.choose(&is_written, &new, &z)?;
+        let count = written.partition_point(|(_, own)| own.len() > round);
+        parts.push(new.part(0, count, new.shape()[0] - count));
+        let update = b.take_by(&updates, 0, &[count], |at| written[at].1[round])?;
+        new = op.map_or(Ok(update.clone()), |op| b.pair(op, &new.part(0, 0, count), &update))?;
     }
+    new = b.concat(&Vec::from_iter([new].into_iter().chain(parts.into_iter().rev())), 0)?;
     if reduction == "mean" {
-        let terms = |slice| 1.0 + sources.get(&slice).map_or(0, Vec::len) as f64;
-        z = b
-            .constant(x.element, &[slices, 1], terms)
-            .and_then(|terms| b.pair("divide", &z, &terms))?;
+        let terms =
+            b.constant(x.element, &[written.len(), 1], |at| 1.0 + written[at].1.len() as f64)?;
+        new = b.pair("divide", &new, &terms)?;
     }
+    let places = HashMap::<usize, usize>::from_iter(written.iter().map(|own| *own.0).zip(slices..));
+    let all = b.concat(&[z, new], 0)?;
+    let z = b.take_by(&all, 0, &[slices], |slice| places.get(&slice).copied().unwrap_or(slice))?;
     b.reshape(&z, x.shape())
 }

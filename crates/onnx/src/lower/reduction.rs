@@ -161,21 +161,31 @@ fn of_rows(
     b.reshape(&z, x.shape())
 }
 
-/// By adding a copy that is moved along by 1, then one by 2, by 4 and so on.
 fn running_sum(b: &mut Builder, call: &Call) -> Result<Value> {
-    let mut sums = call.input(0)?.clone();
-    let axis = settled(b.single(call.input(1)?, "axis")? as i64, sums.rank())?;
-    let (size, backwards) = (sums.shape()[axis], call.flag("reverse", false));
-    let moved = |b: &mut Builder, x: &Value, by: usize| match backwards {
-        true => b.pad_axis(&x.part(axis, by, size - by), axis, [0, by], 0.0),
-        false => b.pad_axis(&x.part(axis, 0, size - by), axis, [by, 0], 0.0),
+    let x = call.input(0)?;
+    let axis = settled(b.single(call.input(1)?, "axis")? as i64, x.rank())?;
+    let (size, step) = (x.shape()[axis], if call.flag("reverse", false) { -1 } else { 1 });
+    let ordered = |b: &mut Builder, x: &Value| {
+        b.slice(x, axis, [if step < 0 { size.max(1) - 1 } else { 0 }, size], step)
     };
-    if call.flag("exclusive", false) {
-        sums = moved(b, &sums, size.min(1))?;
+    let mut terms = ordered(b, x)?;
+    if call.flag("exclusive", false) && size > 0 {
+        terms = b.pad_axis(&terms.part(axis, 0, size - 1), axis, [1, 0], 0.0)?;
     }
-    for by in (0..).map(|power| 1 << power).take_while(|&by| by < size) {
-        let earlier = moved(b, &sums, by)?;
-        sums = b.pair("add", &sums, &earlier)?;
+    prefix_sums(b, &terms, axis).and_then(|sums| ordered(b, &sums))
+}
+
+/// From those of the sums of neighbouring pairs, so that the work is linear (Brent and Kung).
+fn prefix_sums(b: &mut Builder, x: &Value, axis: usize) -> Result<Value> {
+    let size = x.shape()[axis];
+    if size < 2 || x.view.count() == 0 {
+        return Ok(x.clone());
     }
-    Ok(sums)
+    let (pairs, even) = (size.div_ceil(2), b.pad_axis(x, axis, [0, size % 2], 0.0)?);
+    let (first, second) =
+        (b.slice(&even, axis, [0, pairs], 2)?, b.slice(&even, axis, [1, pairs], 2)?);
+    let to_second = b.pair("add", &first, &second).and_then(|sums| prefix_sums(b, &sums, axis))?;
+    let before = b.pad_axis(&to_second.part(axis, 0, pairs - 1), axis, [1, 0], 0.0)?;
+    let both = [b.pair("add", &before, &first)?, to_second].map(|own| own.with_axes(&[axis + 1]));
+    Ok(b.concat(&both, axis + 1).and_then(|all| b.reshape(&all, even.shape()))?.part(axis, 0, size))
 }

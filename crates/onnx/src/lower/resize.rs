@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use etalon_core::Dtype;
 use etalon_ops::join;
 
 use super::builder::Builder;
@@ -139,6 +140,8 @@ fn stretches(b: &Builder, call: &Call, is_cropped: bool) -> Result<Vec<Stretch>>
             region,
         }));
     }
+    // The last axis to grow makes most elements, and an outer one has the longest rows.
+    all.reverse();
     all.sort_by(|a, b| (a.scale[0] / a.scale[1]).total_cmp(&(b.scale[0] / b.scale[1])));
     Ok(all)
 }
@@ -169,7 +172,7 @@ impl Filter {
         (widening, 1 - reach..=reach)
     }
 
-    /// Gathers the taps of each element, and sums them with their weights.
+    /// As one step of `resample`.
     fn apply(self, b: &mut Builder, x: &Value, stretch: Stretch, sources: &[f64]) -> Result<Value> {
         let (widening, taps) = self.footprint(stretch);
         let shape = [stretch.to, 2 * *taps.end() as usize];
@@ -186,21 +189,21 @@ impl Filter {
             weights.extend(own.map(|place| weight(place) / total));
         }
         b.in_memory_order(x, stretch.axis, |b, x, axis| {
-            let taken = b.take_by(x, axis, &shape, |at| places[at])?;
-            let with = [&vec![1; axis], &shape[..], &vec![1; x.rank() - axis - 1]].concat();
-            let weights =
-                b.constant(x.element, &with, |at| weights[at])?.broadcast(taken.shape())?;
+            let indices = b.constant(Element::I64, &shape, |at| places[at] as f64)?;
+            let w = b.constant(x.element, &shape, |at| weights[at])?;
+            let (real, w, indices) =
+                (b.float(x)?, b.float(&w)?, b.stored_as(&indices, Dtype::I64)?);
             let params = format!(
-                "shape={}/with={}/axis={}",
-                join(taken.shape(), "x"),
-                join(with, "x"),
-                axis + 1
+                "shape={}/axis={axis}/to={}/taps={}",
+                join(x.shape(), "x"),
+                shape[0],
+                shape[1]
             );
-            let (terms, weights) = (b.float(&taken)?, b.float(&weights)?);
-            let sums = b.emit_one("reduce_dot", &params, &[("x", &terms), ("y", &weights)])?;
-            Ok(x.like(
-                sums.permuted(&Vec::from_iter((0..=x.rank()).filter(|&own| own != axis + 1))),
-            ))
+            Ok(x.like(b.emit_one(
+                "resample",
+                &params,
+                &[("x", &real), ("w", &w), ("indices", &indices)],
+            )?))
         })
     }
 }

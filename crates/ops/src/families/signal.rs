@@ -1,11 +1,13 @@
 //! Signal processing.
 
-use etalon_core::Flags;
+use etalon_core::{Dtype, Flags};
 
-use super::{OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE};
-use crate::Fallback::Required;
+use super::{OFFSET_X, OFFSET_Y, OFFSET_Z, REAL_DTYPE, SHAPE, VIEW};
+use crate::Fallback::{self, Required};
 use crate::args::Args;
-use crate::{Error, Group, Kind, Numerics, Op, Param, Rate, Signature, Tensor};
+use crate::error::require;
+use crate::signature::count;
+use crate::{Error, Group, Kind, MAX_RANK, Numerics, Op, Param, Rate, Signature, Tensor, Values};
 
 pub(crate) static CONVOLVE: Op = Op {
     name: "convolve",
@@ -49,3 +51,48 @@ fn convolve(args: &mut Args) -> Result<Signature, Error> {
     let numerics = Numerics::Sums { operand: usize::from(n < m), axes: vec![0] };
     Ok(Signature::new(tensors, 2.0 * m as f64 * n as f64, numerics).rated(Rate::Flops))
 }
+
+pub(crate) static RESAMPLE: Op = Op {
+    name: "resample",
+    synonyms: &["interpolate"],
+    about: "z[i] = the sum over t of w[i, t] * x[indices[i, t]] along `axis`, as a resize does; `indices` are i64",
+    params: &[
+        REAL_DTYPE,
+        SHAPE,
+        Param::new("axis", Kind::Axes, Fallback::Derived("0"), "the axis to resample"),
+        Param::size("to", "the size of z along it"),
+        Param::new("taps", Kind::Size, Fallback::Is("2"), "the terms of each sum"),
+        VIEW,
+        OFFSET_X,
+        OFFSET_Z,
+    ],
+    shorthands: &[],
+    usual: &["shape=64x64x32/axis=1/to=128", "shape=3x1000x1000/axis=2/to=224/taps=4"],
+    example: "shape=2x3/to=2",
+    edge_case: |sampler, _| {
+        let shape = sampler.filled_shape();
+        let axis = sampler.below(shape.len());
+        let (to, taps) =
+            (1 + sampler.below(shape[axis] + 2), sampler.draw("taps", &[1, 2, 2, 3, 4, 9]));
+        format!("{}/axis={axis}/to={to}/taps={taps}", sampler.array(&shape, &["x", "z"]))
+    },
+    definition: None,
+    shape_rule: |args| {
+        let mut shape = args.shape("shape");
+        let axis = args.settled_axis(shape.len(), 0)?;
+        let taps = [args.at_least_one("to")?, args.at_least_one("taps")?];
+        require(!shape.contains(&0) && shape.len() < MAX_RANK, || {
+            format!("x must have elements, and fewer than {MAX_RANK} axes")
+        })?;
+        let indices = Tensor::dense("indices", Dtype::I64, Flags::READ, &taps)
+            .holding(Values::Below(shape[axis]));
+        let mut tensors =
+            vec![Tensor::input("x", args, &shape), Tensor::input("w", args, &taps), indices];
+        shape[axis] = taps[0];
+        tensors.push(Tensor::output("z", args, &shape));
+        let flops = 2.0 * count(&shape) * taps[1] as f64;
+        Ok(Signature::new(tensors, flops, Numerics::Sums { operand: 1, axes: vec![1] })
+            .with_ints("axis", &[axis]))
+    },
+    ..CONVOLVE
+};

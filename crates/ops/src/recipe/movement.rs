@@ -1,4 +1,4 @@
-//! The recipes of ops that only move elements.
+//! The recipes of ops that move or pick elements.
 
 use etalon_core::{Result, Step};
 
@@ -46,6 +46,20 @@ impl Recipe {
                 let others: Vec<usize> =
                     (0..z.shape.len()).filter(|&other| other != axis).collect();
                 self.gather(&x, axis, &view("indices")?.with_axes(&others), &z, false);
+            }
+            "resample" => {
+                let (axis, z) = (sizes("axis")?[0], view("z")?);
+                let others = Vec::from_iter(
+                    (0..=z.shape.len()).filter(|own| ![axis, axis + 1].contains(own)),
+                );
+                let [indices, w] = [view("indices")?, view("w")?].map(|own| own.with_axes(&others));
+                let (x, sums) = (view("x")?.with_axes(&[axis + 1]), z.with_axes(&[axis + 1]));
+                let mut all = sums.clone();
+                // The taps lie outermost, so that the sum runs over whole planes.
+                (all.shape[axis + 1], all.strides[axis + 1]) = (w.shape[axis + 1], isize::MAX);
+                let terms = self.temporary(&all);
+                self.gather(&x, axis, &indices, &terms, false);
+                self.fold(super::DOT, &[&terms, &w], 1.0, &sums);
             }
             "top_k" => {
                 let (axis, x) = (sizes("axis")?[0], view("x")?);

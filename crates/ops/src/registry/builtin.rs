@@ -110,6 +110,7 @@ pub(super) static BUILTIN: &[&Op] = &[
     &selection::TOP_K,
     &matmul::BATCH_MATMUL,
     &signal::CONVOLVE,
+    &signal::RESAMPLE,
     &layers::CONV2D,
     &layers::DENSE,
     &layers::MAX_POOL,

@@ -1,5 +1,7 @@
 //! Outputs that each sum products of some of one array with some of a line of another.
 
+use std::sync::OnceLock;
+
 use etalon_core::Dtype;
 use etalon_ops::layers::Activation;
 use ndarray::{Array2, ArrayView2, Axis};
@@ -56,7 +58,7 @@ pub(super) struct Contraction<W> {
     /// Whether each line has a zero.
     has_zeros: Vec<bool>,
     /// How many first factors ahead of each are not zero, as a wrapping count.
-    nonzero_before: Vec<u32>,
+    nonzero_before: OnceLock<Vec<u32>>,
     /// The most factors in any line that are not zero.
     most_terms: usize,
     /// The largest factor.
@@ -83,11 +85,7 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
                 .iter()
                 .all(|line| of.math.within(of.dtype).is_exact(&[1.0], largest(line) + added));
         let has_zeros = lines.iter().map(|line| line.nonzero < line_len).collect();
-        let counts = of.left.iter().scan(0u32, |count, &factor| {
-            *count = count.wrapping_add((factor != 0.0).into());
-            Some(*count)
-        });
-        let nonzero_before = [0].into_iter().chain(counts).collect();
+        let nonzero_before = OnceLock::new();
         let most_terms = lines.iter().map(|line| line.nonzero).max().unwrap_or(0);
         let reach = lines.iter().map(|line| line.largest).fold(left.largest, f64::max);
         Contraction {
@@ -142,15 +140,27 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
     ) -> (Expected, f64) {
         let (mut sum, mut magnitude, mut terms) = (Compensated::default(), bias[1].abs(), 0);
         sum.add(bias[0]);
+        let nonzero_before = self.nonzero_before.get_or_init(|| {
+            let counts = self.of.left.iter().scan(0u32, |count, &factor| {
+                *count = count.wrapping_add((factor != 0.0).into());
+                Some(*count)
+            });
+            [0].into_iter().chain(counts).collect()
+        });
         (self.walk)(index, &mut |Stretch { left, apart, right, len }| {
-            let counts = &self.nonzero_before[left..];
+            let counts = &nonzero_before[left..];
             let (left, line, sizes) =
                 (&self.of.left[left..], &line[right..][..len], &sizes[right..][..len]);
-            if apart == 1 && len >= 8 && !has_zeros {
+            if apart == 1 && len >= 8 {
                 let (value, size) = dot(self.of.dtype, &left[..len], line, sizes);
                 sum.add(value.re);
-                (magnitude, terms) =
-                    (magnitude + size, terms + counts[len].wrapping_sub(counts[0]) as usize);
+                let counts = match has_zeros {
+                    true => {
+                        left.iter().zip(sizes).filter(|(left, size)| *left * *size != 0.0).count()
+                    }
+                    false => counts[len].wrapping_sub(counts[0]) as usize,
+                };
+                (magnitude, terms) = (magnitude + size, terms + counts);
                 return;
             }
             for (term, (right, size)) in line.iter().zip(sizes).enumerate() {
@@ -221,21 +231,33 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Reference for Contractio
                 .step_by(BAND)
                 .map(move |first| first..(first + BAND).min(start + together))
         });
-        let bands: Vec<_> = Vec::from_iter(firsts)
-            .into_par_iter()
-            .map(|band| (band.start, self.sums(band.map(|flat| unravel(flat, others)))))
-            .collect();
-        let mut values = vec![0.0; count];
-        for (first, sums) in bands {
-            for (place, sums) in (first..).zip(sums.rows()) {
-                for (line, sum) in sums.iter().enumerate() {
-                    let flat = (place / inner * lines + line) * inner + place % inner;
-                    let value =
-                        sum + bias.get(line).unwrap_or(&0.0) + residual.get(flat).unwrap_or(&0.0);
-                    values[flat] = activation
-                        .map_or(value, |own| activated(dtype, own, Expected::exactly(value)).value);
+        let finished = |sum: f64, line: usize, flat: usize| {
+            let value = sum + bias.get(line).unwrap_or(&0.0) + residual.get(flat).unwrap_or(&0.0);
+            activation.map_or(value, |own| activated(dtype, own, Expected::exactly(value)).value)
+        };
+        // A band's sums lie together, by place and then by line. That is their final order unless an axis follows.
+        let (mut values, mut bands) = (vec![0.0; count], Vec::new());
+        firsts.fold(&mut values[..], |rest, band| {
+            let (own, rest) = rest.split_at_mut(band.len() * lines);
+            bands.push((band, own));
+            rest
+        });
+        bands.into_par_iter().for_each(|(band, own)| {
+            let sums = self.sums(band.clone().map(|flat| unravel(flat, others)));
+            for ((place, own), sums) in band.zip(own.chunks_mut(lines)).zip(sums.rows()) {
+                let first = place / inner * lines * inner + place % inner;
+                for (line, (own, &sum)) in own.iter_mut().zip(sums).enumerate() {
+                    *own = finished(sum, line, first + line * inner);
                 }
             }
+        });
+        if inner > 1 {
+            let by_place = std::mem::replace(&mut values, vec![0.0; count]);
+            values.par_chunks_mut(inner).enumerate().for_each(|(plane, own)| {
+                let sums =
+                    by_place[plane / lines * inner * lines + plane % lines..].iter().step_by(lines);
+                own.iter_mut().zip(sums).for_each(|(own, sum)| *own = *sum);
+            });
         }
         Some(values)
     }

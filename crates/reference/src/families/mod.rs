@@ -81,6 +81,7 @@ fn before_narrowing<'a>(
         "softmax" => only(softmax::softmax(step, buffers)?),
         "softmax_cross_entropy" => only(softmax::cross_entropy(step, buffers)?),
         op if is_quantised(op) => only(affine::reference(step, buffers)?),
+        "resample" => only(movement::resampled(step, buffers)?),
         "top_k" => selection::references(step, buffers)?,
         "attention" => attention::references(step, math, buffers)?,
         "rms_norm" => only(transformer::rms_norm(step, buffers)?),

@@ -1,7 +1,9 @@
 use etalon_core::{Flags, Result, Step};
 
 use super::{Boxed, array};
+use crate::bound::rounded;
 use crate::indexed::{Index, each, moved};
+use crate::rounded::{Rounded, Total};
 use crate::{Array, Expected};
 
 pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'a>> {
@@ -64,6 +66,26 @@ pub(super) fn reference<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'
             }
         }
         copied(x.at(&from))
+    }))
+}
+
+/// `resample`, which is a `gather` and then a sum of products.
+pub(super) fn resampled<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'a>> {
+    let (x, z, axis) =
+        (array(step, "x", buffers)?, step.operand("z")?, step.ints("axis")?[0] as usize);
+    let (indices, w) =
+        (array(step, "indices", buffers)?.to_vec(), array(step, "w", buffers)?.to_vec());
+    let (taps, dtype) = (w.len() / z.shape[axis], z.dtype);
+    Ok(each(&z.shape, taps, move |index| {
+        let mut total = Total::new(dtype);
+        for tap in index[axis] * taps..(index[axis] + 1) * taps {
+            total.add(Rounded::exact(
+                dtype,
+                w[tap] * x.at(&moved(index, axis, indices[tap] as usize)),
+            ));
+        }
+        let sum = total.sum();
+        sum.widened(if sum.bound > 0.0 { rounded(dtype, 1, total.magnitude()) } else { 0.0 })
     }))
 }
 

@@ -1,9 +1,10 @@
 use etalon_core::{Result, Step};
+use rayon::prelude::*;
 
 use super::{Boxed, array};
-use crate::Array;
 use crate::indexed::{ByLine, Index, each};
-use crate::rounded::Rounded;
+use crate::rounded::{Rounded, Total};
+use crate::{Array, Expected, Reference};
 
 /// An array with the largest element of each line, and the sum of the line's exponentials below that.
 struct Logits<'a> {
@@ -34,11 +35,67 @@ impl<'a> Logits<'a> {
     }
 }
 
+/// The longest rows that `OfRows` takes. A few elements of a longer one would each cost all of it.
+const LONGEST_ROW: usize = 4096;
+
+/// The same along the last axis, a row at a time, which takes each exponential once.
+struct OfRows<'a>(Array<'a>);
+
+impl OfRows<'_> {
+    fn width(&self) -> usize {
+        self.0.operand.shape[self.0.operand.shape.len() - 1]
+    }
+}
+
+fn largest(row: &[f64]) -> f64 {
+    row.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+}
+
+impl Reference for OfRows<'_> {
+    fn elements(&self, start: usize, mut expected: &mut [Expected]) {
+        let (width, of) = (self.width(), |value| Rounded::exact(self.0.operand.dtype, value));
+        let mut at = start;
+        while !expected.is_empty() {
+            let (row, mut total) =
+                (self.0.values(at - at % width, width), Total::new(self.0.operand.dtype));
+            let most = of(largest(&row));
+            let powers = Vec::from_iter(row.into_iter().map(|own| (of(own) - most).exp()));
+            powers.iter().for_each(|&power| total.add(power));
+            let (reciprocal, len) = (total.sum().recip(), expected.len().min(width - at % width));
+            let own = expected.split_off_mut(..len).expect("no more than it has");
+            own.iter_mut()
+                .zip(&powers[at % width..])
+                .for_each(|(own, &power)| *own = (power * reciprocal).into());
+            at += len;
+        }
+    }
+
+    fn values(&self) -> Option<Vec<f64>> {
+        let mut values = self.0.to_vec();
+        values.par_chunks_mut(self.width()).for_each(|row| {
+            let most = largest(row);
+            row.iter_mut().for_each(|own| *own = (*own - most).exp());
+            let share = row.iter().sum::<f64>().recip();
+            row.iter_mut().for_each(|own| *own *= share);
+        });
+        Some(values)
+    }
+
+    /// Enough that it is computed once, in large parts.
+    fn terms(&self) -> usize {
+        32
+    }
+}
+
 pub(super) fn softmax<'a>(step: &Step, buffers: &[&'a [u8]]) -> Result<Boxed<'a>> {
     let (axis, z) = (step.ints("axis")?[0] as usize, array(step, "z", buffers)?);
     let (dtype, shape) = (z.operand.dtype, z.operand.shape.clone());
     let Ok(dz) = array(step, "dz", buffers) else {
-        let logits = Logits::new(array(step, "x", buffers)?, axis);
+        let x = array(step, "x", buffers)?;
+        if axis + 1 == shape.len() && (1..=LONGEST_ROW).contains(&shape[axis]) {
+            return Ok(Box::new(OfRows(x)));
+        }
+        let logits = Logits::new(x, axis);
         return Ok(each(&shape, 1, move |index| logits.softmax(index)));
     };
     let sums =

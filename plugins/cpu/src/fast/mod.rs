@@ -14,6 +14,7 @@ mod layers;
 mod mixed;
 mod pool;
 mod real;
+mod resample;
 mod simd;
 mod sort;
 mod stages;
@@ -139,6 +140,7 @@ impl Cpu {
         }
         match step.op() {
             "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?, buffers)),
+            "resample" if let Some(call) = resample::prepare::<T>(self, step, buffers)? => Ok(call),
             "convolve" => convolve::prepare::<T>(self, step),
             _ => match Recipe::read(step)? {
                 Some(recipe) => stages::prepare::<T>(self, step, recipe, buffers),

@@ -163,7 +163,7 @@ impl ModelState<'_> {
             return Ok(());
         };
         let cause = match self.own.loaded {
-            Some(Loaded::Steps(_)) => self.check_steps(model)?,
+            Some(Loaded::Steps(_)) => self.check_steps(model, &mut |_| {})?,
             _ => self.first_divergence(model)?,
         };
         let cause = match cause {
@@ -191,6 +191,7 @@ impl ModelState<'_> {
     pub(super) fn check_steps(
         &mut self,
         model: ModelContext,
+        progress: &mut dyn FnMut([usize; 2]),
     ) -> Result<Option<String>, Interrupted> {
         let Some(loaded @ Loaded::Steps(schedule)) = &self.own.loaded else { return Ok(None) };
         self.session.turn(|worker| {
@@ -201,8 +202,13 @@ impl ModelState<'_> {
                 .try_for_each(|one| worker.prepare_list(vec![one.step.clone()]).map(drop))?;
             loaded.feed(worker, &model.context.exchange, &model.job.graph, &model.job.inputs)
         })?;
-        let verdict =
-            steps::check(&mut self.session, &model.context.exchange, schedule, model.stream)?;
+        let verdict = steps::check(
+            &mut self.session,
+            &model.context.exchange,
+            schedule,
+            model.stream,
+            progress,
+        )?;
         self.own.result.steps_checked = verdict.passed;
         let (node, sentence) = verdict.fault.unzip();
         self.own.result.diverges_at = node;

@@ -86,8 +86,14 @@ impl<'a> PreparedModel<'a> {
                 expected.get_or_insert((format!("the backend {}", peer.label), output));
             }
         }
-        let announce = || tell(Event::Stage("computing the reference's outputs"));
-        match ReferenceOutputs::new(job, expected, context, announce) {
+        let progress = &mut |[done, all]: [usize; 2]| {
+            tell(Event::Stage(&format!(
+                "{}: computing the reference's outputs, step {} of {all}",
+                job.name(),
+                done + 1
+            )));
+        };
+        match ReferenceOutputs::new(job, expected, context, progress) {
             Err(etalon_onnx::Error::Interrupted) => Ok(None),
             reference => Ok(Some(PreparedModel { job, reference: reference?, file, first: None })),
         }
@@ -221,8 +227,14 @@ impl Workload for ModelWorkload<'_> {
         }
         if self.traces {
             for state in live(states) {
-                self.announce("checking the steps of", state);
-                state.begin_tracing(self.model)?;
+                let title = format!(
+                    "{}: checking {}",
+                    self.model.job.name(),
+                    state.session.backend.info.label
+                );
+                state.begin_tracing(self.model, &mut |[done, all]| {
+                    (self.tell)(Event::Stage(&format!("{title}, step {} of {all}", done + 1)));
+                })?;
             }
         }
         (self.tell)(Event::Stage("timing"));

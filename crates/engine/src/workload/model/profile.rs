@@ -80,7 +80,11 @@ impl Tracing {
 
 impl ModelState<'_> {
     /// Gives the model to the second worker, traced or step by step. Each step is checked there.
-    pub(super) fn begin_tracing(&mut self, model: ModelContext) -> Result<(), Interrupted> {
+    pub(super) fn begin_tracing(
+        &mut self,
+        model: ModelContext,
+        progress: &mut dyn FnMut([usize; 2]),
+    ) -> Result<(), Interrupted> {
         self.aside(|this| {
             this.session.open(model.context)?;
             let Some(loaded) = &this.own.loaded else { return Ok(()) };
@@ -97,7 +101,9 @@ impl ModelState<'_> {
                 }
             })?;
             this.own.tracing = this.or_warn(begun).map(|()| Tracing::default());
-            this.check_steps(model)?.into_iter().for_each(|fault| this.session.wrong(fault));
+            this.check_steps(model, progress)?
+                .into_iter()
+                .for_each(|fault| this.session.wrong(fault));
             Ok(())
         })
     }

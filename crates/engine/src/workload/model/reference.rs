@@ -50,7 +50,7 @@ impl<'a> ReferenceOutputs<'a> {
         job: &'a ModelJob,
         mut expected: Vec<Option<(String, Data)>>,
         context: &RunContext<'a>,
-        announce: impl FnOnce(),
+        progress: &mut dyn FnMut([usize; 2]),
     ) -> Result<ReferenceOutputs<'a>, etalon_onnx::Error> {
         let stop = &*context.launcher.interrupt;
         let key = Key::new(context, &job.info.hash, job.room).with(&job.graph.outputs);
@@ -59,8 +59,7 @@ impl<'a> ReferenceOutputs<'a> {
             inputs.fold(key, |key, (own, data)| key.with(&own.name).with_bytes(&data.encoded()));
         if let Some(program) = job.program.as_ref().ok().filter(|_| expected.contains(&None)) {
             let outputs = key.load_or(expected.len(), || {
-                announce();
-                program.evaluate(Rounding::Nearest, stop)
+                program.evaluate_with_progress(Rounding::Nearest, stop, progress)
             })?;
             for (expected, output) in expected.iter_mut().zip(outputs) {
                 expected.get_or_insert((REFERENCE.to_owned(), output));

@@ -95,12 +95,14 @@ pub(super) fn check(
     exchange: &Exchange,
     schedule: &Schedule,
     stream: Stream,
+    progress: &mut dyn FnMut([usize; 2]),
 ) -> Result<StepVerdict, Interrupted> {
     let (mut verdict, math) = (StepVerdict::default(), session.math());
     let Some(mut mirror) = session.turn(|worker| Mirror::of(worker, exchange, schedule))? else {
         return Ok(verdict);
     };
     for (list, one) in schedule.steps.iter().enumerate() {
+        progress([list, schedule.steps.len()]);
         let layout = Layout::of_step(one.case.clone(), &one.step, &mirror.places);
         if session.turn(|worker| mirror.run(worker, exchange, (list, one), &layout))?.is_none() {
             session.add_context(format!("at {}", one.origin));

@@ -73,6 +73,9 @@ impl ModelSweep {
                 format!("that makes {rows} rows, and a run has at most {MOST_ROWS}"),
             ));
         }
+        if let Some(at) = (1..files.len()).find(|&at| is_among(&files[at], &files[..at])) {
+            return Err(Error::at(&files[at].display().to_string(), "it is given twice"));
+        }
         let name = request.name.clone().filter(|name| !name.is_empty());
         if name.is_some() && files.len() > 1 {
             return Err(Error::at("--name", "it names one model, and there are several"));

@@ -37,12 +37,16 @@ fn is_decoding(result: &Record) -> bool {
     result.params.get("queries").is_some_and(|queries| queries == "1")
 }
 
+fn is_int8(result: &Record) -> bool {
+    ["minilm-int8", "resnet50-qdq"].iter().any(|name| result.case.contains(name))
+}
+
 /// Whether oneDNN's time includes reordering the images.
 fn is_nchw(result: &Record) -> bool {
     result.params.get("layout").is_some_and(|layout| layout == "nchw")
 }
 
-pub const GOALS: [Goal; 17] = [
+pub const GOALS: [Goal; 19] = [
     goal("sgemm over the best peer", Part::Sgemm, [1.05, 0.85], |_| true),
     goal("the rest of level 3 over OpenBLAS", Part::Blas, [1.0, 0.8], |own| {
         is_level(own, 3) && own.routine != "sgemm"
@@ -62,6 +66,8 @@ pub const GOALS: [Goal; 17] = [
     }),
     goal("pooling over oneDNN", Part::Layers, [0.9, 0.6], |own| own.op.ends_with("_pool")),
     goal("models over ONNX Runtime", Part::Models, [1.0, 0.85], |_| true),
+    goal("int8 MiniLM and ResNet-50 over ONNX Runtime", Part::Deployed, [1.0, 1.0], is_int8),
+    goal("other exports over ONNX Runtime", Part::Deployed, [0.9, 0.9], |own| !is_int8(own)),
     goal("sgemm in AVX2 over OpenBLAS's Haswell kernels", Part::Avx2, [0.95, 0.85], |_| true),
     goal("dense in block formats over ggml", Part::Quantised, [1.1, 0.85], |_| true),
     goal("gemm in bf16 over oneDNN", Part::Bf16, [1.0, 0.8], |_| true),

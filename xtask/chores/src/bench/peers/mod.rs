@@ -108,7 +108,7 @@ fn judge(
             goal.work, ratios.len(), goal.mean, goal.worst
         ),
     );
-    for (ratio, timed) in ratios.iter().filter(|own| own.0 < LOST || goal.part == Part::Models) {
+    for (ratio, timed) in ratios.iter().filter(|own| own.0 < LOST || own.1.cpu.op == "model") {
         println!("          {ratio:.2}x  {}{}", timed.name(), timed.each_peer());
     }
     Ok(())

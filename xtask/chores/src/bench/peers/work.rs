@@ -22,6 +22,7 @@ pub enum Part {
     Blas,
     Layers,
     Models,
+    Deployed,
     Avx2,
     Sgemm,
     Quantised,
@@ -119,6 +120,7 @@ impl Part {
             ),
             Part::Attention => (vec![attention()?], &["cpu", "ggml", "torch"]),
             Part::Models => return models(bench),
+            Part::Deployed => return deployed(bench),
             // These have runs of their own.
             Part::Direct | Part::Decoders => return Ok(Vec::new()),
         };
@@ -220,4 +222,31 @@ fn models(bench: &Bench) -> anyhow::Result<Vec<Batch>> {
     let sentence = files.pop().map(|minilm| batch(minilm, MINILM_SIZES, both));
     let networks = files.into_iter().map(|file| batch(file, &[], &["cpu", "onnxruntime"]));
     Ok(networks.chain(sentence).collect())
+}
+
+/// The networks of `tests/models/exports.py`.
+fn deployed(bench: &Bench) -> anyhow::Result<Vec<Batch>> {
+    let names = [
+        "minilm-int8",
+        "resnet50-qdq",
+        "resnet50-qdq-7-bits",
+        "minilm-optimised",
+        "unet",
+        "lstm",
+        "vit-f16",
+        "vit-qdq",
+    ];
+    let (python, folder) =
+        (crate::setup::vendor_folder()?.join("python/bin/python3"), bench.new_folder()?);
+    let export = cmd!(bench.shell, "{python} tests/models/exports.py {folder} {names...}");
+    export.quiet().run().context("the exports need the Python of `cargo xtask setup`")?;
+    Ok(Vec::from_iter(names.map(|name| Batch {
+        subject: Subject::Model(
+            folder.join(format!("{name}.onnx")),
+            if name.starts_with("minilm") { MINILM_SIZES } else { &[] },
+        ),
+        backends: &["cpu", "onnxruntime"],
+        pace: ["--max-time", "3"],
+        kernels: None,
+    })))
 }

@@ -75,6 +75,9 @@ struct Direct<T> {
     packed: Option<Arc<HostBuffer>>,
     /// Whether the filter is small enough to stay in cache, so that tiles prefetch the image in its place.
     filter_stays: bool,
+    /// Whether tasks go from the last to the first. Steps that share a filter do so in turn, so that each begins on the
+    /// part that the one before has left in cache.
+    is_reversed: bool,
 }
 
 /// Whether filters are neighbours in a view like z.
@@ -119,11 +122,14 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
             .transpose()?,
         bands,
         filter_stays: bytes <= site.cpu.l2_bytes / 6,
+        is_reversed: false,
     };
     if filter.is_constant {
         direct.pack_all::<V>(&mut Pool::new(1)?, 1);
         let address = site.first::<V::Real>(filter).addr();
         direct.packed = direct.packed.map(|own| shared::deduplicated(address, own));
+        direct.is_reversed =
+            direct.packed.as_ref().is_some_and(|own| Arc::strong_count(own) % 2 == 0);
     }
     let packs_first = !filter.is_constant && direct.packed.is_some();
     // Groups that lie side by side in each pixel are best made by one thread, one after another.
@@ -136,7 +142,15 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
         }
         let (bands, across) = (direct.bands.len(), n.div_ceil(most[1]));
         pool.deal(parts, groups * bands * across, |task, scratch| {
-            let (outer, columns) = (task / across, direct.columns(task % across));
+            let (outer, mut number) = (task / across, task % across);
+            if direct.is_reversed {
+                // Within each thread's share, which stays the same.
+                let part = (0..parts)
+                    .map(|part| part * across / parts..(part + 1) * across / parts)
+                    .find(|own| own.contains(&number));
+                number = part.map_or(number, |own| own.start + own.end - 1 - number);
+            }
+            let columns = direct.columns(number);
             let (group, band) = if groups_within {
                 (outer % groups, outer / groups)
             } else {
@@ -258,7 +272,11 @@ impl<T: Real> Direct<T> {
         let len =
             block.len() * columns.len().next_multiple_of(V::LANES) * usize::from(prefetches_filter);
         let mut queue = PrefetchQueue::new(
-            panels.wrapping_add(len),
+            if self.is_reversed && self.blocks.len() == 1 {
+                panels.wrapping_sub(len)
+            } else {
+                panels.wrapping_add(len)
+            },
             len,
             band.strips.len() * across * (block.len() / UNROLL * PREFETCHES) / 2,
         );

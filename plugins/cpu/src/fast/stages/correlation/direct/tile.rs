@@ -60,6 +60,9 @@ unsafe fn of_shape<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &Ti
                 for row in 0..ROWS {
                     a_rows[row] = opaque(tile.image.wrapping_offset(rows[row].image));
                 }
+                // A few sums would each wait for their own last addition, so terms take turns on several sets.
+                let sets = const { if ROWS * VECTORS <= 4 { UNROLL } else { 1 } };
+                let mut others = [[[V::zero(); VECTORS]; ROWS]; UNROLL];
                 let (mut next, step) = tile.prefetch;
                 for (round, run) in tile.runs.iter().enumerate() {
                     // One row to a run, since prefetches that come all at once hold up the loads behind them.
@@ -81,7 +84,7 @@ unsafe fn of_shape<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &Ti
                         }
                         for term in 0..UNROLL {
                             add_term(
-                                &mut sums,
+                                if term % sets == 0 { &mut sums } else { &mut others[term] },
                                 (a_rows, *at.add(term)),
                                 (b_row.add(term * width), None),
                             );
@@ -96,6 +99,13 @@ unsafe fn of_shape<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &Ti
                     while at != end {
                         add_term(&mut sums, (a_rows, *at), (b_row, None));
                         (at, b_row) = (opaque(at.add(1)), b_row.add(width));
+                    }
+                }
+                for set in 1..sets {
+                    for row in 0..ROWS {
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = sums[row][vector].add(others[set][row][vector]);
+                        }
                     }
                 }
                 match tile.columns == width {

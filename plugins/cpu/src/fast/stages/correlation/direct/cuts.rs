@@ -5,6 +5,7 @@ use etalon_ops::recipe::Correlation;
 use crate::fast::Cpu;
 use crate::fast::gemm::even;
 use crate::fast::gemm::sums::tile_shape;
+use crate::fast::pool::NANOSECONDS_A_BYTE;
 use crate::fast::simd::Vector;
 
 /// How much of a pixel's terms a tile takes: enough to make loading and storing C a small part.
@@ -40,9 +41,11 @@ impl Cuts {
             filter.count() / groups / z.shape[2],
         );
         let (tile, terms) = (tile_shape::<V>(n), k.min(TERM_BYTES / size));
-        let parts = cpu.pool.parts(
-            (groups * m * n.next_multiple_of(V::LANES) * size) as f64 * (k + 8) as f64 / 256.0,
-        );
+        let row_bytes = (groups * n.next_multiple_of(V::LANES) * size) as f64;
+        // With few pixels, reading the filter takes longer than the arithmetic.
+        let parts = cpu
+            .pool
+            .parts(row_bytes * ((m * (k + 8)) as f64 / 256.0 + k as f64 * NANOSECONDS_A_BYTE));
 
         // A block of the filter and the next one stay in the second-level cache, beside a band of the
         // image and whatever is summed in several goes.

@@ -15,9 +15,19 @@ fn allowed(folder: &str) -> &'static [&'static str] {
         "crates/onnx" | "crates/decoder" => &["core", "ops", "reference"],
         "crates/engine" => &["core", "ops", "reference", "host", "results", "onnx", "decoder"],
         "crates/report" => &["results"],
-        "crates/cli" => {
-            &["core", "ops", "reference", "host", "results", "onnx", "engine", "report", "cpu"]
-        }
+        "crates/record" => &["core", "ops", "results"],
+        "crates/cli" => &[
+            "core",
+            "ops",
+            "reference",
+            "host",
+            "results",
+            "onnx",
+            "engine",
+            "report",
+            "record",
+            "cpu",
+        ],
         "plugins/python" => &["core", "ops", "host"],
         plugin if plugin.starts_with("plugins/") => &["core", "ops", "gpu"],
         other => panic!("{other} is not in the table"),
@@ -50,7 +60,7 @@ fn each_crate_uses_only_what_it_may_and_few_may_be_unsafe() {
         assert_eq!(used.iter().find(|name| !allowed(folder).contains(name)), None, "{folder}");
         if let Some(name) = folder
             .strip_prefix("crates/")
-            .filter(|name| !["core", "host", "decoder"].contains(name))
+            .filter(|name| !["core", "host", "decoder", "record"].contains(name))
         {
             let top =
                 page(&format!("{folder}/src/{}.rs", if name == "cli" { "main" } else { "lib" }));

@@ -70,9 +70,8 @@ fn examples_of_the_help(sandbox: &Sandbox) -> Vec<String> {
 
 /// With the files that the examples name, in `fixtures`.
 fn with_fixtures() -> Sandbox {
-    let sandbox = Sandbox::new();
-    ["cblas", "ggml", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
-    sandbox.share_vendor_folder();
+    let sandbox = crate::workloads::sandbox();
+    ["ggml", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
     let cpu = format!("-DCPU=\"{}\"", built("libetalon_cpu.so").display());
     for file in ["my.so", "main/my.so", "pr/my.so", "build/my.so"] {
         sandbox.compile("renamed.c", &format!("work/{file}"), &[&cpu, "-ldl"]);
@@ -80,6 +79,12 @@ fn with_fixtures() -> Sandbox {
     sandbox.compile("fortran_sgemm.c", "work/libblas.so", &[]);
     sandbox.write("work/mine.py", python_block("def softmax") + &python_block("def swish_gate"));
     sandbox.write("work/swish_gate.py", python_block("def reference"));
+    sandbox.write("work/train.py", "");
+    sandbox.write("work/cases.csv", "op,count,size\ngemm,3,8\n");
+    sandbox.write(
+        "work/mkl.log",
+        "MKL_VERBOSE SSCAL(8,0x7ffe,0x55d0,1) 1.5us CNR:OFF Dyn:1 FastMM:1 TID:0  NThr:1\n",
+    );
     sandbox.write("work/sizes.csv", "m,n,k\n8,16,32\n");
     sandbox.write("work/cases.toml", "[[case]]\nid = 'gemm/size=32'\n");
     sandbox.write(

@@ -23,7 +23,7 @@ pub fn built(name: &str) -> PathBuf {
         // A leg of the matrix names its own plugins.
         match env::var("ETALON_TEST_PLUGINS") {
             Ok(names) => cargo
-                .arg("--package=etalon")
+                .args(["--package=etalon", "--package=etalon-record"])
                 .args(
                     names.split(',').any(|name| name == "cpu").then_some("--package=etalon-fenced"),
                 )

@@ -29,4 +29,5 @@ mod timing;
 mod tuning;
 mod warnings;
 mod workers;
+mod workloads;
 mod wrong;

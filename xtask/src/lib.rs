@@ -38,7 +38,12 @@ pub fn python_files(plugin: &str) -> Result<Vec<PathBuf>> {
 /// Builds the binary and these plugins, and returns the binary's path.
 pub fn build(plugins: &[String]) -> Result<PathBuf> {
     let mut cargo = Command::new("cargo");
-    cargo.current_dir(root()).args(["build", "--release", "--package=etalon"]);
+    cargo.current_dir(root()).args([
+        "build",
+        "--release",
+        "--package=etalon",
+        "--package=etalon-record",
+    ]);
     // Huge pages spare rustc's allocator most of its page faults.
     if env::var_os("MALLOC_CONF").is_none() {
         cargo.env("MALLOC_CONF", "thp:always,metadata_thp:always");

@@ -5,15 +5,29 @@ use etalon_results::Status;
 /// The exit codes. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Good = 0,
-    Slower = 1,
-    BadInput = 2,
-    Wrong = 3,
-    NotMeasured = 4,
-    Interrupted = 130,
+    Good,
+    Slower,
+    BadInput,
+    Wrong,
+    NotMeasured,
+    Interrupted,
+    /// That of a recorded program.
+    OfProgram(u8),
 }
 
 impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Exit::Good => 0,
+            Exit::Slower => 1,
+            Exit::BadInput => 2,
+            Exit::Wrong => 3,
+            Exit::NotMeasured => 4,
+            Exit::Interrupted => 130,
+            Exit::OfProgram(code) => code,
+        }
+    }
+
     pub fn of_run(outcome: &Outcome) -> Exit {
         if outcome.interrupted {
             Exit::Interrupted

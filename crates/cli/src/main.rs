@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         terminal::say("error", &format!("{error:#}"));
         Exit::of_error(&error)
     });
-    ExitCode::from(exit as u8)
+    ExitCode::from(exit.code())
 }
 
 fn dispatch() -> anyhow::Result<Exit> {
@@ -47,6 +47,7 @@ fn dispatch() -> anyhow::Result<Exit> {
         Command::NewPlugin(args) => commands::new_plugin(&args),
         Command::Completions(args) => commands::completions(&args),
         Command::Man(args) => commands::man(&args),
+        Command::Record(args) => return commands::record(&launcher, &args),
         Command::Report(args) => return commands::report(&args),
         Command::Compare(args) => return commands::compare(&args),
         Command::Ab(args) => return interruptible(&launcher, || commands::ab(&launcher, &args)),
@@ -69,7 +70,7 @@ fn interruptible(
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(
             signal,
-            Exit::Interrupted as i32,
+            Exit::Interrupted.code().into(),
             Arc::clone(&launcher.interrupt),
         )?;
         signal_hook::flag::register(signal, Arc::clone(&launcher.interrupt))?;

@@ -27,7 +27,9 @@ pub use config::machine::usable_cpus;
 pub use config::model::{Feeds, Named, Phases, Request};
 pub use config::option_sweep::OptionSweep;
 pub use config::select::{
-    Axis, EdgeCases, Selected, Selection, Suite, add_large_cases, write_cases,
+    Axis, EdgeCases, MAX_CASES, NEVER_SAMPLED, NamedStep, Resolved, Selected, Selection, Suite,
+    add_large_cases, count_steps, is_suite, prioritise, write_cases, write_counted_cases,
+    write_recording,
 };
 pub use config::shard::ShardSpec;
 pub use config::spec::Spec;

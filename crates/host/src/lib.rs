@@ -5,6 +5,7 @@
 
 mod child;
 mod commands;
+mod counters;
 mod cpus;
 mod discover;
 mod exchange;
@@ -15,12 +16,15 @@ mod output;
 mod protocol;
 mod python;
 mod script;
+mod signals;
+mod symbols;
 mod trace;
 mod usage;
 mod worker;
 
 pub use child::{serve, serve_python};
 pub use commands::CommandList;
+pub use counters::Counters;
 pub use cpus::allowed_cpus;
 pub use discover::{Catalog, Offer, Rejected};
 pub use exchange::{Exchange, Mapped, NOT_RETURNED};
@@ -33,6 +37,8 @@ pub use protocol::{
 };
 pub use python::{BRIDGED_BACKEND, MALFORMED_OUTPUT, USER_OPS_VARIABLE, is_python};
 pub use script::{Script, ScriptFailure};
+pub use signals::pass_signal;
+pub use symbols::defines_all;
 pub use trace::{Call, Trace, Traced};
 pub use usage::Usage;
 pub use worker::{Launch, Launcher, WORKER_ARGUMENT, Worker};

@@ -96,6 +96,11 @@ impl Program {
         &self.outputs[index].view.shape
     }
 
+    /// The case of each step, with its node.
+    pub fn steps(&self) -> impl Iterator<Item = (&Case, &Origin)> {
+        self.instructions.iter().map(|one| (&one.case, &one.origin))
+    }
+
     /// The distinct cases, in the order of their first use.
     pub fn cases(&self) -> Vec<&Case> {
         let mut seen = HashSet::new();

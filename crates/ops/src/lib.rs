@@ -38,6 +38,7 @@ pub use families::{
 };
 pub use hash::hash;
 pub use interface::{Interface, Member};
+pub use number::whole;
 pub use op::{Group, Op};
 pub use param::{Fallback, Kind, MAX_RANK, Param, join};
 #[allow(deprecated)]

@@ -5,8 +5,8 @@ use crate::error::excerpt;
 /// An alpha or a beta. In a real routine, its imaginary part is zero.
 pub type Scalar = num_complex::Complex64;
 
-/// `1024`, `1024.0`, `1e6`, `1 024` or `1,024`.
-pub(crate) fn whole(text: &str) -> Result<u64, String> {
+/// Reads `1024`, `1024.0`, `1e6`, `1 024` or `1,024`. An error completes "m is `text`, ...".
+pub fn whole(text: &str) -> Result<u64, String> {
     let plain = without_spacing(text);
     if is_grouped(&plain) {
         // `1,024` can only be a whole number in one way, but `1,000` could be 1.

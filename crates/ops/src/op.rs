@@ -88,6 +88,12 @@ impl Op {
         self.blas.map(Form::level)
     }
 
+    /// The names of its routine's arguments in the order of CBLAS, where an array stands for its leading dimension or
+    /// increment too. Empty unless it is a routine of BLAS.
+    pub fn blas_arguments(&self) -> &'static [&'static str] {
+        self.blas.map_or(&[], |form| form.arguments)
+    }
+
     /// Its level of BLAS, or else its main group.
     pub fn family(&self) -> String {
         self.level().map_or_else(|| self.groups[0].to_string(), |level| format!("level {level}"))

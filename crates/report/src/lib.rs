@@ -23,6 +23,7 @@ mod busy;
 mod matrix;
 mod model;
 mod recorder;
+mod workload;
 
 mod findings;
 mod gate;
@@ -45,6 +46,7 @@ pub use source::Source;
 pub use table::TableStyle;
 pub use terminal::{write_summary, write_table};
 pub use text::printable;
+pub use workload::other_calls;
 
 /// The former name of [`GateOutcome`].
 #[deprecated(note = "renamed to `GateOutcome`")]

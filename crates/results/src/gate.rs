@@ -1,10 +1,11 @@
 //! What a gate stores, and how it reaches a verdict. A ratio is NEW's time over OLD's.
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
+use statrs::distribution::{Binomial, DiscreteCDF};
 use statrs::statistics::Statistics;
 
 use crate::Status;
+use crate::stats::students_t;
 
 /// The chance that any interval of a gate misses its ratio.
 const ALPHA: f64 = 0.05;
@@ -51,6 +52,47 @@ pub struct Comparison {
 impl From<Verdict> for Comparison {
     fn from(verdict: Verdict) -> Comparison {
         Comparison { verdict, old_ns: None, ratio: None, interval: None, ratios: Vec::new() }
+    }
+}
+
+impl Comparison {
+    /// Of the sum of some cases' times, each made so many times. None if none of them has a ratio.
+    ///
+    /// The cases' intervals hold together, so their weighted mean holds too. But that is as wide as they are, while
+    /// their errors partly cancel. So the total is also taken in five groups of pairs, whose scatter keeps whatever the
+    /// cases of one worker have in common, and the narrower interval counts.
+    pub fn of_total(cases: &[(f64, &Comparison)], threshold: f64) -> Option<Comparison> {
+        const GROUPS: usize = INTERIM_ANALYSES[0];
+        let timed = cases.iter().filter_map(|&(count, own)| {
+            Some((count * own.old_ns?, own.ratio?, own.interval?, &own.ratios))
+        });
+        let old_ns = Some(timed.clone().map(|own| own.0).sum::<f64>()).filter(|&ns| ns > 0.0)?;
+        let (mut ratio, mut wide, mut groups) = (0.0, [0.0; 2], [0.0; GROUPS]);
+        for (ns, own, interval, ratios) in timed {
+            let share = ns / old_ns;
+            ratio += share * own;
+            wide = [0, 1].map(|end| wide[end] + share * interval[end]);
+            for (first, group) in groups.iter_mut().enumerate() {
+                *group += share * ratios.iter().skip(first).step_by(GROUPS).geometric_mean();
+            }
+        }
+        let deviation = groups.map(f64::ln).std_dev();
+        // Runs that were not paired have no groups, and so no deviation.
+        let interval = match deviation.is_nan() {
+            true => wide,
+            false => {
+                let reach = students_t(GROUPS, ALPHA / 5.0)? * deviation.max(LEAST_DEVIATION)
+                    / (GROUPS as f64).sqrt();
+                [wide[0].max(ratio / reach.exp()), wide[1].min(ratio * reach.exp())]
+            }
+        };
+        let verdict = Verdict::of_interval(interval, threshold, true);
+        Some(Comparison {
+            old_ns: Some(old_ns),
+            ratio: Some(ratio),
+            interval: Some(interval),
+            ..verdict.into()
+        })
     }
 }
 
@@ -165,8 +207,7 @@ fn trimmed_mean(mut values: Vec<f64>, alpha: f64) -> (f64, f64) {
     let winsorized = values.iter().map(|value| value.clamp(kept[0], kept[kept.len() - 1]));
     let (deviation, size) = (winsorized.std_dev().max(LEAST_DEVIATION), kept.len() as f64);
     let error = deviation * ((count - 1.0) / (size * (size - 1.0))).sqrt();
-    let t = StudentsT::new(0.0, 1.0, size - 1.0).expect("several values");
-    (kept.mean(), t.inverse_cdf(1.0 - alpha / 2.0) * error)
+    (kept.mean(), students_t(kept.len(), alpha).expect("several values") * error)
 }
 
 #[cfg(test)]
@@ -193,6 +234,26 @@ mod tests {
             [verdict(1, 5), verdict(50, 5), verdict(50, 7), verdict(50, 10)],
             [slower, None, None, slower]
         );
+    }
+
+    #[test]
+    fn a_total_goes_by_the_weights_and_can_be_slower_where_no_case_is_sure_to_be() {
+        let case = |ratio: f64, turn: usize| Comparison {
+            old_ns: Some(10.0),
+            ratio: Some(ratio),
+            interval: Some([ratio * 0.9, ratio * 1.1]),
+            ratios: Vec::from_iter(
+                (0..5).map(|pair| ratio * (0.96 + 0.02 * ((pair + turn) % 5) as f64)),
+            ),
+            ..Verdict::Inconclusive.into()
+        };
+        let all = Vec::from_iter((0..5).map(|turn| case(1.08, turn)));
+        let total =
+            Comparison::of_total(&Vec::from_iter(all.iter().map(|own| (3.0, own))), 0.05).unwrap();
+        assert_eq!((total.verdict, total.old_ns), (Verdict::Slower, Some(150.0)));
+        let total =
+            Comparison::of_total(&[(1.0, &case(2.0, 0)), (99.0, &case(0.5, 0))], 0.05).unwrap();
+        assert!(total.verdict == Verdict::Faster && (total.ratio.unwrap() - 0.515).abs() < 1e-9);
     }
 
     #[test]

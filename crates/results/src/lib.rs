@@ -13,6 +13,7 @@ mod run;
 pub mod stats;
 mod status;
 mod store;
+mod workload;
 
 pub use files::Error;
 pub use finding::{Finding, FindingKind};
@@ -25,8 +26,8 @@ pub use read::{
     find_runs, read_cases, read_raw_records, read_records, read_records_as, read_run, read_run_as,
 };
 pub use record::{
-    Block, Check, ErrorStats, Inputs, Method, Rate, Record, Setup, Shrunk, Subject, Summary, Timed,
-    Tuning,
+    Block, Check, Counters, ErrorStats, Inputs, Method, Rate, Record, Setup, Shrunk, Subject,
+    Summary, Timed, Tuning,
 };
 pub use run::{
     BUSY_WARNING, BackendInfo, CacheRoof, FORMAT, Listed, Machine, Roof, Run, Shard, State,
@@ -34,3 +35,4 @@ pub use run::{
 };
 pub use status::Status;
 pub use store::Store;
+pub use workload::{OtherCalls, ProgramInfo, Sampling, Weight, WorkloadInfo};

@@ -164,6 +164,9 @@ pub struct ModelResult {
     pub runs_per_s: Option<f64>,
     /// The floating-point operations of a run before any fusion, if the model can be lowered.
     pub flops: Option<f64>,
+    /// Whether some of those are on f16, bf16, i8 or a block format.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_low_precision: bool,
     /// How far the worker's resident memory rose, from before loading to the last timed run.
     pub peak_memory_bytes: Option<u64>,
     /// The size of all buffers, wherever the device keeps them.

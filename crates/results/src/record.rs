@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Comparison, Finding, ModelResult, Phase, Profile, Status};
+use crate::{Comparison, Finding, ModelResult, Phase, Profile, Sampling, Status};
 
 /// The result of one case on one backend. Times are in nanoseconds for one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,15 @@ pub struct Record {
     pub case: String,
     /// Its short name in the suite.
     pub name: Option<String>,
+    /// How often its workload makes this call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    /// The time that a recorded program spent in all of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded_ns: Option<u64>,
+    /// Its place in a sample of that workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
     /// Its op.
     pub op: String,
     /// The parameters in its id, and the fixed defaults of the others.
@@ -92,6 +101,9 @@ pub struct Record {
     /// The CPU time of the worker and its descendants, over the wall time of its timed blocks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_use: Option<f64>,
+    /// The processor's events in one warm call, with `--counters`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Counters>,
     /// The calls in each trial.
     pub batch: Option<u64>,
     /// The times that are outside `time_ns`.
@@ -147,7 +159,9 @@ impl Record {
     /// Whether its case has inputs in f16, bf16, i8 or a block format.
     pub fn is_low_precision(&self) -> bool {
         let is_low = |dtype: &String| ["f16", "bf16", "i8"].contains(&dtype.as_str());
-        self.params.get("dtype").is_some_and(is_low) || self.params.contains_key("format")
+        self.params.get("dtype").is_some_and(is_low)
+            || self.params.contains_key("format")
+            || self.model.as_ref().is_some_and(|model| model.has_low_precision)
     }
 
     /// Whether it says how fast a backend computes, which allocations and writes do not.
@@ -185,6 +199,20 @@ pub struct Tuning {
     pub speedup: f64,
     /// Its 95% confidence interval. If that includes 1, the two are tied.
     pub speedup_interval: Option<[f64; 2]>,
+}
+
+/// Events in user space, over all of a worker's threads. One that the processor does not count is missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Counters {
+    /// Clock cycles.
+    pub cycles: Option<f64>,
+    /// Retired instructions.
+    pub instructions: Option<f64>,
+    /// Usually those of the last level.
+    pub cache_misses: Option<f64>,
+    /// Mispredicted branches.
+    pub branch_misses: Option<f64>,
 }
 
 /// What a failure was shrunk to.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GateInfo, ModelInfo, Record, Summary};
+use crate::{GateInfo, ModelInfo, Record, Summary, Weight, WorkloadInfo};
 
 /// The version of the stored format.
 pub const FORMAT: u32 = 1;
@@ -35,7 +35,7 @@ pub struct Run {
     pub finished: Option<String>,
     /// How far it got.
     pub state: State,
-    /// The number of cases that it set out to run.
+    /// The number of cases that it set out to run or, of a sample that has ended, that it had time for.
     pub cases: usize,
     /// The seed of all inputs.
     pub seed: u64,
@@ -82,6 +82,9 @@ pub struct Run {
     /// The ops of `--op`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub user_ops: Vec<UserOpInfo>,
+    /// The whole that its cases are of, if they have counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadInfo>,
 }
 
 /// An op of the user's own.
@@ -103,6 +106,9 @@ pub struct Listed {
     pub case: String,
     /// Its short name in its suite.
     pub name: Option<String>,
+    /// What it is to its workload, if it is of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<Weight>,
 }
 
 /// One part of a selection of cases.
@@ -142,6 +148,9 @@ pub struct Timing {
     pub trials: Option<usize>,
     /// Otherwise, the seconds that each case may take on each backend.
     pub max_time_s: f64,
+    /// The seconds after which a sample of a workload takes no more cases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_time_s: Option<f64>,
     /// The seconds after which a call counts as hung.
     pub timeout_s: f64,
     /// Whether allocation and transfers are inside the time.
@@ -150,6 +159,9 @@ pub struct Timing {
     pub cold: bool,
     /// Whether the calls around the timed ones are logged.
     pub api_log: bool,
+    /// Whether hardware counters were asked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counters: bool,
     /// What rates and speed-ups are taken from.
     pub statistic: Statistic,
 }

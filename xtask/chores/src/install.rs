@@ -14,9 +14,11 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/etalon.fish"),
 ];
 
-/// From beside a binary that has been built, to where one that is installed under the prefix looks.
+/// Copies the plugins and the recorder's library from beside a binary that has been built, to where one that is installed under the prefix looks.
 pub fn copy_plugins(shell: &Shell, binary: &Path, prefix: &Path) -> anyhow::Result<()> {
     let folder = shell.create_dir(prefix.join("lib/etalon/plugins"))?;
+    let auditor = "libetalon_record.so";
+    replace(&binary.with_file_name(auditor), &folder.with_file_name(auditor))?;
     for name in plugins()? {
         for file in python_files(&name)?.into_iter().chain([plugin_file(binary, &name)]) {
             replace(&file, &folder.join(file.file_name().context("a file name")?))?;

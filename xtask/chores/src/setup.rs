@@ -19,7 +19,7 @@ struct Needs {
 /// Stands for the tests and chores that are in no leg.
 pub const NO_PLUGIN: &str = "";
 const NOTHING: Needs = Needs { plugin: NO_PLUGIN, debian: &[], conda_forge: &[], pypi: &[] };
-const NEEDS: [Needs; 10] = [
+const NEEDS: [Needs; 11] = [
     Needs { plugin: "cpu", debian: &["valgrind"], ..NOTHING },
     Needs {
         plugin: "cblas",
@@ -66,6 +66,12 @@ const NEEDS: [Needs; 10] = [
             "python3-scipy",
             "python3-selenium",
         ],
+        ..NOTHING
+    },
+    // Programs to record.
+    Needs {
+        debian: &["gfortran", "libblas-dev", "linux-perf", "python3-pip"],
+        pypi: &["scikit-learn==1.9.1"],
         ..NOTHING
     },
     // An independent decoder of the block formats.

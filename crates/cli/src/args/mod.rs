@@ -4,6 +4,7 @@ mod decoding;
 mod files;
 mod gate;
 mod model;
+mod record;
 mod report;
 mod resume;
 
@@ -18,6 +19,7 @@ pub use self::decoding::Decoding;
 pub use self::files::{CompletionsArgs, Language, ManArgs, NewPluginArgs};
 pub use self::gate::{AbArgs, CompareArgs, Limits};
 pub use self::model::{ModelArgs, Tensors};
+pub use self::record::RecordArgs;
 pub use self::report::{Export, ReportArgs};
 pub use self::resume::command;
 
@@ -71,6 +73,12 @@ pub enum Command {
         etalon model smol-q8_0.gguf smol-q4_0.gguf -b cpu -b ggml --prompt 128 --generate 32"
     )]
     Model(Box<ModelArgs>),
+    /// Run a program, and write the BLAS calls that it makes as a table of cases with counts
+    #[command(
+        after_help = "It exits as the program does.\n\nExamples:\n  etalon record --out cases.csv -- python3 train.py\n  \
+        etalon record --out cases.csv --from mkl.log\n  etalon run --cases cases.csv -b openblas -b mkl -b cpu"
+    )]
+    Record(RecordArgs),
     /// Check two backends, time them in pairs, and fail if NEW is wrong or slower
     #[command(after_help = "Examples:\n  etalon ab main/my.so pr/my.so\n  \
         etalon ab openblas mkl -r sgemm/size=256 --threads 1 --threshold 2%\n  \
@@ -145,7 +153,7 @@ pub struct RunArgs {
     #[arg(short, long, visible_alias = "nTrials", value_name = "N", value_parser = up_to(MAX_TRIALS))]
     pub n_trials: Option<usize>,
     /// Seconds of timing for each case and backend, unless -n is given [default: 1, or down to 0.1
-    /// in a run of many]
+    /// in a run of many]. For cases with counts, the seconds for them all [default: 120 for a sample]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub max_time: Option<f64>,
     /// The trial that rates and speed-ups are taken from
@@ -157,6 +165,12 @@ pub struct RunArgs {
     /// Push the operands out of all caches before each trial
     #[arg(long)]
     pub cold: bool,
+    /// Count the cycles, instructions, cache misses and branch misses of a call
+    #[arg(long, conflicts_with_all = ["cold", "roundtrip"])]
+    pub counters: bool,
+    /// Then run the one case's timed loop under this command, such as 'perf record -g', for --max-time [default: 3]
+    #[arg(long, value_name = "COMMAND", value_parser = command_line)]
+    pub profile_with: Option<CommandLine>,
     /// Do not measure the peak FLOP/s and bandwidth of each device
     #[arg(long)]
     pub no_roofline: bool,
@@ -323,6 +337,16 @@ pub struct Output {
 pub enum Format {
     Table,
     Json,
+}
+
+/// A program and its arguments.
+#[derive(Clone, Debug)]
+pub struct CommandLine(pub Vec<String>);
+
+/// Split as a shell would, but with nothing expanded.
+fn command_line(text: &str) -> Result<CommandLine, String> {
+    let words = shlex::split(text).ok_or("a quote is never closed")?;
+    if words.is_empty() { Err("it names no program".to_owned()) } else { Ok(CommandLine(words)) }
 }
 
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {

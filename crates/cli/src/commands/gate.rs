@@ -3,14 +3,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use etalon_engine::{Error, Plan, with_user_ops};
+use etalon_engine::{Error, NEVER_SAMPLED, Plan, with_user_ops};
 use etalon_host::Launcher;
 use etalon_report::{CompareOptions, Gate, Matrix, Report, Source};
 use etalon_results::{FORMAT, GateInfo, Timing};
 use serde_json::json;
 
 use super::model::Job;
-use super::run::{execute, select};
+use super::run::execute;
+use super::selection::select;
 use super::stages::{Execution, plan};
 use crate::args::{AbArgs, CompareArgs, Format, Limits};
 use crate::exit::Exit;
@@ -33,15 +34,24 @@ pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
                 args.common.seed,
                 &mut source,
             )?;
-            job.run(launcher, &args.common, gate_plan(launcher, args, job.case_count()))?
+            job.run(
+                launcher,
+                &args.common,
+                gate_plan(launcher, args, |plan| (job.case_count(), plan)),
+            )?
         }
         None => {
             let specs = [args.old.clone(), args.new.clone()];
-            let (registry, cases, shard) = select(launcher, &args.work, &args.common, &specs)?;
-            let launcher = &with_user_ops(launcher, &registry);
-            let all = shard.as_ref().map_or(cases.len(), |shard| shard.cases);
-            let plan =
-                gate_plan(launcher, args, all).map(|plan| Plan { registry, cases, shard, ..plan });
+            let chosen = select(launcher, &args.work, &args.common, &specs)?;
+            let launcher = &with_user_ops(launcher, &chosen.registry);
+            let plan = gate_plan(launcher, args, |plan| {
+                let mut plan = chosen.fill(&args.common, plan);
+                // The intervals widen with their number, so a gate's sample has a fixed size.
+                if plan.workload.as_ref().is_some_and(|own| own.size.is_some()) {
+                    plan.cases.truncate(NEVER_SAMPLED);
+                }
+                (plan.all_cases(), plan)
+            });
             execute(launcher, &args.work, &args.common, plan)?
         }
     };
@@ -55,20 +65,24 @@ pub fn ab(launcher: &Launcher, args: &AbArgs) -> anyhow::Result<Exit> {
     Ok(if outcome.interrupted { Exit::Interrupted } else { Exit::of_gate(gate.ending) })
 }
 
-fn gate_plan(launcher: &Launcher, args: &AbArgs, cases: usize) -> Result<Plan, Error> {
+/// `fill` gives a plan its cases, and says how many there are.
+fn gate_plan(
+    launcher: &Launcher,
+    args: &AbArgs,
+    fill: impl FnOnce(Plan) -> (usize, Plan),
+) -> Result<Plan, Error> {
     let specs = [args.old.labelled("old"), args.new.labelled("new")];
     let [old, new] = specs.each_ref().map(|spec| spec.label().expect("a label").to_owned());
-    let plan = plan(launcher, &args.common, &specs, Some(old.clone()))?;
+    let (cases, plan) = fill(plan(launcher, &args.common, &specs, Some(old.clone()))?);
     let [pairs, others] = specs.each_ref().map(|spec| spec.thread_counts(&plan.threads).len());
     if pairs != others {
         return Err(Error::Input("--threads has several counts, but one backend has its own; give it to both or to neither".to_owned()));
     }
     let (Limits { threshold, strict, .. }, comparisons) = (&args.limits, cases * pairs);
     let timing = Timing {
-        max_time_s: args.max_time.unwrap_or((100.0 / comparisons as f64).clamp(2.0, 10.0)),
         roundtrip: args.roundtrip,
         cold: args.cold,
-        ..plan.timing
+        ..plan.timing_within(args.max_time, (100.0 / comparisons as f64).clamp(2.0, 10.0))
     };
     Ok(Plan {
         timing,

@@ -53,7 +53,11 @@ pub fn list(launcher: &Launcher, args: &ListArgs) -> anyhow::Result<()> {
 }
 
 fn as_json(cases: &[Selected]) -> Value {
-    cases.iter().map(|case| json!({"case": case.id, "name": case.name})).collect()
+    let one = |Selected { id, name, weight }: &Selected| match weight {
+        Some(weight) => json!({"case": id, "name": name, "count": weight.count}),
+        None => json!({"case": id, "name": name}),
+    };
+    cases.iter().map(one).collect()
 }
 
 /// A line for each case, never wrapped, so that ids can be copied and piped.

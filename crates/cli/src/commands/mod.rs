@@ -8,8 +8,10 @@ mod manual;
 mod model;
 mod new_plugin;
 mod ops;
+mod record;
 mod report;
 mod run;
+mod selection;
 mod stages;
 
 pub use backends::backends;
@@ -19,5 +21,6 @@ pub use manual::{completions, man};
 pub use model::model;
 pub use new_plugin::new_plugin;
 pub use ops::ops;
+pub use record::record;
 pub use report::report;
 pub use run::{check, run};

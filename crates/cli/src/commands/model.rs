@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use etalon_engine::{
-    DecoderJob, Error, Event, ModelJob, ModelSource, ModelSweep, Plan, Request, write_cases,
+    DecoderJob, Error, Event, ModelJob, ModelSource, ModelSweep, NamedStep, Plan, Request,
+    count_steps, write_counted_cases,
 };
 use etalon_host::Launcher;
 use etalon_report::{write_json, write_trace};
@@ -33,8 +34,8 @@ pub fn model(launcher: &Launcher, args: &ModelArgs) -> anyhow::Result<Exit> {
         }
     }
     if let Some(file) = &args.export_cases {
-        let (cases, about) = (job.cases()?, format!("The steps of {}", job.name()));
-        save(file, |out| write_cases(file, &about, &cases, out))?;
+        let (cases, about) = (count_steps(job.steps()?), format!("The steps of {}", job.name()));
+        save(file, |out| write_counted_cases(file, &about, &cases, out))?;
     }
     let plan = plan(launcher, common, &common.backends.backend, args.baseline.clone());
     let plan = plan.map(|plan| Plan {
@@ -123,21 +124,19 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn cases(&self) -> Result<Vec<String>, Error> {
+    fn steps(&self) -> Result<Vec<NamedStep>, Error> {
         let of_job = |job: &ModelJob| {
-            let (cases, note) = job.cases()?;
+            let (cases, note) = job.steps()?;
             note.inspect(|note| terminal::say("note", note));
             Ok(cases)
         };
         match self {
             Job::Onnx(job) => of_job(job),
             Job::Sweep(sweep, _) => {
-                let (rows, mut seen) = (0..sweep.case_count(), std::collections::HashSet::new());
-                let all =
-                    rows.map(|row| of_job(&sweep.job(row)?)).collect::<Result<Vec<_>, _>>()?;
-                Ok(all.concat().into_iter().filter(|id| seen.insert(id.clone())).collect())
+                let all = (0..sweep.case_count()).map(|row| of_job(&sweep.job(row)?));
+                Ok(all.collect::<Result<Vec<_>, _>>()?.concat())
             }
-            Job::Decoders(job) => Ok(job.cases()),
+            Job::Decoders(job) => Ok(job.steps()),
         }
     }
 

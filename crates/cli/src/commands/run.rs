@@ -1,43 +1,75 @@
-use etalon_engine::{
-    EdgeCases, Error, Plan, Selected, Selection, Spec, add_large_cases, with_user_ops,
-};
+use std::time::Duration;
+
+use etalon_engine::{Error, Plan, Spec, with_user_ops};
 use etalon_host::Launcher;
-use etalon_ops::Registry;
 use etalon_report::write_junit;
-use etalon_results::{self as results, Listed, Shard, Timing, read_cases, read_run};
+use etalon_results::{self as results, Status, Timing};
 
 use super::dry_run::dry_run;
+use super::selection::{Chosen, select, select_or_draw};
 use super::stages::{Execution, plan, registry, run_and_report, save, unless_interrupted};
-use crate::args::{CheckArgs, Common, RunArgs, Statistic, Work};
+use crate::args::{CheckArgs, CommandLine, Common, RunArgs, Statistic, Work};
 use crate::exit::Exit;
 use crate::progress::Progress;
 use crate::terminal;
 
+/// The seconds of a profiled loop, unless the user gives them.
+const PROFILE_S: f64 = 3.0;
+
 pub fn run(launcher: &Launcher, args: &RunArgs) -> anyhow::Result<Exit> {
-    let (registry, cases, shard) =
-        select(launcher, &args.work, &args.common, &args.common.backends.backend)?;
-    let launcher = &with_user_ops(launcher, &registry);
-    let plan = plan(launcher, &args.common, &args.common.backends.backend, args.baseline.clone())
-        .and_then(|mut plan| plan.sweep_options(launcher, &args.option).map(|()| plan))
-        .map(|plan| {
-            // A small run can afford to be precise, and a large one should not take all day.
-            let results =
-                shard.as_ref().map_or(cases.len(), |shard| shard.cases) * plan.results_of_a_case();
-            let timing = Timing {
-                trials: args.n_trials,
-                max_time_s: args.max_time.unwrap_or((10.0 / results as f64).clamp(0.1, 1.0)),
-                roundtrip: args.roundtrip,
-                cold: args.cold,
-                statistic: match args.statistic {
-                    Statistic::Median => results::Statistic::Median,
-                    Statistic::Min => results::Statistic::Min,
-                },
-                ..plan.timing
-            };
-            let (strict, roofline) = (args.strict, !args.no_roofline);
-            Plan { registry, cases, shard, timing, strict, roofline, ..plan }
-        });
-    Ok(execute(launcher, &args.work, &args.common, plan)?.exit())
+    let chosen = select(launcher, &args.work, &args.common, &args.common.backends.backend)?;
+    let launcher = &with_user_ops(launcher, &chosen.registry);
+    let plan = run_plan(launcher, args, chosen);
+    let profiled =
+        args.profile_with.as_ref().filter(|_| !args.work.dry_run).zip(plan.as_ref().ok().cloned());
+    profiled.iter().try_for_each(|(_, plan)| plan.check_profiled())?;
+    let execution = execute(launcher, &args.work, &args.common, plan)?;
+    // Nothing wrong gets a profile either.
+    if let (Some((CommandLine(profiler), plan)), Execution::Run(outcome, _)) =
+        (profiled, &execution)
+        && execution.exit() == Exit::Good
+        && !outcome.statuses.contains(&Status::Unsupported)
+    {
+        let time = Duration::from_secs_f64(args.max_time.unwrap_or(PROFILE_S));
+        terminal::say(
+            "profile",
+            &format!("{} for {time:?}, under {}", plan.cases[0].id, profiler[0]),
+        );
+        plan.profile(launcher, profiler, time)?;
+    }
+    Ok(execution.exit())
+}
+
+fn run_plan(launcher: &Launcher, args: &RunArgs, chosen: Chosen) -> Result<Plan, Error> {
+    let (common, specs, own) =
+        (&args.common, &args.common.backends.backend, chosen.programs_library());
+    let is_own = |spec: &&Spec| own.as_ref().is_some_and(|own| own.library() == spec.library());
+    let baseline = args.baseline.clone().or(specs.iter().find(is_own).map(Spec::to_string));
+    let mut plan = chosen.fill(common, plan(launcher, common, specs, baseline)?);
+    if let Some(spec) = own.filter(|_| specs.is_empty()) {
+        terminal::say("note", &format!("the program's own library joins the run, as -b {spec}"));
+        plan.lineup.offer_baseline(
+            launcher,
+            &spec,
+            common.backends.plugins.folders(launcher),
+            args.baseline.is_some(),
+        );
+    }
+    plan.sweep_options(launcher, &args.option)?;
+    // A small run can afford to be precise, and a large one should not take all day.
+    let results = plan.all_cases() * plan.results_of_a_case();
+    let timing = Timing {
+        trials: args.n_trials,
+        roundtrip: args.roundtrip,
+        cold: args.cold,
+        counters: args.counters,
+        statistic: match args.statistic {
+            Statistic::Median => results::Statistic::Median,
+            Statistic::Min => results::Statistic::Min,
+        },
+        ..plan.timing_within(args.max_time, (10.0 / results as f64).clamp(0.1, 1.0))
+    };
+    Ok(Plan { timing, strict: args.strict, roofline: !args.no_roofline, ..plan })
 }
 
 pub fn check(
@@ -50,8 +82,8 @@ pub fn check(
         &common.backends.backend,
         common.backends.timeout,
     )?;
-    let ((registry, cases, shard), drawn) =
-        select_or_draw(registry, work, Some(common.seed), *large)?;
+    let (Chosen { registry, cases, shard, .. }, drawn) =
+        select_or_draw(registry, work, common, Some(*large))?;
     let launcher = &with_user_ops(launcher, &registry);
     let large = large.then(|| max_memory.map_or(u64::MAX, |size| size.as_u64()));
     let plan = plan(launcher, common, &common.backends.backend, None).and_then(|plan| {
@@ -75,48 +107,6 @@ pub fn check(
         save(file, |out| write_junit(sources, &[], out))?;
     }
     Ok(execution.exit())
-}
-
-/// The ops of a run, its cases, and which part of a selection they are.
-type Cases = (Registry, Vec<Selected>, Option<Shard>);
-
-pub fn select(
-    launcher: &Launcher,
-    work: &Work,
-    common: &Common,
-    specs: &[Spec],
-) -> Result<Cases, Error> {
-    let registry = registry(launcher, &work.cases.op_files, specs, common.backends.timeout)?;
-    Ok(select_or_draw(registry, work, None, false)?.0)
-}
-
-/// With a seed, an op's name stands for its edge cases. A stored run has its substitutes already.
-fn select_or_draw(
-    registry: Registry,
-    work: &Work,
-    conformance: Option<u64>,
-    large: bool,
-) -> Result<(Cases, Vec<EdgeCases>), Error> {
-    if let Some(folder) = &work.stored {
-        let stored = read_cases(folder).and_then(|cases| Ok((cases, read_run(folder)?.shard)));
-        let (cases, shard) = stored.map_err(|why| Error::Input(format!("--resume: {why}")))?;
-        let selected = |Listed { case, name }| match registry.case(&case) {
-            Ok(_) => Ok(Selected { id: case, name }),
-            Err(why) => Err(Error::Input(format!("--resume: {case}: {why}"))),
-        };
-        let cases = cases.into_iter().map(selected).collect::<Result<_, _>>()?;
-        return Ok(((registry, cases, shard), Vec::new()));
-    }
-    let selection = Selection { conformance, ..work.cases.selection() };
-    let (mut cases, drawn) = selection.cases_and_draws(&registry, &mut terminal::warn)?;
-    if large {
-        add_large_cases(&mut cases, &drawn, !selection.patterns.is_empty())?;
-    }
-    let (cases, shard) = match work.cases.shard {
-        Some(part) => part.select(&registry, cases).map(|(cases, shard)| (cases, Some(shard)))?,
-        None => (cases, None),
-    };
-    Ok(((registry, cases, shard), drawn))
 }
 
 /// Makes the run and reports it.

@@ -72,6 +72,7 @@ pub fn plan(
         registry: Registry::builtin(),
         cases: Vec::new(),
         shard: None,
+        workload: None,
         gate: None,
         lineup: BackendSet::find(launcher, &wanted)?,
         reference: None,

@@ -78,6 +78,10 @@ pub(crate) struct BackendInstance {
     pub(crate) checks_alone: bool,
     /// Whether a finding makes its result wrong.
     pub(crate) is_strict: bool,
+    /// Whether hardware counters are read for its results.
+    pub(crate) has_counters: bool,
+    /// The command that its worker runs under, if any.
+    pub(crate) profiler: Vec<String>,
     /// Where its workers report their calls, if the run keeps API logs.
     pub(crate) trace: Option<Trace>,
     /// Listed only for those logs, and where it matters whether it is on the host.
@@ -118,6 +122,8 @@ impl BackendInstance {
             log: None,
             checks_alone: false,
             is_strict: false,
+            has_counters: false,
+            profiler: Vec::new(),
             trace: None,
             devices: Vec::new(),
             repeats: HashMap::new(),
@@ -242,7 +248,7 @@ impl BackendInstance {
             source: &self.choice.offer.source,
             interpreter: self.choice.spec.interpreter(),
         };
-        let spawned = context.launcher.spawn(launch);
+        let spawned = context.launcher.spawn_under(&self.profiler, launch);
         self.worker =
             Some(spawned.map_err(|failure| WorkerFailure { failure, output: String::new() })?);
         let (source, name) = (self.choice.offer.source.clone(), self.info.name.clone());
@@ -290,6 +296,13 @@ impl BackendInstance {
     /// Ends the worker, whose state can no longer be trusted. Returns the last that it printed.
     pub(crate) fn kill_worker(&mut self) -> String {
         self.worker.take().map(Worker::kill).unwrap_or_default()
+    }
+
+    /// Closes the backend, and lets its worker end by itself.
+    pub(crate) fn let_end(&mut self) -> Result<(), Failure> {
+        self.worker
+            .take()
+            .map_or(Ok(()), |mut worker| worker.close().and_then(|()| worker.let_end()))
     }
 
     /// Closes the backend, if it is open.

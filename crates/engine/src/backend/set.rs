@@ -113,6 +113,24 @@ impl BackendSet {
         }
     }
 
+    /// Puts a backend first, as the baseline unless the user has named one. Its absence is only noted.
+    pub fn offer_baseline(
+        &mut self,
+        launcher: &Launcher,
+        spec: &Spec,
+        folders: Vec<PathBuf>,
+        is_named: bool,
+    ) {
+        match self.choose(launcher, spec, folders) {
+            Ok(choice) => {
+                self.baseline =
+                    self.baseline.take().filter(|_| is_named).or(Some(choice.label.clone()));
+                self.choices.insert(0, BackendChoice { named: false, ..choice });
+            }
+            Err(why) => self.skipped.push((spec.to_string(), why.to_string())),
+        }
+    }
+
     fn add(&mut self, spec: Spec, offer: &Offer, named: bool) {
         let label = spec.label.clone().unwrap_or_else(|| offer.description.name.clone());
         self.choices.push(BackendChoice {

@@ -93,6 +93,7 @@ mod tests {
     fn shards_have_each_case_once_and_like_costs_in_whatever_order_cases_come() {
         let case = |size| Selected {
             name: None,
+            weight: None,
             id: format!("gemm/dtype=f32/m={size}/n={size}/k={size}"),
         };
         let cases = Vec::from_iter((1..=60).map(|step| case(40 * step)));

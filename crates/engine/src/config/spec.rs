@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use etalon_host::is_python;
@@ -36,6 +36,16 @@ impl Spec {
             math: Math::Strict,
             options: Vec::new(),
         }
+    }
+
+    /// The backend for any BLAS library, on this one.
+    pub fn of_blas(library: &str) -> Spec {
+        Spec { options: vec![("lib".to_owned(), library.to_owned())], ..Spec::named("cblas") }
+    }
+
+    /// The file of its option `lib`, with links resolved.
+    pub fn library(&self) -> Option<PathBuf> {
+        Path::new(&self.options.iter().find(|(key, _)| key == "lib")?.1).canonicalize().ok()
     }
 
     /// The same with a label, unless it has one.

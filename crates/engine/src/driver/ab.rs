@@ -42,11 +42,14 @@ pub(super) fn compare_cases(
     tell: &mut dyn FnMut(Event),
 ) -> Result<(), Error> {
     let due_cases = runner.due_cases();
-    let Runner { plan, context, backends, writer, .. } = runner;
+    let Runner { plan, context, backends, writer, began: (began, _) } = runner;
     let run = Run { timing: repetition_timing(writer.run.timing), ..writer.run.clone() };
     let folder = writer.folder().to_owned();
     let mut settled = 0;
     for batch in due_cases.chunks(AT_ONCE).take_while(|_| !context.is_interrupted()) {
+        if batch[0].is_too_late(*began, &mut writer.run) {
+            break;
+        }
         tell(batch[0].event());
         let mut verdicts = Vec::from_iter(batch.iter().map(|_| VerdictCache::default()));
         let repeat = |Repetition { case: at, is_first, is_last, backends }: Repetition| {

@@ -8,6 +8,7 @@ mod estimate;
 mod large;
 mod model;
 mod plan;
+mod profiler;
 mod run;
 mod runner;
 mod substitutes;

@@ -4,17 +4,20 @@ use std::path::PathBuf;
 
 use etalon_ops::{Case, Registry};
 use etalon_reference::Math;
-use etalon_results::{FORMAT, GateInfo, Run, Shard, Timing};
+use etalon_results::{FORMAT, GateInfo, Run, Shard, Timing, WorkloadInfo};
 
 use super::large::LargeCases;
 use crate::Error;
 use crate::backend::{BackendChoice, BackendSet};
 use crate::config::machine;
-use crate::config::select::Selected;
+use crate::config::select::{NEVER_SAMPLED, Selected};
 use crate::output::now;
 use crate::verify::UserOp;
 use crate::workload::model::ModelJob;
 use crate::workload::op::check_fits;
+
+/// The seconds of a workload's sample, unless the user gives them.
+const SAMPLE_S: f64 = 120.0;
 
 /// Everything that a run is made from.
 #[derive(Clone, Debug)]
@@ -29,6 +32,8 @@ pub struct Plan {
     pub cases: Vec<Selected>,
     /// Which part of a selection they are, unless they are all of it.
     pub shard: Option<Shard>,
+    /// The whole that they are of, if they have counts.
+    pub workload: Option<WorkloadInfo>,
     /// What to ask of two backends, if the run is a gate.
     pub gate: Option<GateInfo>,
     /// The backends.
@@ -63,6 +68,26 @@ impl Plan {
             .iter()
             .map(|choice| choice.spec.thread_counts(&self.threads).len())
             .sum()
+    }
+
+    /// Over all shards.
+    pub fn all_cases(&self) -> usize {
+        self.shard.as_ref().map_or(self.cases.len(), |shard| shard.cases)
+    }
+
+    /// Its timing under `--max-time`. That is for each result, where `usual` is the default, but for all together if the
+    /// cases have counts.
+    pub fn timing_within(&self, max_time: Option<f64>, usual: f64) -> Timing {
+        let workload = self.workload.as_ref().filter(|own| own.has_counts);
+        let sample_time_s = workload.and_then(|own| own.size).map(|_| max_time.unwrap_or(SAMPLE_S));
+        let cases = sample_time_s.map_or(self.cases.len(), |_| NEVER_SAMPLED);
+        // Checks take about as long as timing does.
+        let share = |whole: f64| whole / (2 * cases * self.results_of_a_case()).max(1) as f64;
+        let max_time_s = match workload {
+            Some(_) => sample_time_s.or(max_time).map(share),
+            None => max_time,
+        };
+        Timing { max_time_s: max_time_s.unwrap_or(usual), sample_time_s, ..self.timing }
     }
 
     /// Refuses what cannot be run on this machine. Call it before making a folder.
@@ -118,6 +143,7 @@ impl Plan {
             baseline: self.lineup.baseline.clone(),
             recorder: self.lineup.baseline.is_some() && self.gate.is_none(),
             shard: self.shard.clone(),
+            workload: self.workload.clone(),
             gate: self.gate.clone(),
             check_only: self.check_only,
             strict: self.strict,

@@ -9,9 +9,12 @@ use crate::{Error, Event};
 
 pub(super) fn time_cases(runner: &mut Runner, tell: &mut dyn FnMut(Event)) -> Result<(), Error> {
     let due_cases = runner.due_cases();
-    let Runner { plan, context, backends, writer, .. } = runner;
+    let Runner { plan, context, backends, writer, began: (began, _) } = runner;
     for due in due_cases.iter().take_while(|_| !context.is_interrupted()) {
-        tell(due.event());
+        if due.is_too_late(*began, &mut writer.run) {
+            break;
+        }
+        tell(due.event_since(*began, &writer.run));
         let (case, mut verdicts) = (plan.case(due.selected), VerdictCache::default());
         let mut backends = backends_due(backends, writer, case.id());
         let mut workload =

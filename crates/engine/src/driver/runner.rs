@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use etalon_host::{Launcher, Load};
+use etalon_host::{Counters, Launcher, Load, defines_all};
 use etalon_ops::Timed;
 use etalon_reference::Math;
-use etalon_results::{Record, Run, Status, Store};
+use etalon_results::{Record, Run, Status, Store, WorkloadInfo};
 
 use super::plan::Plan;
 use crate::backend::{BackendInstance, OpenOptions, RunContext, open_all};
@@ -18,13 +18,17 @@ use crate::{Error, Event};
 
 /// A run that is longer measures its roofs again, since the machine may have been busy at first.
 const LONG_RUN: Duration = Duration::from_secs(10);
+/// The share of a sample's time after which no case begins. The rest is for the last one, and for the report.
+const TIME_FOR_CASES: f64 = 0.9;
+/// So many cases of a sample are measured however long they take, since fewer give no error worth having.
+const LEAST_SAMPLE: usize = 10;
 
 pub(super) struct Runner<'a> {
     pub(super) plan: &'a Plan,
     pub(super) context: RunContext<'a>,
     pub(super) backends: Vec<BackendInstance>,
     pub(super) writer: ResultWriter,
-    began: (Instant, Option<Load>),
+    pub(super) began: (Instant, Option<Load>),
 }
 
 /// A case that lacks a result.
@@ -44,10 +48,31 @@ impl DueCase<'_> {
         Event::Case { index: self.index, done: self.done }
     }
 
-    /// Gives its results the name that the selection has for it.
+    /// The same, in a run that `began` then and may end by the clock.
+    pub(super) fn event_since(&self, began: Instant, run: &Run) -> Event<'static> {
+        let spent =
+            run.timing.sample_time_s.map_or(0.0, |seconds| began.elapsed().as_secs_f64() / seconds);
+        Event::Case { index: self.index, done: self.done.max(spent.min(1.0)) }
+    }
+
+    /// Gives its results the name and the weight that the selection has for it.
     pub(super) fn named(&self, mut records: Vec<Record>) -> Vec<Record> {
-        records.iter_mut().for_each(|record| record.name.clone_from(&self.selected.name));
+        let Selected { name, weight, .. } = self.selected;
+        for record in &mut records {
+            (record.name, record.count) = (name.clone(), weight.map(|own| own.count));
+            (record.recorded_ns, record.sampling) =
+                weight.map(|own| (own.recorded_ns, own.sampling)).unwrap_or_default();
+        }
         records
+    }
+
+    /// Whether a sample that `began` then has no time for it. The run then ends whole, with the cases before it.
+    pub(super) fn is_too_late(&self, began: Instant, run: &mut Run) -> bool {
+        let is_over = |seconds| began.elapsed().as_secs_f64() > TIME_FOR_CASES * seconds;
+        let is_too_late =
+            self.index >= LEAST_SAMPLE && run.timing.sample_time_s.is_some_and(is_over);
+        run.cases = if is_too_late { self.index } else { run.cases };
+        is_too_late
     }
 
     pub(super) fn save_api_logs(
@@ -96,7 +121,28 @@ impl<'a> Runner<'a> {
         if plan.roofline {
             roof::measure(context, backends, &mut writer.run);
         }
+        if let Some(WorkloadInfo { program: Some(program), preloads, .. }) =
+            &mut writer.run.workload
+        {
+            let libraries = writer
+                .run
+                .backends
+                .iter()
+                .filter_map(|own| Some((own.label.clone(), own.facts.get("library")?.clone())));
+            preloads.extend(libraries.filter(|(_, file)| {
+                !program.symbols.is_empty() && defines_all(Path::new(file), &program.symbols)
+            }));
+        }
         writer.resume(&plan.cases)?;
+        if plan.timing.sample_time_s.is_some() {
+            // A sample that is resumed gets its time anew, and grows.
+            (writer.run.cases, writer.run.timing) = (plan.cases.len(), plan.timing);
+        }
+        match plan.timing.counters.then(Counters::absence) {
+            Some(Some(why)) => writer.warn(format!("--counters: {why}"), tell),
+            Some(None) => backends.iter_mut().for_each(|backend| backend.has_counters = true),
+            None => {}
+        }
         if !plan.check_only {
             let found =
                 environment::at_the_start(&writer.run, Path::new("/sys/devices/system/cpu"));
@@ -111,7 +157,11 @@ impl<'a> Runner<'a> {
         for (index, selected) in self.plan.cases.iter().enumerate() {
             if self.writer.lacks(&selected.id) {
                 due.push(DueCase { selected, index, done: total, is_last: false });
-                total += self.plan.seconds(selected);
+                total += if self.plan.timing.sample_time_s.is_some() {
+                    1.0
+                } else {
+                    self.plan.seconds(selected)
+                };
             }
         }
         due.iter_mut().for_each(|case| case.done /= total);
@@ -126,7 +176,7 @@ impl<'a> Runner<'a> {
         backends.iter_mut().for_each(|backend| drop(backend.kill_worker()));
         // Until they have ended, their work would count as another program's.
         plan.user_ops().for_each(|op| op.close());
-        if plan.roofline && began.elapsed() > LONG_RUN {
+        if plan.roofline && began.elapsed() > LONG_RUN && plan.timing.sample_time_s.is_none() {
             roof::measure(context, backends, &mut writer.run);
         }
         let load = load_then.filter(|_| !plan.check_only).zip(Load::now().ok());

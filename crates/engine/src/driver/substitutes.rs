@@ -71,7 +71,11 @@ impl Plan {
                 continue;
             };
             let added = substitutes.iter().filter(|(of, _)| own.contains(&drawn.cases[*of].id));
-            let added = added.map(|(_, case)| Selected { name: None, id: case.id().to_owned() });
+            let added = added.map(|(_, case)| Selected {
+                name: None,
+                id: case.id().to_owned(),
+                weight: None,
+            });
             self.cases.splice(last + 1..last + 1, added);
         }
         Ok(())

@@ -23,6 +23,7 @@ pub(crate) fn records<W: Workload>(
         let command = command(run, state.session.backend, workload.invocation(state));
         let mut record = Record { command, ..verdict(state) };
         if state.is_live() && !run.check_only {
+            record.counters = state.counters;
             record.inputs = Some(state.fresh.map_or(Inputs::Repeated, |_| Inputs::Fresh));
             add_times(
                 &mut record,

@@ -45,7 +45,7 @@ fn changes(earlier: &Run, now: &Run) -> Vec<String> {
     compare("--soak", &|run| format!("{} s", run.soak_s.unwrap_or_default()));
     // A hang may be why it was stopped.
     let mode = |run: &Run| {
-        let timing = etalon_results::Timing { timeout_s: 0.0, ..run.timing };
+        let timing = etalon_results::Timing { timeout_s: 0.0, sample_time_s: None, ..run.timing };
         (timing, run.check_only, run.baseline.clone(), run.gate.clone())
     };
     all.extend((mode(earlier) != mode(now)).then(|| "how cases are timed and compared".to_owned()));

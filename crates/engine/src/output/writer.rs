@@ -181,7 +181,7 @@ impl ResultWriter {
 }
 
 fn listed(selected: &Selected) -> Listed {
-    Listed { case: selected.id.clone(), name: selected.name.clone() }
+    Listed { case: selected.id.clone(), name: selected.name.clone(), weight: selected.weight }
 }
 
 pub(crate) fn now() -> String {

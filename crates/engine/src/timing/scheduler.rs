@@ -236,6 +236,8 @@ mod tests {
         roundtrip: false,
         cold: false,
         api_log: false,
+        counters: false,
+        sample_time_s: None,
         statistic: etalon_results::Statistic::Median,
     };
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{BenchmarkState, Workload, audit, side_effects};
+use super::{BenchmarkState, Workload, audit, counters, side_effects};
 use crate::backend::BackendInstance;
 use crate::error::Interrupted;
 use crate::timing::caching::Headline;
@@ -102,7 +102,8 @@ fn time<W: Workload>(all: &mut [Entry<W>]) -> Result<Vec<Vec<Option<Headline>>>,
         }
         let audit = |(state, ((blocks, before), timed)): (&mut BenchmarkState<W::Own>, _)| {
             state.blocks = blocks;
-            audit::clock_and_cpus(*workload, state, before, timed)
+            let headline = audit::clock_and_cpus(*workload, state, before, timed)?;
+            counters::count(*workload, state).map(|()| headline)
         };
         headlines.push(states.iter_mut().zip(&mut each).map(audit).collect::<Result<_, _>>()?);
     }

@@ -2,6 +2,7 @@
 //! through any of them.
 
 mod audit;
+mod counters;
 pub(crate) mod decoder;
 mod measure;
 pub(crate) mod model;
@@ -16,7 +17,7 @@ mod side_effects;
 use std::time::Duration;
 
 use etalon_host::{AuditRound, Failure, Fresh, FreshCall, Worker};
-use etalon_results::{Block, Finding, FindingKind, ModelResult, Record, Status, stats};
+use etalon_results::{Block, Counters, Finding, FindingKind, ModelResult, Record, Status, stats};
 
 pub(crate) use self::measure::{measure, measure_in_turns};
 use crate::backend::{BackendInstance, BackendSession};
@@ -156,6 +157,7 @@ pub(crate) struct BenchmarkState<'a, Own> {
     pub(crate) blocks: Vec<Block>,
     /// The CPUs that it kept busy in them.
     pub(crate) cpu_use: Option<f64>,
+    pub(crate) counters: Option<Counters>,
     pub(crate) warnings: Vec<String>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) own: Own,
@@ -171,6 +173,7 @@ impl<'a, Own: Default> BenchmarkState<'a, Own> {
             fresh: None,
             blocks: Vec::new(),
             cpu_use: None,
+            counters: None,
             warnings: Vec::new(),
             findings: Vec::new(),
             own: Own::default(),

@@ -85,7 +85,10 @@ fn serve_on(mut inherited: Vec<OwnedFd>, built_in: BuiltIn) -> io::Result<()> {
         fp_change: None,
     };
     loop {
-        let request = protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes))?;
+        let request = match protocol::receive::<_, io::Error>(|bytes| channel.read_exact(bytes)) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            request => request?,
+        };
         let requests = match request {
             Request::CallOnce => vec![Request::Write, Request::Run { repeat: 1 }, Request::Read],
             single => vec![single],

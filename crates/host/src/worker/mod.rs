@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -24,8 +25,8 @@ use nix::unistd::{Pid, getppid};
 use crate::output::Output;
 use crate::protocol::{self, Answer, Request, Response};
 use crate::{
-    Block, Description, Exchange, Failure, Peaks, Phase, Region, Sample, Source, Trace, Usage,
-    Work, plugin_folders, python, usage,
+    Block, Counters, Description, Exchange, Failure, Peaks, Phase, Region, Sample, Source, Trace,
+    Usage, Work, plugin_folders, python, usage,
 };
 
 /// The first argument that tells the program to call [`serve`](crate::serve) with the others.
@@ -69,6 +70,11 @@ pub struct Launch<'a> {
 impl Launcher {
     /// Starts a worker. It is killed when the calling thread ends, so call from one that lasts.
     pub fn spawn(&self, launch: Launch) -> Result<Worker, Failure> {
+        self.spawn_under(&[], launch)
+    }
+
+    /// The same, with the words of a profiler before the worker's own, if there are any. What they print then goes to stderr.
+    pub fn spawn_under(&self, profiler: &[String], launch: Launch) -> Result<Worker, Failure> {
         let (channel, theirs) = UnixStream::pair()?;
         let (printed, prints) = io::pipe()?;
         let Exchange { staged, returned } = launch.exchange;
@@ -93,6 +99,12 @@ impl Launcher {
         }
         command.args(inherited.iter().map(ToString::to_string));
         command.stdin(Stdio::null()).stdout(prints.try_clone()?).stderr(prints);
+        if let [program, arguments @ ..] = profiler {
+            let own = std::mem::replace(&mut command, Command::new(program));
+            command.args(arguments).arg(own.get_program()).args(own.get_args());
+            command.envs(own.get_envs().filter_map(|(key, value)| Some((key, value?))));
+            command.stdin(Stdio::null()).stdout(io::stderr());
+        }
         // A group of its own, so that Ctrl-C reaches only the parent and does not look like a crash.
         command.process_group(0);
         let before_exec = move || {
@@ -116,6 +128,7 @@ impl Launcher {
         let output = Output::drain(printed, launch.log)?;
         channel.set_write_timeout(Some(launch.timeout))?;
         let process = command.spawn().map_err(|error| match python_file {
+            _ if !profiler.is_empty() => Failure::Channel(format!("it cannot be started: {error}")),
             Some(_) => absent(format!(
                 "{} cannot be started: {error}; install Python 3.9 or later, or name one with python=PATH",
                 command.get_program().display()
@@ -317,6 +330,24 @@ impl Worker {
     /// What it has used up to its last [`pause`](Worker::pause), if it has not run since.
     pub fn usage(&self) -> Usage {
         Usage { cpu: usage::cpu_time(self.process.pid()), awake: self.awake }
+    }
+
+    /// Begins to count the processor's events in its threads.
+    pub fn counters(&self) -> Counters {
+        Counters::of(self.process.0.id())
+    }
+
+    /// Lets a worker that is awake end by itself, and waits for as long as any profiler around it takes to save its work.
+    pub fn let_end(self) -> Result<(), Failure> {
+        self.channel.shutdown(Shutdown::Both)?;
+        while !self.interrupt.load(Ordering::Relaxed) {
+            match self.process.wait(WaitPidFlag::WEXITED, Duration::from_millis(SLICE_MS.into())) {
+                Some(WaitStatus::Exited(_, 0)) => return Ok(()),
+                Some(ended) => return Err(self.crashed(ended)),
+                None => {}
+            }
+        }
+        Err(Failure::Interrupted)
     }
 
     /// Ends the worker and whatever it started, and returns the last that it printed.

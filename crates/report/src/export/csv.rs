@@ -29,7 +29,7 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
     let time = |part: fn(Summary) -> f64| json!(record.time_ns.map(part));
     let setup = |part: fn(Setup) -> f64| json!(record.setup_ns.map(part));
     let findings = Vec::from_iter(record.findings.iter().map(|finding| finding.kind.to_string()));
-    let model = record.model.as_ref();
+    let (model, counters) = (record.model.as_ref(), record.counters.unwrap_or_default());
     let (logits, similarity) =
         (model.and_then(|own| own.logits), model.and_then(|own| own.similarity.as_ref()));
     vec![
@@ -88,6 +88,11 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
         ("cosine_to_first", json!(similarity.map(|own| own.cosine))),
         ("top1_to_first", json!(similarity.map(|own| own.top1_agreement))),
         ("rest", json!(model.and_then(|own| own.rest.as_ref()).map(|own| &own.backend))),
+        ("count", json!(record.count)),
+        ("cycles", json!(counters.cycles)),
+        ("instructions", json!(counters.instructions)),
+        ("cache_misses", json!(counters.cache_misses)),
+        ("branch_misses", json!(counters.branch_misses)),
     ]
 }
 

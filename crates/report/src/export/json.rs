@@ -8,11 +8,12 @@ use serde_json::Value;
 use crate::busy::busy_warning;
 use crate::recorder::Recorder;
 use crate::utilisation::Utilisation;
+use crate::workload::Workload;
 use crate::{Gate, Matrix, Source};
 
 /// Writes `{"format": ..., "run": ..., "results": [...]}`, with a line for each result. One run adds
 /// `"recorder"` if the user named a baseline. Several add `"runs"`, and its position to each result.
-/// A gate adds `"gate"`, and a busy machine `"busy"`. A result that beats the hardware gets `"suspect"`.
+/// A gate adds `"gate"`, counts add `"workload"`, and a busy machine `"busy"`. A result that beats the hardware gets `"suspect"`.
 pub fn write_json(sources: &[Source], out: &mut dyn Write) -> io::Result<()> {
     let runs = sources.iter().map(|source| read_run_as::<Value>(&source.folder));
     let runs = runs.collect::<Result<Value, _>>().map_err(io::Error::other)?;
@@ -50,6 +51,9 @@ pub fn write_json(sources: &[Source], out: &mut dyn Write) -> io::Result<()> {
         && let Some(recorder) = Recorder::of(folder, run)?
     {
         write!(out, ",\"recorder\":{}", recorder.json())?;
+    }
+    if let Some(workload) = Workload::of(sources)? {
+        write!(out, ",\"workload\":{}", workload.json())?;
     }
     if sources.last().is_some_and(|source| source.run.gate.is_some()) {
         let mut matrix = Matrix::read(sources.to_vec(), None).map_err(io::Error::other)?;

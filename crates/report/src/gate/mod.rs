@@ -2,11 +2,12 @@
 
 mod noise;
 mod table;
+mod total;
 mod unpaired;
 
 use std::collections::BTreeMap;
 
-use etalon_results::{BUSY_WARNING, Comparison, Record, Verdict};
+use etalon_results::{BUSY_WARNING, Comparison, Record, Sampling, Verdict};
 use serde::Serialize;
 
 pub use self::unpaired::CompareOptions;
@@ -30,6 +31,11 @@ pub(crate) struct GateRow {
     /// With whatever tells it from other lines of its case.
     #[serde(skip)]
     pub(crate) title: String,
+    /// The calls of a workload that it stands for.
+    #[serde(skip)]
+    weight: Option<f64>,
+    #[serde(skip)]
+    sampling: Option<Sampling>,
 }
 
 /// What a gate comes to, the worst last.
@@ -68,6 +74,9 @@ pub struct Gate {
     pub(crate) warnings: Vec<String>,
     /// The worst first.
     pub(crate) cases: Vec<GateRow>,
+    /// The weighted total on each thread count, if the cases have counts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) workload: Vec<GateRow>,
 }
 
 impl GateRow {
@@ -86,6 +95,8 @@ impl GateRow {
             comparison,
             reason: [new, old].into_iter().flatten().find_map(|entry| entry.record.reason.clone()),
             title: crate::text::title(record),
+            weight: record.count.map(|count| count as f64),
+            sampling: record.sampling,
         }
     }
 
@@ -147,11 +158,15 @@ impl Gate {
             gaps: matrix.gaps(),
             warnings: matrix.warnings(),
             cases: matrix.latest().filter_map(line).collect(),
+            workload: Vec::new(),
         };
-        Some(gate.concluded())
+        Some(gate.concluded(matrix))
     }
 
-    fn concluded(mut self) -> Gate {
+    fn concluded(mut self, new: &Matrix) -> Gate {
+        let workload = new.sources.last().and_then(|source| source.run.workload.as_ref());
+        self.workload =
+            workload.map(|own| total::rows(&self.cases, own, self.threshold)).unwrap_or_default();
         self.cases.sort_by_key(|line| line.comparison.verdict);
         let is_measured = |line: &GateRow| {
             line.comparison.ratio.is_some() || line.comparison.verdict < Verdict::Slower
@@ -168,7 +183,8 @@ impl Gate {
         };
         let least =
             if self.gaps.is_empty() { GateOutcome::Passed } else { GateOutcome::NotMeasured };
-        self.ending = self.cases.iter().map(ending).fold(least, GateOutcome::max);
+        self.ending =
+            self.cases.iter().chain(&self.workload).map(ending).fold(least, GateOutcome::max);
         let mut timed = self.cases.iter().filter(|line| line.comparison.ratio.is_some());
         self.settled = self.ending > GateOutcome::Slower
             || timed.any(|line| line.comparison.verdict != Verdict::Inconclusive);
@@ -189,7 +205,7 @@ impl Gate {
             GateOutcome::Passed => "passes",
             _ => "fails",
         };
-        format!("The gate {outcome}: {}", parts.join(", "))
+        format!("The gate {outcome}: {}{}", parts.join(", "), total::in_words(&self.workload))
     }
 
     /// What was compared, and how to read it.

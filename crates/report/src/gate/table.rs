@@ -42,7 +42,7 @@ impl Gate {
         write_rows(Gate::HEADER[0], &Gate::HEADER[1..], style, out, |each| {
             // The worst are last, beside the outcome.
             let groups = self.cases.chunk_by(|a, b| a.comparison.verdict == b.comparison.verdict);
-            groups.rev().flatten().try_for_each(|line| {
+            groups.rev().flatten().chain(&self.workload).try_for_each(|line| {
                 let mut cells = line.cells().map(Cell::text);
                 cells[4].style = match line.comparison.verdict {
                     Verdict::Faster | Verdict::Fixed => Style::new().green(),

@@ -185,7 +185,8 @@ impl Gate {
             gaps: new.gaps(),
             warnings: forced.chain(old.gaps().iter().map(|gap| format!("in OLD, {gap}"))).collect(),
             cases: pairs.into_iter().map(line).collect(),
+            workload: Vec::new(),
         };
-        Ok(gate.concluded())
+        Ok(gate.concluded(new))
     }
 }

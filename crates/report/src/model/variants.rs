@@ -24,6 +24,9 @@ pub(super) fn similarity(
 pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>) {
     let p50 = |own: &Column| Some(own.record.model.as_ref()?.latency_ns?.p50);
     let is_of_files = results.iter().any(|(_, own)| own.record.name != results[0].1.record.name);
+    // At one size, it says no more than the time.
+    let is_of_sizes =
+        results.iter().any(|(_, own)| sizes(&own.record) != sizes(&results[0].1.record));
     let over_first = |_: &Run, own: &Column| {
         let case = own.record.model.as_ref()?.first_case.as_ref()?;
         let (_, first) = results
@@ -38,7 +41,9 @@ pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>
     };
     let figures: [(&str, Text); 5] = [
         ("p50", &|_, own| p50(own).map(duration)),
-        ("items/s", &|_, own| own.record.model.as_ref()?.items_per_s.map(three_digits)),
+        ("items/s", &|_, own| {
+            own.record.model.as_ref()?.items_per_s.filter(|_| is_of_sizes).map(three_digits)
+        }),
         ("size", &|run, own| size(run, own).filter(|_| is_of_files).map(bytes)),
         ("vs first", &over_first),
         ("error, cosine, top-1", &|_, own| {

@@ -41,6 +41,7 @@ pub(super) fn blocks(gate: &Gate) -> Vec<Block> {
         gaps.chain(gate.notes().iter().take(OPEN).map(|note| Item::new(shortened(note, 400)))),
     );
     let blocks = [
+        (!gate.workload.is_empty()).then(|| grid(&gate.workload)),
         (!open.is_empty()).then(|| grid(open)),
         (!rest.is_empty())
             .then(|| Block::folded(counted(rest.len(), "more case"), vec![grid(rest)])),

@@ -14,6 +14,7 @@ mod sweeps;
 mod threads;
 mod trends;
 mod verdict;
+mod workload;
 
 use std::path::Path;
 
@@ -54,6 +55,7 @@ impl Report {
                 ("gate", "Verdicts", gate.as_ref().map(gate::blocks).unwrap_or_default()),
                 ("wrong", "What is wrong", verdict::problems(matrix)),
                 ("backends", "What ran", setup::backends(matrix)),
+                ("workload", "The workload", workload::blocks(matrix)),
                 ("fastest", "Who is fastest", fastest::blocks(matrix)),
             ]),
             sections: sections(vec![

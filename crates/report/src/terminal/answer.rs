@@ -38,6 +38,8 @@ pub(super) struct Answer<'a> {
     pub(super) backends: Backends<'a>,
     /// Notes that the caller adds to those of the results.
     pub(super) remarks: Vec<String>,
+    /// What a workload comes to. It takes the place of the standings, in which every case counts alike.
+    pub(super) workload: String,
     notes: Notes,
     failures: BTreeMap<String, Failures>,
     standings: Standings,
@@ -49,6 +51,7 @@ impl<'a> Answer<'a> {
             run,
             backends: Backends::of(run),
             remarks: Vec::new(),
+            workload: String::new(),
             notes: Notes::default(),
             failures: BTreeMap::new(),
             standings: Standings::default(),
@@ -103,7 +106,10 @@ impl<'a> Answer<'a> {
         let parts: [(usize, Part); 4] = [
             (7, &|most| self.failure_lines(most, style)),
             (2, &|most| listed(&gaps, most, width)),
-            (4, &|most| self.standings.lines(&self.backends.labels, most, width)),
+            (4, &|most| match self.workload.is_empty() {
+                true => self.standings.lines(&self.backends.labels, most, width),
+                false => Vec::new(),
+            }),
             (3 - busy.len(), &|most| listed(&notes, most, width)),
         ];
         let mut texts = parts.map(|(least, lines)| lines(least));
@@ -123,6 +129,9 @@ impl<'a> Answer<'a> {
         for text in texts.iter().filter(|text| !text.is_empty()) {
             writeln!(out, "{}{}", text.join("\n"), if blanks > 0 { "\n" } else { "" })?;
             blanks = blanks.saturating_sub(1);
+        }
+        if !self.workload.is_empty() {
+            writeln!(out, "{}", self.workload)?;
         }
         writeln!(out, "{}", end.join("\n"))
     }

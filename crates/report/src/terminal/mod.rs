@@ -3,6 +3,7 @@
 mod answer;
 mod cases;
 mod compact;
+mod counters;
 mod counts;
 mod heading;
 mod model;
@@ -11,6 +12,7 @@ mod models;
 mod standings;
 mod titles;
 mod unsupported;
+mod workload;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -32,7 +34,12 @@ pub fn write_table(folder: &Path, style: TableStyle, out: &mut dyn Write) -> io:
         _ if run.gate.is_some() => write_gate(folder, &run, style, out),
         _ if run.is_of_models() => model::write_details(folder, &run, style, out),
         _ if run.check_only => counts::write_details(folder, &run, style, out),
-        _ => cases::write_details(folder, &run, style, out),
+        _ => {
+            cases::write_details(folder, &run, style, out)?;
+            counters::write(folder, &run, style, out)?;
+            let workload = workload::text(folder, style)?;
+            write!(out, "{}{workload}", if workload.is_empty() { "" } else { "\n" })
+        }
     }
 }
 
@@ -57,6 +64,8 @@ pub fn write_summary(
         None if run.check_only => counts::write_summary(folder, &mut answer, style, out),
         None => compact::write(folder, &mut answer, style, out),
     }?;
+    counters::write(folder, &run, style, out)?;
+    answer.workload = workload::text(folder, style)?;
     answer.write(report, style, out)
 }
 

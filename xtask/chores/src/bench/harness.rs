@@ -14,6 +14,7 @@ use crate::setup::vendor_folder;
 
 pub fn harness(bench: &Bench) -> anyhow::Result<ExitCode> {
     let mut targets = Targets::default();
+    super::recording::measure(bench, &mut targets)?;
     for (path, flag) in [("by a repeat count", "-DRIGHT=1"), ("one at a time", "-DRIGHT=0")] {
         let library = bench.compile("tiny_blas", &["-shared", "-fPIC", flag])?;
         let pairs = bench.beside_a_bare_loop(&format!("cblas:lib={}", library.display()), 0)?;

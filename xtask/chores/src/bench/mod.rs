@@ -7,6 +7,7 @@ mod compare;
 mod gate;
 mod harness;
 mod peers;
+mod recording;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -10,6 +10,10 @@ pub(super) enum Column {
     Op,
     Name,
     Param(&'static str),
+    /// How often a workload makes the call.
+    Count,
+    /// The nanoseconds that a program spent in all of those.
+    Recorded,
     /// Notes, which are ignored.
     Remark,
     /// Ignored too, but with a warning.
@@ -18,12 +22,25 @@ pub(super) enum Column {
     Unnamed,
 }
 
+impl Column {
+    pub(super) fn is_read(self) -> bool {
+        matches!(
+            self,
+            Column::Op | Column::Name | Column::Param(_) | Column::Count | Column::Recorded
+        )
+    }
+}
+
 /// Headings as [`letters`] gives them. These are Etalon's own, besides the parameters.
 const OWN: [(Column, &[&str]); 3] =
     [(Column::Op, &["op"]), (Column::Name, &["name"]), (Column::Unnamed, &[""])];
 
+/// These give way to a parameter of a user's op.
+const WEIGHTS: [(&str, Column); 2] = [("count", Column::Count), ("recorded_ns", Column::Recorded)];
+
 /// What other tools' tables have. Each gives way to a column of our own name for the same thing.
-const ALIASES: [(Column, &[&str]); 12] = [
+const ALIASES: [(Column, &[&str]); 13] = [
+    (Column::Count, &["counts", "calls", "ncalls", "callcount"]),
     (Column::Op, &["case", "id", "caseid", "opname", "operation", "operator", "routine"]),
     (
         Column::Remark,
@@ -67,7 +84,12 @@ impl Headings<'_> {
     pub(super) fn new(registry: &Registry) -> Headings<'_> {
         let params = registry.iter().flat_map(Op::keys).map(|key| (key, Column::Param(key)));
         let fixed = OWN.iter().flat_map(|(column, all)| all.iter().map(|one| (*one, *column)));
-        let own = params.chain(fixed).map(|(name, column)| (letters(name), column)).collect();
+        let own = WEIGHTS
+            .into_iter()
+            .chain(params)
+            .chain(fixed)
+            .map(|(name, column)| (letters(name), column))
+            .collect();
         Headings { registry, own }
     }
 
@@ -123,9 +145,7 @@ impl Headings<'_> {
                     return Err(format!("no op has a parameter `{}`{hint}", excerpt(heading)));
                 }
             }
-            if matches!(column, Column::Op | Column::Name | Column::Param(_))
-                && !seen.insert(column)
-            {
+            if column.is_read() && !seen.insert(column) {
                 return Err(format!("the column `{}` repeats an earlier one", excerpt(heading)));
             }
         }

@@ -1,4 +1,4 @@
-//! Tells the user of entries in a file that are the same case, and so run once.
+//! Tells the user of entries in a file that are the same case, and so run once and count as often as they are listed.
 
 use std::collections::HashMap;
 
@@ -7,8 +7,10 @@ use etalon_ops::{excerpt, join};
 use super::entry::Entry;
 use super::limits::MAX_WARNINGS;
 
-pub(super) fn report(entries: &[Entry], warn: &mut dyn FnMut(String)) {
+/// Says whether the file repeats any of its own.
+pub(super) fn report(entries: &[Entry], warn: &mut dyn FnMut(String)) -> bool {
     let (mut firsts, mut count) = (HashMap::new(), 0);
+    let mut repeats_its_own = false;
     for (index, entry) in entries.iter().enumerate() {
         // One that a sweep must complete has no id yet.
         let id = entry.id().unwrap_or_else(|| entry.draft().to_string());
@@ -17,6 +19,7 @@ pub(super) fn report(entries: &[Entry], warn: &mut dyn FnMut(String)) {
             continue;
         }
         count += 1;
+        repeats_its_own |= !entries[first].is_builtin;
         if count <= MAX_WARNINGS {
             warn(message(&entries[first], entry, &id));
         }
@@ -24,6 +27,7 @@ pub(super) fn report(entries: &[Entry], warn: &mut dyn FnMut(String)) {
     if count > MAX_WARNINGS {
         warn(format!("{count} cases in all repeat an earlier one, and each runs once"));
     }
+    repeats_its_own
 }
 
 fn message(first: &Entry, again: &Entry, id: &str) -> String {

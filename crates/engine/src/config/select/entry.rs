@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use etalon_ops::{Draft, Op};
+use etalon_results::Weight;
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -14,6 +15,8 @@ pub(super) struct Entry {
     pub(super) place: String,
     /// Whether that is in a built-in suite.
     pub(super) is_builtin: bool,
+    /// What its row says of its count and its time.
+    pub(super) weight: Option<Weight>,
     /// The heading of each ignored cell of its row, with a hash of that cell.
     pub(super) ignored: Vec<(Rc<str>, u64)>,
 }
@@ -21,7 +24,7 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(name: Option<String>, draft: &Draft, place: &str) -> Entry {
         let (op, params, place) = (draft.op(), params(draft), place.to_owned());
-        Entry { name, op, params, place, is_builtin: false, ignored: Vec::new() }
+        Entry { name, op, params, place, is_builtin: false, weight: None, ignored: Vec::new() }
     }
 
     pub(super) fn set(&mut self, draft: &Draft) {

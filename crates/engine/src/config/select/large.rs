@@ -82,7 +82,7 @@ fn add(cases: &mut Vec<Selected>, drafts: &[&Draft], are_named: bool) {
     for tier in TIERS {
         let large = drafts.iter().flat_map(|draft| of_tier(draft, tier, are_named));
         let ids = large.map(|case| case.id().to_owned()).filter(|id| seen.insert(id.clone()));
-        cases.extend(ids.map(|id| Selected { name: None, id }));
+        cases.extend(ids.map(|id| Selected { name: None, id, weight: None }));
     }
 }
 

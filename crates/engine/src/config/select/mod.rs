@@ -10,21 +10,27 @@ mod file;
 mod filter;
 mod large;
 mod limits;
+mod notes;
 mod rows;
 mod suite;
 mod table;
+mod weights;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use etalon_ops::{Case, Draft, Registry};
+use etalon_results::{Weight, WorkloadInfo};
 
 pub use self::axis::Axis;
 use self::entry::Entry;
-pub use self::export::write_cases;
+pub use self::export::{NamedStep, count_steps, write_cases, write_counted_cases, write_recording};
+pub use self::file::is_suite;
 pub use self::large::add_large_cases;
-use self::limits::{MAX_CASES, too_many};
+pub use self::limits::MAX_CASES;
+use self::limits::too_many;
 pub use self::suite::Suite;
+pub use self::weights::{NEVER_SAMPLED, prioritise};
 use crate::Error;
 use crate::random::Stream;
 
@@ -53,6 +59,8 @@ pub struct Selected {
     pub name: Option<String>,
     /// Its id.
     pub id: String,
+    /// What it is to its workload, if it is of one.
+    pub weight: Option<Weight>,
 }
 
 impl Selected {
@@ -84,6 +92,17 @@ pub struct EdgeCases {
     pub(crate) cases: Vec<Selected>,
 }
 
+/// All that a selection stands for.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// The cases, in order, each once.
+    pub cases: Vec<Selected>,
+    /// Those of them that were drawn as edge cases.
+    pub edge_cases: Vec<EdgeCases>,
+    /// Their sum, if they have counts.
+    pub workload: Option<WorkloadInfo>,
+}
+
 impl Selection {
     /// As [`cases_in`](Selection::cases_in), among the built-in ops.
     #[deprecated(note = "use `cases_in`")]
@@ -98,7 +117,7 @@ impl Selection {
         registry: &Registry,
         warn: &mut dyn FnMut(String),
     ) -> Result<Vec<Selected>, Error> {
-        Ok(self.cases_and_draws(registry, warn)?.0)
+        Ok(self.resolve(registry, warn)?.cases)
     }
 
     /// The same, and which of them were drawn as edge cases.
@@ -107,13 +126,33 @@ impl Selection {
         registry: &Registry,
         warn: &mut dyn FnMut(String),
     ) -> Result<(Vec<Selected>, Vec<EdgeCases>), Error> {
-        let mut given = Vec::new();
+        self.resolve(registry, warn).map(|all| (all.cases, all.edge_cases))
+    }
+
+    /// The same, and their workload.
+    pub fn resolve(
+        &self,
+        registry: &Registry,
+        warn: &mut dyn FnMut(String),
+    ) -> Result<Resolved, Error> {
+        let (mut given, mut notes) = (Vec::new(), WorkloadInfo::default());
         if let Some(name) = &self.suite {
             given.extend(Suite::named(name)?.entries(registry));
         }
         if let Some(file) = &self.file {
-            given.extend(file::read(registry, file, warn)?);
-            duplicates::report(&given, warn);
+            let (entries, own) = file::read(registry, file, warn)?;
+            notes = WorkloadInfo {
+                has_counts: entries.iter().any(|entry| entry.weight.is_some()),
+                ..own
+            };
+            given.extend(entries);
+            if notes.has_counts || duplicates::report(&given, warn) {
+                // A recorded time is not that of what a sweep makes of its case.
+                let is_as_recorded = self.axes.is_empty() && self.batch.is_none();
+                for entry in given.iter_mut().filter(|entry| !entry.is_builtin) {
+                    entry.weight.get_or_insert(1.into()).recorded_ns.take_if(|_| !is_as_recorded);
+                }
+            }
         }
         if given.is_empty() && self.patterns.is_empty() {
             let own = registry.iter().filter(|op| op.definition().is_some());
@@ -135,7 +174,7 @@ impl Selection {
             set_batch(&mut entries, batch, &self.axes)?;
         }
         axis::check(&self.axes, &entries)?;
-        let (mut cases, mut seen) = (Vec::new(), HashSet::new());
+        let (mut cases, mut places) = (Vec::<Selected>::new(), HashMap::new());
         let (mut expanded, mut draws) = (HashSet::new(), Vec::new());
         for entry in entries {
             let own_id = entry.name.as_ref().and_then(|_| entry.id());
@@ -148,11 +187,18 @@ impl Selection {
                 let (open, first) =
                     (seed.filter(|_| draft.is_open()).map(|_| draft.clone()), cases.len());
                 for case in complete(draft, seed).map_err(|error| Error::at(&entry.place, error))? {
-                    if seen.insert(case.id().to_owned()) {
+                    let place = *places.entry(case.id().to_owned()).or_insert(cases.len());
+                    if let Some(Selected { weight, .. }) = cases.get_mut(place) {
+                        *weight = weight.iter().copied().chain(entry.weight).reduce(Weight::plus);
+                    } else {
                         // A name stands for one case, and not for what a sweep makes of it.
                         let name =
                             entry.name.clone().filter(|_| own_id.as_deref() == Some(case.id()));
-                        cases.push(Selected { name, id: case.id().to_owned() });
+                        cases.push(Selected {
+                            name,
+                            id: case.id().to_owned(),
+                            weight: entry.weight,
+                        });
                     }
                 }
                 // A user's op has no large cases and no substitutes.
@@ -164,7 +210,7 @@ impl Selection {
                 }
             }
         }
-        Ok((cases, draws))
+        Ok(Resolved { workload: weights::sum_up(&cases, notes), cases, edge_cases: draws })
     }
 }
 

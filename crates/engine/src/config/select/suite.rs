@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use etalon_ops::{Draft, Registry, excerpt, suggestion};
+use etalon_results::Weight;
 use toml::{Table, Value};
 
 use super::axis::{self, Axis};
 use super::entry::Entry;
-use super::limits::{MAX_CASES, check_length, too_many};
+use super::limits::{self, MAX_CASES, check_length, too_many};
 use super::rows::line_breaks;
 use crate::Error;
 
@@ -120,6 +121,7 @@ impl Reader<'_> {
     fn add(&mut self, case: &Written, op: &str, place: &str) -> Result<(), Error> {
         let draft = self.registry.draft(op).map_err(|error| Error::at(place, error))?;
         let axes = case.axes(&draft).map_err(|why| Error::at(place, why))?;
+        let weight = case.weight(&draft).map_err(|why| Error::at(place, why))?;
         let count = axis::count(&axes, draft.op());
         if self.entries.len() as f64 + count > MAX_CASES as f64 {
             return Err(too_many(place, self.entries.len() as f64 + count));
@@ -138,7 +140,9 @@ impl Reader<'_> {
                 None => name.clone(),
             });
             let draft = draft.map_err(|error| Error::at(place, error))?;
-            self.entries.push(Entry::new(name, &draft, place));
+            let mut entry = Entry::new(name, &draft, place);
+            entry.weight = weight;
+            self.entries.push(entry);
         }
         Ok(())
     }
@@ -191,10 +195,16 @@ impl Written {
         Ok(Written { name: name.filter(|name| !name.is_empty()), ops, params })
     }
 
+    /// From its key `count`, unless that is a parameter of the op.
+    fn weight(&self, draft: &Draft) -> Result<Option<Weight>, String> {
+        let count = self.params.iter().find(|(key, _)| is_count(key, draft));
+        count.map(|(key, value)| Ok(limits::count(&bounded(key, value)?)?.into())).transpose()
+    }
+
     /// Its other keys, as a sweep of this draft.
     fn axes(&self, draft: &Draft) -> Result<Vec<Axis>, String> {
         let mut axes = Vec::new();
-        for (key, value) in &self.params {
+        for (key, value) in self.params.iter().filter(|(key, _)| !is_count(key, draft)) {
             let is_list = draft.op().params.iter().any(|own| own.name == key && own.kind.is_list());
             let values = match value {
                 // `shape = [1000, 64]` is one shape; any other list is a sweep.
@@ -213,6 +223,10 @@ impl Written {
         }
         Ok(axes)
     }
+}
+
+fn is_count(key: &str, draft: &Draft) -> bool {
+    key == "count" && !draft.op().takes(key)
 }
 
 fn bounded(key: &str, value: &Value) -> Result<String, String> {

@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
-use etalon_ops::{Draft, Registry, excerpt};
+use etalon_ops::{Draft, Registry, excerpt, whole};
+use etalon_results::Weight;
 
 use super::columns::{Column, Header, Headings};
 use super::entry::Entry;
-use super::limits::{MAX_CASES, MAX_COLUMNS, MAX_WARNINGS, check_length, too_many};
+use super::limits::{self, MAX_CASES, MAX_COLUMNS, MAX_WARNINGS, check_length, too_many};
 use super::rows::{self, Row};
 use crate::Error;
 
@@ -18,12 +19,13 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, below titles and notes.
 const HEADER_WITHIN: usize = 100;
 
+/// Gives the entries, and the first cell of each comment.
 pub(super) fn parse(
     registry: &Registry,
     text: &str,
     file: &str,
     warn: &mut dyn FnMut(String),
-) -> Result<Vec<Entry>, Error> {
+) -> Result<(Vec<Entry>, Vec<String>), Error> {
     let known = Headings::new(registry);
     let (separator, top) = find_header(&known, text).ok_or_else(|| {
         Error::at(
@@ -59,8 +61,12 @@ pub(super) fn parse(
         starts_comment(&row.cells[0])
             && (matches!(header.columns[0], Column::Op | Column::Param(_)) || row.cells.len() == 1)
     };
-    let mut entries = Vec::new();
-    for row in body().filter(|row| row.is_unclosed || !is_comment(row)) {
+    let (mut entries, mut comments) = (Vec::new(), Vec::new());
+    for mut row in body() {
+        if !row.is_unclosed && is_comment(&row) {
+            comments.push(row.cells.swap_remove(0));
+            continue;
+        }
         if entries.len() == MAX_CASES {
             return Err(too_many(file, format!("over {MAX_CASES}")));
         }
@@ -68,7 +74,7 @@ pub(super) fn parse(
         let entry = read_row(registry, &header, &headings, &row, &place);
         entries.push(entry.map_err(|why| Error::at(&place, why))?);
     }
-    Ok(entries)
+    Ok((entries, comments))
 }
 
 /// A spreadsheet's error, such as `#DIV/0!`, starts with `#` too, and its row must not vanish.
@@ -83,7 +89,10 @@ fn find_header(known: &Headings, text: &str) -> Option<(u8, Row)> {
     let score = |row: &Row| {
         let columns = row.cells.iter().filter_map(|cell| Some(known.find(cell)?.0));
         // Each counts once, since `n` is a value as well as a name.
-        BTreeSet::from_iter(columns.filter(|c| matches!(c, Column::Op | Column::Param(_)))).len()
+        BTreeSet::from_iter(
+            columns.filter(|c| matches!(c, Column::Op | Column::Param(_) | Column::Count)),
+        )
+        .len()
     };
     let candidates = SEPARATORS.into_iter().flat_map(|separator| {
         rows::read(text, separator).take(HEADER_WITHIN).map(move |row| (separator, row))
@@ -126,15 +135,23 @@ fn read_row(
     check_row(row)?;
     let (mut name, mut draft) = (None, header.only_op.map(Draft::new));
     let (mut pairs, mut ignored) = (Vec::new(), Vec::new());
+    let (mut count, mut recorded_ns) = (header.columns.contains(&Column::Count).then_some(1), None);
     for (index, cell) in row.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
         let column = header.columns.get(index).unwrap_or(&Column::Unnamed);
-        if matches!(column, Column::Op | Column::Name | Column::Param(_)) {
+        if column.is_read() {
             check_length(&headings[index], cell)?;
         }
         match column {
             Column::Op => draft = Some(registry.draft(cell).map_err(|error| error.to_string())?),
             Column::Name => name = Some(cell.clone()),
             Column::Param(key) => pairs.push((*key, cell.as_str())),
+            Column::Count => count = Some(limits::count(cell)?),
+            Column::Recorded => {
+                recorded_ns = Some(
+                    whole(cell)
+                        .map_err(|why| format!("recorded_ns is `{}`, {why}", excerpt(cell)))?,
+                );
+            }
             Column::Remark | Column::Foreign => {
                 let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(cell);
                 ignored.push((headings[index].clone(), hash));
@@ -148,6 +165,7 @@ fn read_row(
     }
     let draft = draft.ok_or("the op is missing")?.set(pairs).map_err(|error| error.to_string())?;
     let mut entry = Entry::new(name, &draft, place);
-    entry.ignored = ignored;
+    (entry.ignored, entry.weight) =
+        (ignored, count.map(|count| Weight { recorded_ns, ..count.into() }));
     Ok(entry)
 }

@@ -385,7 +385,7 @@ proptest! {
         body in "((gemm|sum|add|[0-9]{1,20}|[0-9]x[0-9]|é|\"|-|\\.)?[,;\r\n]){0,20}"
     ) {
         match table::parse(&Registry::builtin(), &format!("op,shape,size,axis\n{body}"), "t.csv", &mut drop) {
-            Ok(entries) => for id in entries.iter().filter_map(Entry::id) {
+            Ok((entries, _)) => for id in entries.iter().filter_map(Entry::id) {
                 prop_assert_eq!(id.parse::<Case>().map(|case| case.id().to_owned()), Ok(id));
             },
             Err(error) => prop_assert!(error.to_string().starts_with("t.csv, row ")),

@@ -1,6 +1,6 @@
 //! Decoders with their phases settled: all that can be refused before any backend is opened.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ use crate::Error;
 use crate::backend::{hash_files, is_among};
 use crate::config::machine;
 use crate::config::model::{Phases, Request};
+use crate::config::select::{NamedStep, count_steps};
+use etalon_ops::Scheduled;
 
 const USUAL_PROMPT: usize = 512;
 const USUAL_GENERATE: usize = 128;
@@ -239,13 +241,16 @@ impl<'a> DecoderJob<'a> {
 
     /// The ids of the distinct cases of each row's last pass.
     pub fn cases(&self) -> Vec<String> {
-        let (mut all, mut seen) = (Vec::new(), HashSet::new());
-        for &row in &self.rows {
-            let schedule = self.last_pass(row);
-            let ids = schedule.steps(0).map(|one| one.case.id().to_owned());
-            all.extend(ids.filter(|id| seen.insert(id.clone())));
-        }
-        all
+        count_steps(self.steps()).into_iter().map(|case| case.id).collect()
+    }
+
+    /// The same for every step, with its node's name.
+    pub fn steps(&self) -> Vec<NamedStep> {
+        let named = |one: &Scheduled| (one.case.id().to_owned(), one.origin.name.clone());
+        self.rows
+            .iter()
+            .flat_map(|&row| Vec::from_iter(self.last_pass(row).steps(0).map(named)))
+            .collect()
     }
 
     /// Refuses a row whose buffers do not fit in memory, when so many backends hold them.

@@ -18,6 +18,7 @@ use crate::Error;
 use crate::backend::{hash_files, is_among};
 use crate::config::machine;
 use crate::config::model::Request;
+use crate::config::select::{NamedStep, count_steps};
 use crate::config::spec::Spec;
 use crate::random::Stream;
 use crate::workload::refusals;
@@ -234,12 +235,16 @@ impl<'a> ModelJob<'a> {
 
     /// The ids of the distinct cases that a backend is offered first, and a note if they are not of all nodes.
     pub fn cases(&self) -> Result<(Vec<String>, Option<String>), Error> {
+        let (steps, note) = self.steps()?;
+        Ok((count_steps(steps).into_iter().map(|case| case.id).collect(), note))
+    }
+
+    /// The same for every step, with its node's name.
+    pub fn steps(&self) -> Result<(Vec<NamedStep>, Option<String>), Error> {
         let ids = |program| {
+            let program = self.offer(program, &HashSet::new());
             Vec::from_iter(
-                self.offer(program, &HashSet::new())
-                    .cases()
-                    .iter()
-                    .map(|case| case.id().to_owned()),
+                program.steps().map(|(case, node)| (case.id().to_owned(), node.name.clone())),
             )
         };
         if let Ok(program) = &self.program {

@@ -356,6 +356,8 @@ impl Workload for ModelWorkload<'_> {
         let mut record =
             with_model(record, ModelResult { flops, first_case, ..state.own.result.clone() });
         if let Some(own) = &mut record.model {
+            let mut cases = job.program.iter().flat_map(Program::cases);
+            own.has_low_precision = cases.any(|case| case.is_low_precision());
             own.items_per_s = own.runs_per_s.map(|runs| runs * job.items() as f64);
             own.similarity.take_if(|_| !state.is_live());
         }

@@ -9,6 +9,7 @@ mod fresh;
 mod guard_pages;
 mod large;
 mod memory;
+mod only_loop;
 mod phases;
 mod repeats;
 mod soak;

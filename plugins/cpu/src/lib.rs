@@ -1,9 +1,5 @@
 //! Two CPU backends: `cpu`, the fast one, and `ndarray`, the one to read first.
 #![cfg_attr(test, allow(dead_code, reason = "unit tests reach only some kernels"))]
-#![cfg_attr(
-    not(target_arch = "x86_64"),
-    allow(dead_code, unused_mut, reason = "there is only the portable path")
-)]
 
 mod fast;
 mod plain;

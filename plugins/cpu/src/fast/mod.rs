@@ -7,10 +7,8 @@
 mod blas;
 mod convolve;
 mod gemm;
-#[cfg(target_arch = "x86_64")]
 mod integer;
 mod layers;
-#[cfg(target_arch = "x86_64")]
 mod mixed;
 mod pool;
 mod real;
@@ -44,8 +42,7 @@ type Call = Box<dyn FnMut(&mut Cpu, &mut Buffers<HostBuffer>)>;
 impl Backend for Cpu {
     const NAME: &str = "cpu";
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-    const ABOUT: &str =
-        "Etalon's own AVX-512 and AVX2 kernels; simd=avx512bf16|avx512vnni|avx512|avx2|portable";
+    const ABOUT: &str = simd::arch::ABOUT;
     const LOW_PRECISION: &[Dtype] = etalon_ops::widening::DTYPES;
     type Buffer = HostBuffer;
     type Prepared = Call;
@@ -100,7 +97,6 @@ impl Backend for Cpu {
 
 impl Cpu {
     fn prepare_quantised(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
-        #[cfg(target_arch = "x86_64")]
         if let Some(call) = integer::prepare(self, step, buffers)? {
             return Ok(call);
         }
@@ -109,8 +105,7 @@ impl Cpu {
 
     /// For any other step with an operand of low precision.
     fn prepare_narrow(&mut self, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
-        #[cfg(target_arch = "x86_64")]
-        if self.simd.path() != simd::Path::Portable {
+        if !self.simd.is_portable() {
             let tuned = match step.op() {
                 "gemm" | "gemv" | "dense" => mixed::prepare(self, step, buffers)?,
                 op if layers::OPS.contains(&op) => layers::half::prepare(self, step, buffers)?,
@@ -138,9 +133,13 @@ impl Cpu {
         if let Some(call) = layers::prepare::<T>(self, step, buffers)? {
             return Ok(call);
         }
+        if step.op() == "resample"
+            && let Some(call) = resample::prepare::<T>(self, step, buffers)?
+        {
+            return Ok(call);
+        }
         match step.op() {
             "gemm" => Ok(gemm::prepare::<T>(self, Gemm::read(step)?, buffers)),
-            "resample" if let Some(call) = resample::prepare::<T>(self, step, buffers)? => Ok(call),
             "convolve" => convolve::prepare::<T>(self, step),
             _ => match Recipe::read(step)? {
                 Some(recipe) => stages::prepare::<T>(self, step, recipe, buffers),

@@ -4,9 +4,7 @@ use bytemuck::Pod;
 use etalon_core::Dtype;
 use num_traits::{Float, NumAssign};
 
-#[cfg(target_arch = "x86_64")]
-use super::simd::x86;
-use super::simd::{Vector, portable};
+use super::simd::{Vector, arch, portable};
 
 /// `matrixmultiply`'s sgemm or dgemm.
 type PortableGemm<T> = unsafe fn(
@@ -27,10 +25,9 @@ type PortableGemm<T> = unsafe fn(
 );
 
 pub trait Real: Float + NumAssign + Pod + Send + Sync {
+    type Bits256: Vector<Real = Self>;
     #[cfg(target_arch = "x86_64")]
-    type Avx2: Vector<Real = Self>;
-    #[cfg(target_arch = "x86_64")]
-    type Avx512: Vector<Real = Self>;
+    type Bits512: Vector<Real = Self>;
     type Portable: Vector<Real = Self>;
 
     const DTYPE: Dtype;
@@ -46,12 +43,11 @@ pub trait Real: Float + NumAssign + Pod + Send + Sync {
 }
 
 macro_rules! real {
-    ($type:ident, $dtype:ident, $gemm:ident, $portable:ident, $avx2:ident, $avx512:ident) => {
+    ($type:ident, $dtype:ident, $gemm:ident, $portable:ident, $bits256:ident, $bits512:ident) => {
         impl Real for $type {
+            type Bits256 = arch::$bits256;
             #[cfg(target_arch = "x86_64")]
-            type Avx2 = x86::$avx2;
-            #[cfg(target_arch = "x86_64")]
-            type Avx512 = x86::$avx512;
+            type Bits512 = arch::$bits512;
             type Portable = portable::$portable;
 
             const DTYPE: Dtype = Dtype::$dtype;

@@ -26,8 +26,7 @@ use num_complex::Complex;
 use self::number::Number;
 use self::placed::Placed;
 use super::pool::NANOSECONDS_A_BYTE;
-use super::real::Real;
-use super::simd::{Path, Vector};
+use super::simd::{Vector, on_path};
 use super::{Call, Cpu};
 
 pub fn prepare(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
@@ -37,25 +36,21 @@ pub fn prepare(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<
         .iter()
         .for_each(|operand| _ = buffers.get(operand.buffer).lowest_address(operand));
     match step.operands()[0].dtype {
-        Dtype::F32 => on_path::<f32>(cpu, routine, buffers),
-        Dtype::F64 => on_path::<f64>(cpu, routine, buffers),
-        Dtype::C32 => on_path::<Complex<f32>>(cpu, routine, buffers),
-        Dtype::C64 => on_path::<Complex<f64>>(cpu, routine, buffers),
+        Dtype::F32 => prepare_as::<f32>(cpu, routine, buffers),
+        Dtype::F64 => prepare_as::<f64>(cpu, routine, buffers),
+        Dtype::C32 => prepare_as::<Complex<f32>>(cpu, routine, buffers),
+        Dtype::C64 => prepare_as::<Complex<f64>>(cpu, routine, buffers),
         _ => Err(step.unsupported()),
     }
 }
 
-fn on_path<N: Number>(cpu: &Cpu, routine: Routine, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+fn prepare_as<N: Number>(
+    cpu: &Cpu,
+    routine: Routine,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
     // SAFETY: the processor has the path. The buffers outlive the step, and no two operands share one.
-    unsafe {
-        match cpu.simd.path() {
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512 => plan::<<N::Part as Real>::Avx512, N>(cpu, routine, buffers),
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx2 => plan::<<N::Part as Real>::Avx2, N>(cpu, routine, buffers),
-            Path::Portable => plan::<<N::Part as Real>::Portable, N>(cpu, routine, buffers),
-        }
-    }
+    unsafe { on_path!(cpu.simd, N::Part, plan::<N>(cpu, routine, buffers)) }
 }
 
 unsafe fn plan<V: Vector<Real = N::Part>, N: Number>(

@@ -1,10 +1,7 @@
 //! The matrix product: chooses a method and a division among threads once, and then follows them.
 
-#[cfg(target_arch = "x86_64")]
 mod blocked;
-#[cfg(target_arch = "x86_64")]
 mod dots;
-#[cfg(target_arch = "x86_64")]
 mod few_rows;
 mod grid;
 pub(super) mod pack;
@@ -25,9 +22,7 @@ use self::grid::Grid;
 pub use self::product::{Matrix, Product, even, overlap, steps};
 use super::pool::Pool;
 use super::real::Real;
-use super::simd::Path;
-#[cfg(target_arch = "x86_64")]
-use super::simd::Vector;
+use super::simd::{Vector, on_path};
 use super::{Call, Cpu};
 
 /// Computes a valid piece of the product that it was chosen for, on one thread.
@@ -57,15 +52,10 @@ pub struct Plan<T> {
 impl<T: Real> Plan<T> {
     pub fn new(cpu: &Cpu, product: Product<T>) -> Plan<T> {
         let product = with_free_strides_as_one(product);
-        let (transposed, choose): (bool, Choose<T>) = match cpu.simd.path() {
-            _ if product.m.min(product.n).min(product.k) == 0 || product.alpha.is_zero() => {
-                (false, scaling)
-            }
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512 => vectorised::<T::Avx512>(&product),
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx2 => vectorised::<T::Avx2>(&product),
-            Path::Portable => (false, portable),
+        let is_scaling = product.m.min(product.n).min(product.k) == 0 || product.alpha.is_zero();
+        let (transposed, choose): (bool, Choose<T>) = match is_scaling {
+            true => (false, scaling),
+            false => on_path!(cpu.simd, T, vectorised(&product), else (false, portable)),
         };
         let product = if transposed { product.transposed() } else { product };
         let grid = Grid::new(&cpu.pool, &product);
@@ -133,7 +123,6 @@ fn with_free_strides_as_one<T>(mut product: Product<T>) -> Product<T> {
 }
 
 /// Whether to transpose the product, and the method for it after that.
-#[cfg(target_arch = "x86_64")]
 fn vectorised<V: Vector>(product: &Product<V::Real>) -> (bool, Choose<V::Real>) {
     let flipped = product.transposed();
     match (dots::suits::<V>(product), dots::suits::<V>(&flipped)) {

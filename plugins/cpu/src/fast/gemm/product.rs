@@ -35,7 +35,6 @@ impl<T> Matrix<T> {
     }
 
     /// Hardware prefetchers follow a page at a time, and only so many pages at once.
-    #[cfg(target_arch = "x86_64")]
     pub fn rows_in_a_page(self) -> usize {
         4096 / (self.down.unsigned_abs() * size_of::<T>()).clamp(1, 4096)
     }

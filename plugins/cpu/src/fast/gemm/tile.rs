@@ -29,7 +29,6 @@ type Kernel<T> = unsafe fn(&Product<T>, &Prefetch);
 
 /// Computes a tile. Given something to prefetch, it prefetches that and its own part of C, which pays
 /// unless all is in cache.
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub unsafe fn compute<V: Vector>(product: &Product<V::Real>, b: Source, wanted: Option<Prefetch>) {
     let (rows, columns) = (product.m, product.n);

@@ -1,10 +1,9 @@
-//! Sixteen numbers at a time, between memory and the registers of AVX2.
+//! Sixteen numbers at a time, between memory and registers.
 
-use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use crate::fast::simd::Lanes;
-use crate::fast::simd::x86::F32x8;
+use crate::fast::simd::arch::bytes::round_to_bytes;
+use crate::fast::simd::{F32x8, Lanes, Words, Words8};
 
 /// The numbers of a block.
 pub const BLOCK: usize = 16;
@@ -98,10 +97,10 @@ pub struct Affine {
 }
 
 /// # Safety
-/// The processor has AVX2.
+/// The processor has `F32x8`.
 #[inline(always)]
 pub unsafe fn floats(values: [f32; BLOCK]) -> Floats {
-    // SAFETY: the processor has AVX2, and the array fills both registers.
+    // SAFETY: the processor has `F32x8`, and the array fills both registers.
     unsafe { [Lanes::load(values.as_ptr(), 8), Lanes::load(values.as_ptr().add(8), 8)] }
 }
 
@@ -116,25 +115,32 @@ pub fn numbers([low, high]: Floats) -> [f32; BLOCK] {
     all
 }
 
-/// The scale and the zero point of an input, in registers.
-#[derive(Clone, Copy)]
-pub struct Dequantiser(__m256, __m256i);
+/// A block of whole numbers.
+pub type Integers = [Words8; 2];
 
-/// Those of an output, with the reciprocal of the scale.
+#[inline(always)]
+pub fn as_floats([low, high]: Integers) -> Floats {
+    // SAFETY: the processor has these registers, since they exist, and any bits are an f32.
+    unsafe { floats(transmute::<Integers, [f32; BLOCK]>([low.i32_as_f32(), high.i32_as_f32()])) }
+}
+
+/// The scale of an input, and minus its zero point, in registers.
 #[derive(Clone, Copy)]
-pub struct Quantiser(__m256, __m256i);
+pub struct Dequantiser(Lanes<F32x8>, Words8);
+
+/// The reciprocal of an output's scale, and its zero point.
+#[derive(Clone, Copy)]
+pub struct Quantiser(Lanes<F32x8>, i8);
 
 impl Affine {
     /// # Safety
-    /// The processor has AVX2, and each line has an element.
+    /// The processor has `F32x8`, and each line has an element.
     #[inline(always)]
     pub unsafe fn dequantiser(self) -> Dequantiser {
-        // SAFETY: the processor has AVX2, and each line has an element.
+        // SAFETY: the processor has `F32x8`, and each line has an element.
         unsafe {
-            Dequantiser(
-                _mm256_set1_ps(*self.scale.first),
-                _mm256_set1_epi32((*self.zero.first).into()),
-            )
+            let offset = -i32::from(*self.zero.first);
+            Dequantiser(Lanes::splat(*self.scale.first), Words8::splat(offset.cast_unsigned()))
         }
     }
 
@@ -142,47 +148,29 @@ impl Affine {
     /// The same.
     #[inline(always)]
     pub unsafe fn quantiser(self) -> Quantiser {
-        // SAFETY: the processor has AVX2, and each line has an element.
-        unsafe {
-            let zero = _mm256_set1_epi16((*self.zero.first).into());
-            Quantiser(_mm256_set1_ps((*self.scale.first).recip()), zero)
-        }
+        // SAFETY: the processor has `F32x8`, and each line has an element.
+        unsafe { Quantiser(Lanes::splat((*self.scale.first).recip()), *self.zero.first) }
     }
 }
 
 impl Dequantiser {
     #[inline(always)]
     pub fn apply(self, bytes: [i8; BLOCK]) -> Floats {
-        // SAFETY: one is made only where the processor has AVX2, and each load reads half of the array.
-        unsafe {
-            let low = _mm256_cvtepi8_epi32(_mm_loadu_si64(bytes.as_ptr().cast()));
-            let high = _mm256_cvtepi8_epi32(_mm_loadu_si64(bytes.as_ptr().add(8).cast()));
-            let low = _mm256_cvtepi32_ps(_mm256_sub_epi32(low, self.1));
-            let high = _mm256_cvtepi32_ps(_mm256_sub_epi32(high, self.1));
-            floats(transmute::<[__m256; 2], [f32; BLOCK]>([
-                _mm256_mul_ps(low, self.0),
-                _mm256_mul_ps(high, self.0),
-            ]))
-        }
+        // SAFETY: the processor has these registers, since they exist, and each load reads half of the array.
+        let [low, high] = as_floats(unsafe {
+            let first = bytes.as_ptr().cast();
+            [
+                Words8::load_i8_as_i32(first).add_i32(self.1),
+                Words8::load_i8_as_i32(first.add(8)).add_i32(self.1),
+            ]
+        });
+        [low * self.0, high * self.0]
     }
 }
 
 impl Quantiser {
     #[inline(always)]
-    pub fn apply(self, real: Floats) -> [i8; BLOCK] {
-        // SAFETY: one is made only where the processor has AVX2.
-        unsafe {
-            let [low, high] = transmute::<[f32; BLOCK], [__m256; 2]>(numbers(real));
-            // What is beyond i32 converts to its least value, which is right only below zero.
-            let most = _mm256_set1_ps(1024.0);
-            let low = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_mul_ps(low, self.0), most));
-            let high = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_mul_ps(high, self.0), most));
-            let words = _mm256_adds_epi16(_mm256_packs_epi32(low, high), self.1);
-            let bytes = _mm_packs_epi16(
-                _mm256_castsi256_si128(words),
-                _mm256_extracti128_si256::<1>(words),
-            );
-            transmute(_mm_shuffle_epi32::<0b11_01_10_00>(bytes))
-        }
+    pub fn apply(self, [low, high]: Floats) -> [i8; BLOCK] {
+        round_to_bytes([low * self.0, high * self.0], self.1)
     }
 }

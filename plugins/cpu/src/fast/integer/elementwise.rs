@@ -6,14 +6,14 @@ use etalon_ops::recipe::Strided;
 use super::Operands;
 use super::block::{BLOCK, Line, floats, numbers};
 use crate::fast::pool::{NANOSECONDS_A_BYTE, share};
+use crate::fast::simd::F32x8;
 use crate::fast::simd::Vector;
 use crate::fast::simd::hints::LINE_BYTES;
-use crate::fast::simd::x86::F32x8;
 use crate::fast::stages::rows::Rows;
 use crate::fast::{Call, Cpu};
 
 /// # Safety
-/// The processor has AVX2.
+/// The processor has `F32x8`.
 pub unsafe fn prepare(cpu: &Cpu, operands: Operands) -> Result<Call> {
     let step = operands.step;
     let (x, z) = (step.operand("x")?, step.operand("z")?);
@@ -28,7 +28,7 @@ pub unsafe fn prepare(cpu: &Cpu, operands: Operands) -> Result<Call> {
     let parts = cpu.pool.parts((8 * count) as f64 * NANOSECONDS_A_BYTE);
     Ok(Box::new(move |cpu, _| {
         cpu.pool.run(parts, |part, _| {
-            // SAFETY: the processor has AVX2. Each view has the row, in the dtype that its parameters imply, and no
+            // SAFETY: the processor has `F32x8`. Each view has the row, in the dtype that its parameters imply, and no
             // other thread has that of z.
             rows.for_each(share(count, parts, LINE_BYTES, part), |at, row| unsafe {
                 let at = at.map(usize::cast_signed);

@@ -1,13 +1,11 @@
 //! Turns sums of unsigned bytes into the output: removes the zero points, scales, adds, activates and quantises.
 
-use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use etalon_ops::layers::Activation;
 
-use super::block::{Affine, BLOCK, Line, floats, numbers};
-use crate::fast::simd::Vector;
-use crate::fast::simd::x86::F32x8;
+use super::block::{Affine, BLOCK, Integers, Line, as_floats, floats, numbers};
+use crate::fast::simd::{F32x8, Vector, Words, Words8};
 
 /// Each line runs along the filters.
 pub struct Epilogue {
@@ -63,7 +61,7 @@ impl Epilogue {
     }
 
     /// # Safety
-    /// The processor has AVX2. Each pixel has a block of sums, and its filters in the residual and in z, where no
+    /// The processor has `F32x8`. Each pixel has a block of sums, and its filters in the residual and in z, where no
     /// other thread writes them.
     pub unsafe fn apply(&self, filters: &Filters, sums: &Sums) {
         let &Epilogue { scales, residual, activation, quantised, z, .. } = self;
@@ -73,10 +71,12 @@ impl Epilogue {
             F32x8::enabled(
                 #[inline(always)]
                 move || {
-                    let [excess, zeros] = transmute::<[[i32; BLOCK]; 2], [[__m256i; 2]; 2]>([
+                    let [excess, zeros] = transmute::<[[i32; BLOCK]; 2], [Integers; 2]>([
                         filters.excess,
                         filters.zeros,
                     ]);
+                    let minus_one = Words8::splat(u32::MAX);
+                    let excess = [excess[0].mul_i32(minus_one), excess[1].mul_i32(minus_one)];
                     let (factors, bias, count) =
                         (floats(filters.scales), floats(filters.bias), filters.count);
                     let quantiser = quantised.map(
@@ -85,25 +85,25 @@ impl Epilogue {
                     );
                     for (row, &[in_z, in_residual]) in pixels.iter().enumerate() {
                         let (mut whole, in_z) = (
-                            first.add(row * pitch).cast::<[__m256i; 2]>().read_unaligned(),
+                            first.add(row * pitch).cast::<Integers>().read_unaligned(),
                             origins[0] + in_z,
                         );
                         for half in 0..2 {
-                            whole[half] = _mm256_sub_epi32(whole[half], excess[half]);
+                            whole[half] = whole[half].add_i32(excess[half]);
                             if let Some(totals) = of_image {
                                 let product =
-                                    _mm256_mullo_epi32(_mm256_set1_epi32(totals[row]), zeros[half]);
-                                whole[half] = _mm256_sub_epi32(whole[half], product);
+                                    Words8::splat(totals[row].wrapping_neg().cast_unsigned())
+                                        .mul_i32(zeros[half]);
+                                whole[half] = whole[half].add_i32(product);
                             }
                         }
                         if scales.is_none() {
                             z.cast::<i32>()
                                 .moved(in_z)
-                                .write(count, transmute::<[__m256i; 2], [i32; BLOCK]>(whole));
+                                .write(count, transmute::<Integers, [i32; BLOCK]>(whole));
                             continue;
                         }
-                        let real = [_mm256_cvtepi32_ps(whole[0]), _mm256_cvtepi32_ps(whole[1])];
-                        let real = floats(transmute::<[__m256; 2], [f32; BLOCK]>(real));
+                        let real = as_floats(whole);
                         let mut real = [
                             real[0].mul_add(factors[0], bias[0]),
                             real[1].mul_add(factors[1], bias[1]),

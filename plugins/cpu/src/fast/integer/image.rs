@@ -5,9 +5,9 @@ use etalon_ops::recipe::Correlation;
 use super::Operands;
 use super::block::Line;
 use crate::fast::pool::{NANOSECONDS_A_BYTE, Pool, share};
+use crate::fast::simd::F32x8;
 use crate::fast::simd::Vector;
 use crate::fast::simd::hints::LINE_BYTES;
-use crate::fast::simd::x86::F32x8;
 use crate::fast::stages::rows::Rows;
 
 /// Flips an i8 to the u8 that is 128 more.
@@ -71,7 +71,7 @@ impl Image {
     }
 
     /// # Safety
-    /// The processor has AVX2, the step's buffers are alive, and `to` has `bytes` that nothing else uses.
+    /// The processor has `F32x8`, the step's buffers are alive, and `to` has `bytes` that nothing else uses.
     pub unsafe fn copy(&self, pool: &mut Pool, to: Line<u8>) {
         if self.is_padded {
             // SAFETY: `to` has those bytes.
@@ -80,7 +80,7 @@ impl Image {
         let (parts, steps) =
             (pool.parts(2.0 * self.count as f64 * NANOSECONDS_A_BYTE), self.rows.strides());
         pool.run(parts, |part, _| {
-            // SAFETY: the processor has AVX2. The image and the copy each have the row, and no other thread writes it.
+            // SAFETY: the processor has `F32x8`. The image and the copy each have the row, and no other thread writes it.
             self.rows.for_each(share(self.count, parts, LINE_BYTES, part), |at, row| unsafe {
                 let from = Line { step: steps[0], ..self.from.moved(at[0].cast_signed()) };
                 let to = Line { step: steps[1], ..to.moved(at[1].cast_signed()) };

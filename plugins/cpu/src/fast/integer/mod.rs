@@ -15,24 +15,17 @@ use etalon_core::{Buffers, HostBuffer, Result, Step};
 use etalon_ops::quantised::ELEMENTWISE;
 use etalon_ops::recipe::{Place, Strided};
 
-use super::simd::x86_words::{Avx2Words, Avx512Words};
-use super::simd::{Extensions, Path};
 use super::{Call, Cpu};
 
-/// None on a path without AVX2.
+/// None on the portable path.
 pub fn prepare(cpu: &mut Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Option<Call>> {
-    let kernel = match (cpu.simd.path(), cpu.simd.extensions()) {
-        (Path::Portable, _) => return Ok(None),
-        (Path::Avx2, _) => tile::kernel::<Avx2Words>(),
-        (Path::Avx512, Extensions::None) => tile::kernel::<Avx512Words<false, false>>(),
-        (Path::Avx512, _) => tile::kernel::<Avx512Words<true, false>>(),
-    };
+    let Some(kernel) = cpu.simd.on_words(tile::BestKernel) else { return Ok(None) };
     // SAFETY: that is the kernel of a path that the processor has.
     unsafe { prepare_with(kernel, cpu, step, buffers) }.map(Some)
 }
 
 /// # Safety
-/// The processor has AVX2, and the instruction set of the kernel.
+/// The processor has `F32x8`, and the instruction set of the kernel.
 unsafe fn prepare_with(
     kernel: tile::Kernel,
     cpu: &mut Cpu,

@@ -57,7 +57,7 @@ struct Product {
 }
 
 /// # Safety
-/// The processor has AVX2, and the instruction set of the kernel.
+/// The processor has `F32x8`, and the instruction set of the kernel.
 pub unsafe fn prepare(cpu: &mut Cpu, kernel: Kernel, operands: Operands) -> Result<Call> {
     let correlation = Correlation::of_quantised(operands.step)?;
     let mut product = Product::new(cpu, kernel, operands, &correlation)?;

@@ -7,6 +7,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::*;
 use crate::fast::simd::model::Model;
+use crate::fast::simd::{Simd, Words8};
 
 /// The image is mostly at the top of its range. The weights are of either sign, up to `most` in size.
 fn assert_exact(id: &str, most: i32) {
@@ -27,19 +28,24 @@ fn assert_exact(id: &str, most: i32) {
     let z = operands.last().unwrap().buffer;
     let step = Step::new(case.op().name, case.signature().attributes.clone(), operands);
     let open =
-        |simd| Cpu::open(&Options::new([("threads", "3"), ("l2_kib", "16"), ("simd", simd)]));
-    let (mut plain, Ok(mut cpu)) = (open("portable").unwrap(), open("avx2")) else { return };
+        |simd: &str| Cpu::open(&Options::new([("threads", "3"), ("l2_kib", "16"), ("simd", simd)]));
+    let best = Simd::best().to_string();
+    let [mut plain, mut cpu] = ["portable", &best].map(|simd| open(simd).unwrap());
+    if cpu.simd.is_portable() {
+        return;
+    }
     plain.prepare(&step, &buffers).unwrap()(&mut plain, &mut buffers);
     let expected = buffers.get(z).elements::<i32>().to_vec();
     assert!(expected.iter().any(|sum| *sum != 0));
     let kernels = [
-        tile::kernel::<Avx2Words>(),
+        cpu.simd.on_words(tile::BestKernel).unwrap(),
+        tile::kernel::<Words8>(),
         tile::kernel::<Model<16, false, false>>(),
         tile::kernel::<Model<16, true, false>>(),
     ];
     for (path, kernel) in kernels.into_iter().enumerate() {
         buffers.get_mut(z).elements_mut::<i32>().fill(0);
-        // SAFETY: the processor has AVX2, and a model needs nothing.
+        // SAFETY: the processor has `F32x8`, and a model needs nothing.
         unsafe { prepare_with(kernel, &mut cpu, &step, &buffers) }.unwrap()(&mut cpu, &mut buffers);
         assert!(
             buffers.get(z).elements::<i32>() == expected,

@@ -2,8 +2,8 @@
 
 use super::block::BLOCK;
 use super::panel::{Panel, WORD};
-use crate::fast::simd::Words;
 use crate::fast::simd::hints::{opaque, prefetch};
+use crate::fast::simd::{OnWords, Words};
 
 /// Some pixels by a panel. It is *valid* if the image has each word of the panel at each pixel, and `sums` has a row
 /// of the panel's width for each pixel.
@@ -26,6 +26,17 @@ pub struct Kernel {
     pub saturates: bool,
     /// Takes a valid strip.
     pub multiply: unsafe fn(&Strip),
+}
+
+/// The kernel of a path.
+pub struct BestKernel;
+
+impl OnWords for BestKernel {
+    type Output = Kernel;
+
+    fn call<W: Words, V: Words, H: Words>(self) -> Kernel {
+        kernel::<V>()
+    }
 }
 
 pub fn kernel<W: Words>() -> Kernel {

@@ -8,7 +8,7 @@ use super::lines::{Axes, Lines, Shares};
 use super::{layer_norm, rms_norm, softmax};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::half::{narrow, widen};
-use crate::fast::simd::{Path, Vector, x86};
+use crate::fast::simd::{Vector, on_path};
 use crate::fast::{Call, Cpu};
 
 /// Takes a line, its weights and its biases, then its length and epsilon. Changes the line in place, and gives its moments.
@@ -92,11 +92,7 @@ fn along_lines(
     operands: &Operands,
     layer: Layer,
 ) -> Option<Call> {
-    let kernel = match cpu.simd.path() {
-        Path::Avx512 => kernel::<x86::F32x16>(layer),
-        Path::Avx2 => kernel::<x86::F32x8>(layer),
-        Path::Portable => return None,
-    };
+    let kernel = on_path!(cpu.simd, f32, kernel(layer), else return None);
     let size @ [_, len] = axes.size(operands.output())?;
     let (pitch, shares) = (len.next_multiple_of(16), Shares::new::<f32>(cpu, size, 6)?);
     let (x, z) = (axes.lines::<u16>(&operands.x)?, axes.lines::<u16>(&operands.z)?);
@@ -111,7 +107,7 @@ fn along_lines(
     };
     (3 * pitch * size_of::<f32>() <= SCRATCH_BYTES).then(|| -> Call {
         Box::new(move |cpu, _| {
-            // SAFETY: the processor has the kernel's path, which includes AVX2, and the scratch memory holds three lines.
+            // SAFETY: the processor has the kernel's path, which comes with `F32x8`, and the scratch memory holds three lines.
             // x and z have lines of `len`, w and b have one, and each moment has an element for a line, in buffers that
             // outlive the call. Each line goes to one thread.
             cpu.pool.run(shares.parts, |part, scratch| unsafe {

@@ -6,7 +6,6 @@
 
 mod batch_norm_pixels;
 mod batch_norm_planes;
-#[cfg(target_arch = "x86_64")]
 pub mod half;
 mod layer_norm;
 mod lines;

@@ -79,7 +79,7 @@ arithmetic! {
         fn across(from: *const u8, step: isize) = W::interleave_i8_as_i16(from, from.offset(step));
         fn accumulate(sums: W, a: W, b: W) = sums.add_i32(a.dot_i16(b)).pinned();
     }
-    /// A's side, for processors with VNNI.
+    /// A's side for processors with VNNI, and both for those with `sdot`.
     I8Quads: 4 of 1, true, I8Quads {
         fn along(from: *const u8) = W::load(from);
         fn across(from: *const u8, step: isize) = {
@@ -90,6 +90,7 @@ arithmetic! {
             }
             words
         };
+        fn accumulate(sums: W, a: W, b: W) = sums.dot_signed_bytes(a, b);
     }
     /// B's side, since VNNI multiplies signed bytes only by unsigned ones.
     U8Quads: 4 of 1, true, U8Quads {

@@ -7,7 +7,7 @@ use super::blocking::Product;
 use super::kernel::{Kernel, Lines};
 use super::quantised;
 use super::tiles::{self, Method, TILE_ROWS};
-use crate::fast::simd::Words;
+use crate::fast::simd::{OnWords, Words};
 
 /// Up to this many rows, dot products take less time than packing B would.
 const DOT_ROWS: usize = 32;
@@ -77,11 +77,23 @@ fn method([m, n, k]: [usize; 3], b: Lines) -> Method {
     }
 }
 
-/// The kernels of a path. `W` is its registers with no extension, `V` with VNNI if it has that, and `H` with all that it
-/// has, so that paths share the kernels that an extension does not change.
+/// The kernels of a path.
+pub struct AllKernels;
+
+impl OnWords for AllKernels {
+    type Output = Kernels;
+
+    fn call<W: Words, V: Words, H: Words>(self) -> Kernels {
+        kernels::<W, V, H>
+    }
+}
+
 pub fn kernels<W: Words, V: Words, H: Words>(product: &Product, method: Method) -> Option<Kernel> {
     let (rows, dtypes) = (product.m, (product.a.dtype, product.b.dtype));
     Some(match dtypes {
+        (Dtype::I8, Dtype::I8) if const { V::SDOT } => {
+            tiles::kernel::<V, I8Quads, I8Quads>(method, rows)
+        }
         (Dtype::I8, Dtype::I8) => match const { V::VNNI } {
             true => tiles::kernel::<V, I8Quads, U8Quads>(method, rows),
             false => tiles::kernel::<W, I8Pairs, I8Pairs>(method, rows),

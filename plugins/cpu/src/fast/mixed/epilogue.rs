@@ -4,8 +4,8 @@ use etalon_core::Dtype;
 use etalon_ops::layers::Activation;
 
 use super::kernel::{Lines, Strip};
+use crate::fast::simd::F32x8;
 use crate::fast::simd::half::{narrow, widen};
-use crate::fast::simd::x86::F32x8;
 use crate::fast::simd::{Lanes, Vector};
 
 /// `output = activation(alpha * sums + each addend times its factor)`. The lines of each matrix are its rows.
@@ -33,7 +33,7 @@ impl Epilogue {
         let (len, spare) = (strip.columns, strip.spare.cast::<f32>());
         for row in 0..strip.rows {
             let sums = strip.sums.wrapping_add(row * strip.pitch).cast::<f32>();
-            // SAFETY: every kernel's instruction set includes AVX2. The row of sums and the spare memory have `len`
+            // SAFETY: every kernel's instruction set comes with `F32x8`. The row of sums and the spare memory have `len`
             // words, and lanes past those are masked off. Each matrix has that part of this row.
             unsafe {
                 F32x8::enabled(

@@ -17,30 +17,20 @@ use etalon_ops::blas::{Routine, View};
 use etalon_ops::layers;
 
 use self::blocking::{Plan, Product};
-use self::choice::{Kernels, kernels, oriented};
+use self::choice::{AllKernels, Kernels, oriented};
 use self::epilogue::Epilogue;
 use self::kernel::Lines;
-use super::simd::x86_words::{Avx2Words, Avx512Words};
-use super::simd::{Extensions, Path};
 use super::{Call, Cpu};
 
 /// None if the step is no such product, or the path has no kernel for it.
 pub fn prepare(cpu: &mut Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Option<Call>> {
-    type Plain = Avx512Words<false, false>;
-    type Vnni = Avx512Words<true, false>;
-    let kernels: Kernels = match (cpu.simd.path(), cpu.simd.extensions()) {
-        (Path::Portable, _) => return Ok(None),
-        (Path::Avx2, _) => kernels::<Avx2Words, Avx2Words, Avx2Words>,
-        (Path::Avx512, Extensions::None) => kernels::<Plain, Plain, Plain>,
-        (Path::Avx512, Extensions::Vnni) => kernels::<Plain, Vnni, Vnni>,
-        (Path::Avx512, Extensions::VnniAndBf16) => kernels::<Plain, Vnni, Avx512Words<true, true>>,
-    };
+    let Some(kernels) = cpu.simd.on_words(AllKernels) else { return Ok(None) };
     // SAFETY: those are the kernels of a path that the processor has.
     unsafe { prepare_with(kernels, cpu, step, buffers) }
 }
 
 /// # Safety
-/// The processor has AVX2, and the instruction set of these kernels.
+/// The processor has `F32x8`, and the instruction set of these kernels.
 unsafe fn prepare_with(
     kernels: Kernels,
     cpu: &mut Cpu,

@@ -7,8 +7,8 @@ use super::arithmetic::Arithmetic;
 use super::kernel::{Lines, Packing};
 use crate::fast::gemm::pack::across_lines;
 use crate::fast::gemm::{Matrix, steps};
+use crate::fast::simd::F32x8;
 use crate::fast::simd::hints::prefetch;
-use crate::fast::simd::x86::F32x8;
 use crate::fast::simd::{Vector, Words};
 
 /// The bytes of the widest register.
@@ -186,7 +186,7 @@ pub unsafe fn across<W: Words, T: Arithmetic>(
 unsafe fn transpose(from: (*mut u8, usize), to: (*mut u8, usize), size: [usize; 2]) {
     let from = Matrix { first: from.0.cast::<u32>(), down: 1, across: from.1 as isize / 4 };
     let to = Matrix { first: to.0.cast(), down: to.1 as isize / 4, across: 1 };
-    // SAFETY: every `W` includes AVX2. Both matrices have these words, and one of them is in the spare memory.
+    // SAFETY: every `W` comes with `F32x8`. Both matrices have these words, and one of them is in the spare memory.
     unsafe {
         F32x8::enabled(
             #[inline(always)]

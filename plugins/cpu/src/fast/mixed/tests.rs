@@ -9,7 +9,9 @@ use nix::sys::mman::{ProtFlags, mprotect};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
+use super::choice::kernels;
 use super::*;
+use crate::fast::simd::Words8;
 use crate::fast::simd::model::Model;
 
 const PAGE: usize = 4096;
@@ -17,7 +19,7 @@ const PAGE: usize = 4096;
 type Plain = Model<16, false, false>;
 type Vnni = Model<16, true, false>;
 const PATHS: [(&str, Kernels); 3] = [
-    ("avx2", kernels::<Avx2Words, Avx2Words, Avx2Words>),
+    ("eight lanes", kernels::<Words8, Words8, Words8>),
     ("a model of avx512", kernels::<Plain, Plain, Plain>),
     ("a model of avx512bf16", kernels::<Plain, Vnni, Model<16, true, true>>),
 ];
@@ -112,11 +114,10 @@ fn assert_right(id: &str, extreme: Option<u8>, threads: &str) {
     let before = buffers.get(output.buffer).elements::<u8>()[bytes.clone()].to_vec();
 
     let step = Step::new(case.op().name, case.signature().attributes.clone(), operands.clone());
-    for (path, kernels) in
-        PATHS.into_iter().filter(|_| cpu.simd.path() != Path::Portable).collect::<Vec<_>>()
+    for (path, kernels) in PATHS.into_iter().filter(|_| !cpu.simd.is_portable()).collect::<Vec<_>>()
     {
         buffers.get_mut(output.buffer).elements_mut()[bytes.clone()].copy_from_slice(&before);
-        // SAFETY: the processor has AVX2, and a model needs nothing.
+        // SAFETY: the processor has `F32x8`, and a model needs nothing.
         let mut call =
             unsafe { prepare_with(kernels, &mut cpu, &step, &buffers) }.unwrap().unwrap();
         call(&mut cpu, &mut buffers);

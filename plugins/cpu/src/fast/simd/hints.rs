@@ -8,21 +8,9 @@ pub const LINE_BYTES: usize = 64;
 /// Prefetches the lines of so many bytes into the first-level cache, or else the second. Any address will do.
 #[inline(always)]
 pub fn prefetch<const NEAREST: bool>(first: *const impl Sized, bytes: usize) {
-    #[cfg(target_arch = "x86_64")]
     for line in 0..bytes.div_ceil(LINE_BYTES) {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        let address = first.cast::<i8>().wrapping_add(line * LINE_BYTES);
-        // SAFETY: every x86-64 has it, and it reads nothing.
-        unsafe {
-            if NEAREST {
-                _mm_prefetch::<_MM_HINT_T0>(address)
-            } else {
-                _mm_prefetch::<_MM_HINT_T1>(address)
-            }
-        }
+        super::arch::prefetch_line::<NEAREST>(first.cast::<i8>().wrapping_add(line * LINE_BYTES));
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (first, bytes);
 }
 
 /// Hides where a pointer came from, and keeps loads on their own side. Otherwise the compiler moves

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitXor, Div, Mul, Neg, Sub};
 
-use super::Vector;
+use super::{F32x8, Vector};
 use crate::fast::real::Real;
 
 /// Making one is unsafe, since the processor must have `V`. Whoever holds one knows that it does.
@@ -234,3 +234,10 @@ macro_rules! along {
     }};
 }
 pub(crate) use along;
+
+impl From<F32x8> for Lanes<F32x8> {
+    #[inline(always)]
+    fn from(vector: F32x8) -> Self {
+        Lanes(vector)
+    }
+}

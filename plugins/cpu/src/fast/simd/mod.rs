@@ -1,79 +1,77 @@
-//! Instruction sets: which the processor has, and how to compile code for one.
+//! Instruction sets: which the processor has, and how to compile code for one. No other module knows of them.
 
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(target_arch = "aarch64", path = "neon/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86/mod.rs")]
+pub mod arch;
 pub mod half;
 pub mod hints;
 mod lanes;
 mod math;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 pub mod model;
 pub mod portable;
-#[cfg(target_arch = "x86_64")]
-mod transpose;
 mod vector;
-#[cfg(target_arch = "x86_64")]
 mod words;
-#[cfg(target_arch = "x86_64")]
-pub mod x86;
-#[cfg(target_arch = "x86_64")]
-pub mod x86_words;
 
 use std::fmt;
 
 use etalon_core::{Error, Result};
 
+pub use self::arch::{F32x8, Words8};
 pub use self::lanes::Lanes;
 pub(super) use self::lanes::along;
 pub use self::vector::{Vector, square};
-#[cfg(target_arch = "x86_64")]
-pub use self::words::Words;
+pub use self::words::{OnWords, Words};
 
+/// The width of a path's vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Path {
+pub enum Width {
     #[cfg(target_arch = "x86_64")]
-    Avx512,
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
+    Bits512,
+    /// A register of AVX2, or two of NEON.
+    Bits256,
     Portable,
 }
 
-/// What low-precision products use beyond AVX-512 itself.
+/// A path that this processor can run. Kernels rely on there being no other way to make one. Any but `portable` also
+/// has [`F32x8`] and [`Words8`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extensions {
-    None,
-    Vnni,
-    VnniAndBf16,
+pub struct Simd(&'static str, Width);
+
+/// Calls a function that is generic in a [`Vector`], and then in any further types, with the vector of this real type on
+/// a path. With `else`, that is the value on the portable path, for which the function is not compiled.
+macro_rules! on_path {
+    ($simd:expr, $real:ty, $function:ident $(::<$($more:ty),+>)? ($($argument:expr),*)) => {
+        $crate::fast::simd::on_path!(
+            $simd, $real, $function $(::<$($more),+>)? ($($argument),*),
+            else $function::<<$real as $crate::fast::real::Real>::Portable $($(, $more)+)?>($($argument),*)
+        )
+    };
+    ($simd:expr, $real:ty, $function:ident $(::<$($more:ty),+>)? ($($argument:expr),*), else $portable:expr) => {
+        match $simd.width() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::fast::simd::Width::Bits512 => {
+                $function::<<$real as $crate::fast::real::Real>::Bits512 $($(, $more)+)?>($($argument),*)
+            }
+            $crate::fast::simd::Width::Bits256 => {
+                $function::<<$real as $crate::fast::real::Real>::Bits256 $($(, $more)+)?>($($argument),*)
+            }
+            $crate::fast::simd::Width::Portable => $portable,
+        }
+    };
 }
+pub(super) use on_path;
 
-/// A path that this processor can run. Kernels rely on there being no other way to make one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Simd(Path, Extensions);
-
-const NAMES: [&str; 5] = ["avx512bf16", "avx512vnni", "avx512", "avx2", "portable"];
+/// Every path, the fastest first, and whether the processor has it.
+fn all() -> impl Iterator<Item = (Simd, bool)> {
+    let own = arch::paths().into_iter().map(|(name, width, has)| (Simd(name, width), has));
+    own.chain([(Simd("portable", Width::Portable), true)])
+}
 
 impl Simd {
     /// The paths that this processor can run, the fastest first.
     pub fn available() -> Vec<Simd> {
-        let mut paths = vec![Simd(Path::Portable, Extensions::None)];
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("fma")
-            && is_x86_feature_detected!("f16c")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-        {
-            paths.insert(0, Simd(Path::Avx2, Extensions::None));
-            if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw") {
-                paths.insert(0, Simd(Path::Avx512, Extensions::None));
-                if is_x86_feature_detected!("avx512vnni") {
-                    paths.insert(0, Simd(Path::Avx512, Extensions::Vnni));
-                    if is_x86_feature_detected!("avx512bf16") {
-                        paths.insert(0, Simd(Path::Avx512, Extensions::VnniAndBf16));
-                    }
-                }
-            }
-        }
-        paths
+        all().filter_map(|(simd, has)| has.then_some(simd)).collect()
     }
 
     pub fn best() -> Simd {
@@ -82,63 +80,50 @@ impl Simd {
 
     pub fn named(name: &str) -> Result<Simd> {
         let name = name.to_lowercase();
-        if !NAMES.contains(&name.as_str()) {
-            return Err(Error::bad_option(format!(
-                "simd is `{name}`, but must be {}",
-                NAMES.join(" or ")
-            )));
+        match all().find(|(simd, _)| simd.0 == name) {
+            Some((simd, true)) => Ok(simd),
+            Some(_) => {
+                Err(Error::unavailable(format!("this processor has no {name}; leave simd out")))
+            }
+            None => {
+                let names = Vec::from_iter(all().map(|(simd, _)| simd.0));
+                Err(Error::bad_option(format!(
+                    "simd is `{name}`, but must be {}",
+                    names.join(" or ")
+                )))
+            }
         }
-        let found = Simd::available().into_iter().find(|simd| simd.to_string() == name);
-        found.ok_or_else(|| {
-            Error::unavailable(format!("this processor has no {name}; leave simd out"))
-        })
     }
 
-    pub fn path(self) -> Path {
-        self.0
-    }
-
-    pub fn extensions(self) -> Extensions {
+    pub fn width(self) -> Width {
         self.1
+    }
+
+    pub fn is_portable(self) -> bool {
+        self.1 == Width::Portable
+    }
+
+    /// What `user` makes of this path's words. None on the portable path.
+    pub fn on_words<U: OnWords>(self, user: U) -> Option<U::Output> {
+        arch::on_words(self.0, user)
     }
 
     /// Runs `work` compiled for this path, so that its plain loops are vectorised. The closure, and
     /// whatever it calls, must be `#[inline(always)]`.
     #[inline(always)]
     pub fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
-        match self.0 {
-            // SAFETY: the processor has the path.
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512 => unsafe { x86::F32x16::enabled(work) },
-            // SAFETY: the processor has the path.
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx2 => unsafe { x86::F32x8::enabled(work) },
-            Path::Portable => work(),
+        #[inline(always)]
+        unsafe fn enabled<V: Vector, R, F: FnOnce() -> R>(work: F) -> R {
+            // SAFETY: the processor has `V`.
+            unsafe { V::enabled(work) }
         }
+        // SAFETY: the processor has the path.
+        unsafe { on_path!(self, f32, enabled::<R, _>(work), else work()) }
     }
 }
 
-/// Calls a function that is generic in a [`Vector`], with the one of this real type on a path.
-macro_rules! on_path {
-    ($simd:expr, $real:ty, $function:ident($($argument:expr),*)) => {
-        match $simd.path() {
-            #[cfg(target_arch = "x86_64")]
-            $crate::fast::simd::Path::Avx512 => $function::<<$real as $crate::fast::real::Real>::Avx512>($($argument),*),
-            #[cfg(target_arch = "x86_64")]
-            $crate::fast::simd::Path::Avx2 => $function::<<$real as $crate::fast::real::Real>::Avx2>($($argument),*),
-            $crate::fast::simd::Path::Portable => $function::<<$real as $crate::fast::real::Real>::Portable>($($argument),*),
-        }
-    };
-}
-pub(super) use on_path;
-
 impl fmt::Display for Simd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let extension = match self.1 {
-            Extensions::None => "",
-            Extensions::Vnni => "vnni",
-            Extensions::VnniAndBf16 => "bf16",
-        };
-        f.write_str(&format!("{:?}{extension}", self.0).to_lowercase())
+        f.write_str(self.0)
     }
 }

@@ -109,8 +109,7 @@ mod tests {
     use proptest::prelude::Rng;
     use proptest::test_runner::{RngAlgorithm, TestRng};
 
-    use super::super::x86_words::{Avx2Words, Avx512Words};
-    use super::super::{Extensions, Path, Simd};
+    use super::super::{OnWords, Simd};
     use super::*;
 
     /// The bits that each primitive makes of three registers' bytes.
@@ -161,23 +160,31 @@ mod tests {
         all
     }
 
+    type Results = unsafe fn(&[[u8; 64]; 3]) -> Vec<(&'static str, [u8; 64])>;
+
+    /// A path's own results, and those of its model.
+    struct Both;
+
+    impl OnWords for Both {
+        type Output = [Results; 2];
+
+        fn call<W: Words, V: Words, H: Words>(self) -> [Results; 2] {
+            let modelled: Results = match (H::LANES, H::VNNI, H::BF16) {
+                (8, false, _) => results::<Model<8, false, false>>,
+                (8, true, _) => results::<Model<8, true, false>>,
+                (_, false, _) => results::<Model<16, false, false>>,
+                (_, true, false) => results::<Model<16, true, false>>,
+                (_, true, true) => results::<Model<16, true, true>>,
+            };
+            [results::<H>, modelled]
+        }
+    }
+
     #[test]
     fn each_instruction_that_the_processor_has_agrees_with_its_model() {
         let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
         for simd in Simd::available() {
-            let both = match (simd.path(), simd.extensions()) {
-                (Path::Portable, _) => continue,
-                (Path::Avx2, _) => [results::<Avx2Words>, results::<Model<8, false, false>>],
-                (_, Extensions::None) => {
-                    [results::<Avx512Words<false, false>>, results::<Model<16, false, false>>]
-                }
-                (_, Extensions::Vnni) => {
-                    [results::<Avx512Words<true, false>>, results::<Model<16, true, false>>]
-                }
-                (_, Extensions::VnniAndBf16) => {
-                    [results::<Avx512Words<true, true>>, results::<Model<16, true, true>>]
-                }
-            };
+            let Some(both) = simd.on_words(Both) else { continue };
             for _ in 0..200 {
                 let mut bytes = [[0; 64]; 3];
                 random.fill_bytes(bytes.as_flattened_mut());

@@ -14,10 +14,6 @@ mod register {
     pub use std::arch::aarch64::{float32x4_t as F32x4, float64x2_t as F64x2};
     #[cfg(target_arch = "x86_64")]
     pub use std::arch::x86_64::{__m128 as F32x4, __m128d as F64x2};
-    #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
-    pub type F32x4 = [f32; 4];
-    #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
-    pub type F64x2 = [f64; 2];
 }
 
 /// An array with the value of an expression for each lane.

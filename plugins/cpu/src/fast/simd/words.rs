@@ -10,6 +10,8 @@ pub trait Words: Copy + 'static {
     const REGISTERS: usize;
     /// Whether [`dot_bytes`](Words::dot_bytes) sums in 32 bits.
     const VNNI: bool;
+    /// Whether there is [`dot_signed_bytes`](Words::dot_signed_bytes), which is then the faster.
+    const SDOT: bool = false;
     /// Whether there is [`dot_bf16`](Words::dot_bf16).
     const BF16: bool;
 
@@ -41,6 +43,10 @@ pub trait Words: Copy + 'static {
     /// With VNNI, `vpdpbusd`: adds each word's four products to its i32. Without, `vpmaddubsw` and `vpaddw`: each half of
     /// a word sums two products, which saturates, and adds that to its i16, which wraps.
     unsafe fn dot_bytes(self, unsigned: Self, signed: Self) -> Self;
+    /// Arm's `sdot`: adds each word's four products to its i32.
+    unsafe fn dot_signed_bytes(self, _: Self, _: Self) -> Self {
+        unreachable!("only Arm has it")
+    }
     /// `vdpbf16ps`: adds each word's two products to its f32. Subnormal numbers count as zero.
     unsafe fn dot_bf16(self, a: Self, b: Self) -> Self;
     unsafe fn i32_as_f32(self) -> Self;
@@ -59,4 +65,13 @@ pub trait Words: Copy + 'static {
         // SAFETY: the processor has this type's instruction set, and the caller has the four bytes.
         unsafe { Self::splat(from.cast::<u32>().read_unaligned()) }
     }
+}
+
+/// Something that is generic in the words of a path.
+pub trait OnWords {
+    type Output;
+
+    /// `W` is its registers with no extension, `V` with dot products of bytes if it has those, and `H` with all that it has,
+    /// so that paths share the kernels that an extension does not change.
+    fn call<W: Words, V: Words, H: Words>(self) -> Self::Output;
 }

@@ -9,7 +9,6 @@ use super::rows::Rows;
 use super::{Address, Site};
 use crate::fast::gemm::Matrix;
 use crate::fast::real::Real;
-#[cfg(target_arch = "x86_64")]
 use crate::fast::simd::half::{narrow, widen};
 use crate::fast::simd::{Lanes, Simd, Vector, on_path};
 
@@ -142,10 +141,9 @@ impl<T: Real> Feed<T> {
             (_, Some(Dtype::I8)) => from!(i8),
             (_, Some(Dtype::I32)) => from!(i32),
             (_, Some(Dtype::I64)) => from!(i64),
-            #[cfg(target_arch = "x86_64")]
             (_, Some(dtype @ (Dtype::F16 | Dtype::BF16))) => {
                 for row in 0..rows {
-                    // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. This one has this row of
+                    // SAFETY: only recipes in f32, on a path that comes with `F32x8`, have such views. This one has this row of
                     // `len`. The feed is not direct, so the block fits the buffer, which is apart from the view.
                     unsafe {
                         widen(
@@ -199,11 +197,10 @@ impl<T: Real> Feed<T> {
             (_, Some(Dtype::I8)) => to!(i8, |value| value.wide() as i8),
             (_, Some(Dtype::I32)) => to!(i32, |value| whole(value.wide())),
             (_, Some(Dtype::I64)) => to!(i64, |value| value.wide() as i64),
-            #[cfg(target_arch = "x86_64")]
             (_, Some(dtype @ (Dtype::F16 | Dtype::BF16))) => {
                 for row in 0..rows {
                     let from = block.at(row, 0).first.cast();
-                    // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. The block, whose rows
+                    // SAFETY: only recipes in f32, on a path that comes with `F32x8`, have such views. The block, whose rows
                     // have no gaps, and the view each have this row of `len`. They share no element, and no other
                     // thread uses the view's.
                     unsafe { narrow(dtype, from, (self.half_row(at, row), 2 * self.across), len) }

@@ -6,7 +6,6 @@ use etalon_ops::recipe::{Combine, Fold, Strided, Term};
 use num_traits::Float;
 
 use super::feed::{BUFFER, Feed, Input};
-#[cfg(target_arch = "x86_64")]
 use super::half_functions::HalfFold;
 use super::rows::Rows;
 use super::{Address, LINE, Pass, Site, share};
@@ -206,16 +205,14 @@ pub fn prepare<T: Real>(site: &Site, Fold { combine, term, x, y, z, scale }: Fol
     let (outputs, z, scale) =
         (Rows::of([Some(&outputs)], &order), site.memory::<T>(&z), T::of(scale));
 
-    #[cfg(target_arch = "x86_64")]
     let in_registers = HalfFold::new(combine, x.dtype).filter(|_| {
         term == Term::X
             && matches!(rows.strides(), [1, _, 0])
             && rows.width() >= HalfFold::SHORTEST_ROW
     });
     let add = move |flat: Range<usize>, totals: *mut T, buffers: *mut T| {
-        #[cfg(target_arch = "x86_64")]
         if let Some(half) = in_registers {
-            // SAFETY: only recipes in f32, on a path that includes AVX2, have such views. x has this piece of a row, the
+            // SAFETY: only recipes in f32, on a path that comes with `F32x8`, have such views. x has this piece of a row, the
             // buffer has room for what it shrinks to, and no other thread has the row's total.
             return rows.for_each(flat, |at, row| unsafe {
                 let len =

@@ -4,9 +4,9 @@ use etalon_core::Dtype;
 use etalon_ops::recipe::{Combine, Function};
 use half::{bf16, f16};
 
+use crate::fast::simd::F32x8;
 use crate::fast::simd::half::{Half, PAIR, widen};
 use crate::fast::simd::hints::prefetch;
-use crate::fast::simd::x86::F32x8;
 use crate::fast::simd::{Lanes, Vector};
 
 /// Takes z, two inputs, a length that is whole pairs of registers, and the scalars. Each input comes with a mask for its
@@ -28,7 +28,7 @@ pub fn map_kernel<H: Half>(function: Function) -> Option<(MapKernel, f64)> {
             match function {
                 $(#[allow(unused_variables, reason = "few functions have all")]
                 Function::$name => Some((|z, [a, b], len, &[p, q, _]| {
-                    // SAFETY: the processor has AVX2. z has `len` elements, and so has each input, unless its mask keeps
+                    // SAFETY: the processor has `F32x8`. z has `len` elements, and so has each input, unless its mask keeps
                     // every load to its first pair of registers.
                     unsafe {
                         F32x8::enabled(#[inline(always)] move || {
@@ -94,7 +94,7 @@ impl HalfFold {
     /// Gives the number of terms, which is under twice [`TOTALS`].
     ///
     /// # Safety
-    /// The processor has AVX2, the row has `len` consecutive elements, and `to` has room for the terms.
+    /// The processor has `F32x8`, the row has `len` consecutive elements, and `to` has room for the terms.
     pub unsafe fn shrink(self, row: *const u16, len: usize, to: *mut f32) -> usize {
         let (HalfFold(dtype, kernel), rest) = (self, len % TOTALS);
         // SAFETY: the kernel gets a multiple of its totals, and the elements that are left go after those.
@@ -112,7 +112,7 @@ fn fold_kernel<H: Half>(combine: Combine) -> FoldKernel {
     macro_rules! table {
         ($a:ident $b:ident; $($name:ident => $result:expr,)*) => {
             match combine {$(
-                // SAFETY: the processor has AVX2, x has `len` elements, and there is room for the totals.
+                // SAFETY: the processor has `F32x8`, x has `len` elements, and there is room for the totals.
                 Combine::$name => |x, len, totals| unsafe {
                     F32x8::enabled(#[inline(always)] move || {
                         let mut held = [Lanes::<F32x8>::splat(Combine::$name.identity() as f32); TOTALS / 8];
@@ -144,7 +144,7 @@ fn fold_kernel<H: Half>(combine: Combine) -> FoldKernel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fast::simd::{Path, Simd};
+    use crate::fast::simd::Simd;
 
     unsafe extern "C" {
         safe fn erfc(x: f64) -> f64;
@@ -160,15 +160,13 @@ mod tests {
             (Function::Gelu, |x| x.max(-40.0) * erfc(-x / std::f64::consts::SQRT_2) / 2.0),
             (Function::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
         ];
-        for (function, exact) in
-            functions.into_iter().filter(|_| Simd::best().path() != Path::Portable)
-        {
+        for (function, exact) in functions.into_iter().filter(|_| !Simd::best().is_portable()) {
             for (dtype, kernel) in [
                 (Dtype::F16, map_kernel::<f16>(function)),
                 (Dtype::BF16, map_kernel::<bf16>(function)),
             ] {
                 let mut results = all.clone();
-                // SAFETY: the processor has AVX2, and all three have this length, which is whole pairs.
+                // SAFETY: the processor has `F32x8`, and all three have this length, which is whole pairs.
                 unsafe {
                     kernel.unwrap().0(
                         results.as_mut_ptr(),

@@ -52,7 +52,7 @@ pub fn prepare(site: &Site, Map { function, inputs, scalars, z }: &Map) -> Optio
                     let inputs = [0, 1].map(|view| {
                         (first(view).map_or(&raw const stand_in, |own| own), strides[view] == 1)
                     });
-                    // SAFETY: the path is not the portable one, and so includes AVX2. Each view has this piece of a row,
+                    // SAFETY: the path is not the portable one, and so comes with `F32x8`. Each view has this piece of a row,
                     // and no other thread has z's.
                     unsafe {
                         map_row(kernel, first(2).expect("an output"), inputs, row.len(), &scalars)
@@ -72,7 +72,7 @@ unsafe fn map_row(
     scalars: &[f32; 3],
 ) {
     let (whole, mut spare) = (len / PAIR * PAIR, [[0u16; PAIR]; 3]);
-    // SAFETY: the processor has AVX2. The kernel gets whole pairs of registers, from the rows where they have those, and
+    // SAFETY: the processor has `F32x8`. The kernel gets whole pairs of registers, from the rows where they have those, and
     // otherwise from the spare arrays.
     unsafe {
         for ((first, moves), spare) in inputs.into_iter().zip(&mut spare) {

@@ -13,7 +13,6 @@ use crate::fast::simd::on_path;
 use crate::fast::sort::sort_by_key;
 
 pub fn prepare<T: Real>(site: &Site, map: Map) -> Pass {
-    #[cfg(target_arch = "x86_64")]
     if let Some(pass) = super::half_map::prepare(site, &map) {
         return pass;
     }

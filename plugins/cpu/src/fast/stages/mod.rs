@@ -9,11 +9,8 @@ mod feed;
 mod fold;
 mod functions;
 mod gather;
-#[cfg(target_arch = "x86_64")]
 pub(super) mod half;
-#[cfg(target_arch = "x86_64")]
 mod half_functions;
-#[cfg(target_arch = "x86_64")]
 mod half_map;
 mod map;
 mod planes;

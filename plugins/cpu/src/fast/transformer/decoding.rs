@@ -12,9 +12,9 @@ use half::{bf16, f16};
 use super::Problem;
 use crate::fast::gemm::steps;
 use crate::fast::pool::{NANOSECONDS_A_BYTE, share};
+use crate::fast::simd::F32x8;
 use crate::fast::simd::half::Half;
 use crate::fast::simd::hints::{LINE_BYTES, opaque, prefetch};
-use crate::fast::simd::x86::F32x8;
 use crate::fast::simd::{Lanes, Vector};
 use crate::fast::{Call, Cpu};
 
@@ -32,14 +32,14 @@ const STATISTICS: usize = 16;
 /// A number of a key or a value.
 trait Stored: Copy + 'static {
     /// # Safety
-    /// The processor has the path `avx2`, and `from` has eight numbers.
+    /// The processor has a path other than `portable`, and `from` has eight numbers.
     unsafe fn eight(from: *const Self) -> Eight;
 }
 
 impl Stored for f32 {
     #[inline(always)]
     unsafe fn eight(from: *const f32) -> Eight {
-        // SAFETY: the processor has AVX2, and `from` has a whole vector.
+        // SAFETY: the processor has `F32x8`, and `from` has a whole vector.
         unsafe { Lanes::load(from, 8) }
     }
 }
@@ -47,14 +47,14 @@ impl Stored for f32 {
 impl<H: Half> Stored for H {
     #[inline(always)]
     unsafe fn eight(from: *const H) -> Eight {
-        // SAFETY: the processor has AVX2 and F16C, and `from` has a whole vector.
+        // SAFETY: the processor has `F32x8` and F16C, and `from` has a whole vector.
         unsafe { Lanes::from(H::load(from)) }
     }
 }
 
 /// The work of up to a tile's rows on one block of keys.
 ///
-/// It is *valid* if the processor has the path `avx2`, `k` and `v` have `keys` contiguous rows of `head_dim`, a multiple
+/// It is *valid* if the processor has a path other than `portable`, `k` and `v` have `keys` contiguous rows of `head_dim`, a multiple
 /// of 8, at their strides in bytes, and the states and the scores are this thread's.
 struct Block {
     /// The rows' states, one after another.
@@ -103,7 +103,7 @@ pub fn prepare(cpu: &mut Cpu, problem: Problem) -> Result<Call> {
         let (workspace, heads) =
             (cpu.pool.workspace(), |set: usize| set * together..(set + 1) * together);
         let states = |task: usize| workspace.start().cast::<f32>().wrapping_add(task * each);
-        // SAFETY: the processor has AVX2, the operands outlive the call, and the workspace has states for each task.
+        // SAFETY: the processor has `F32x8`, the operands outlive the call, and the workspace has states for each task.
         // The rows of z are written once each, by the task that has all their keys or else after all tasks.
         unsafe {
             cpu.pool.deal(parts, sets * splits, |task, scratch| {

@@ -2,12 +2,11 @@
 
 use etalon_core::{Buffers, Dtype, HostBuffer, Operand};
 
-#[cfg(target_arch = "x86_64")]
 use crate::fast::simd::half::{narrow, widen};
 
 /// A row is the elements of one head of one token, and is found by its item, head and token.
 ///
-/// Its unsafe methods need the row to exist, with `len` elements; and for half precision, the path `avx2`.
+/// Its unsafe methods need the row to exist, with `len` elements; and for half precision, a path other than `portable`.
 #[derive(Clone, Copy)]
 pub struct Heads {
     first: *mut u8,
@@ -49,10 +48,9 @@ impl Heads {
 
     pub unsafe fn read(self, place: [usize; 3], to: *mut f32, len: usize) {
         let (from, step) = (self.row(place), self.strides[3]);
-        // SAFETY: the row has `len` elements at this step, as `to` has, and half precision comes with AVX2.
+        // SAFETY: the row has `len` elements at this step, as `to` has, and half precision comes with `F32x8`.
         unsafe {
             match self.dtype {
-                #[cfg(target_arch = "x86_64")]
                 half if half != Dtype::F32 => widen(half, (from, step), to, len),
                 _ if step == 4 => to.copy_from_nonoverlapping(from.cast(), len),
                 _ => (0..len).for_each(|at| *to.add(at) = *from.offset(at as isize * step).cast()),
@@ -62,10 +60,9 @@ impl Heads {
 
     pub unsafe fn write(self, place: [usize; 3], from: *const f32, len: usize) {
         let (to, step) = (self.row(place), self.strides[3]);
-        // SAFETY: the row has `len` elements at this step, as `from` has, and half precision comes with AVX2.
+        // SAFETY: the row has `len` elements at this step, as `from` has, and half precision comes with `F32x8`.
         unsafe {
             match self.dtype {
-                #[cfg(target_arch = "x86_64")]
                 half if half != Dtype::F32 => narrow(half, from, (to, step), len),
                 _ if step == 4 => from.copy_to_nonoverlapping(to.cast(), len),
                 _ => (0..len).for_each(|at| *to.offset(at as isize * step).cast() = *from.add(at)),

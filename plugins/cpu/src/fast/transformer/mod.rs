@@ -1,6 +1,5 @@
 //! The forward pass of `attention`, and `rope`: computed in f32, on operands in f32, f16 or bf16 with any strides.
 
-#[cfg(target_arch = "x86_64")]
 mod decoding;
 mod flash;
 mod heads;
@@ -11,7 +10,7 @@ use etalon_ops::transformer::{Attention, Mask, Rope};
 
 use self::heads::Heads;
 use super::real::Real;
-use super::simd::{Path, Vector, on_path};
+use super::simd::{Vector, on_path};
 use super::{Call, Cpu};
 
 /// Scratch memory has room for tiles of heads this long.
@@ -56,7 +55,7 @@ impl Problem {
 /// None if the step has no kernel here.
 pub fn prepare(cpu: &mut Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Option<Call>> {
     let converts = |dtype: Dtype| match dtype.is_half_precision() {
-        true => cpu.simd.path() != Path::Portable,
+        true => !cpu.simd.is_portable(),
         false => dtype == Dtype::F32 || dtype == Dtype::I64,
     };
     let suits = ["attention", "rope"].contains(&step.op())
@@ -87,8 +86,7 @@ fn prepare_on<V: Vector<Real = f32>>(
     };
     let scale = f32::of(scale * std::f64::consts::LOG2_E);
     let problem = Problem { q, k, v, z, batch, kv_heads, group, head_dim, mask: *mask, scale };
-    #[cfg(target_arch = "x86_64")]
-    if cpu.simd.path() != Path::Portable && decoding::suits(&problem) {
+    if !cpu.simd.is_portable() && decoding::suits(&problem) {
         return decoding::prepare(cpu, problem).map(Some);
     }
     Ok(Some(flash::prepare::<V>(cpu, problem)))

@@ -45,7 +45,7 @@ fn kernel_of<F: Format>() -> Kernel {
         rate: (12 * F::Words::LANES) as f64,
         a: Packing {
             line_bytes: |terms| terms / const { F::LAYOUT.terms } * const { F::LAYOUT.row_bytes() },
-            // SAFETY: every `Words` includes AVX2, blocks of terms are whole blocks, and the target has these rows.
+            // SAFETY: every `Words` comes with `F32x8`, blocks of terms are whole blocks, and the target has these rows.
             pack: |from, size, to, spare| unsafe {
                 activations::quantise(&F::LAYOUT, TILE_ROWS, from, size, to, spare)
             },

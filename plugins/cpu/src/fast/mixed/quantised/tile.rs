@@ -164,7 +164,12 @@ unsafe fn add_run<F: Format, W: Words, const ROWS: usize, const RUN: usize>(
                     }
                     each!(row, vector, {
                         let activations = W::broadcast(bytes.add(row * row_bytes + 4 * $step));
-                        sums[row][vector] = sums[row][vector].dot_bytes(weights[vector], activations).pinned();
+                        let (sum, codes) = (sums[row][vector], weights[vector]);
+                        // Shorter codes are the same whether signed or not.
+                        sums[row][vector] = match const { W::SDOT && F::LAYOUT.bits < 8 } {
+                            true => sum.dot_signed_bytes(codes, activations),
+                            false => sum.dot_bytes(codes, activations).pinned(),
+                        };
                     });
                 }
             )+};

@@ -2,8 +2,9 @@
 
 use std::arch::x86_64::*;
 
-use super::vector::methods;
-use super::{Lanes, Vector, transpose};
+use super::transpose;
+use crate::fast::simd::vector::methods;
+use crate::fast::simd::{Lanes, Vector};
 
 macro_rules! vector {
     (
@@ -171,13 +172,6 @@ vector! {
         let two = _mm_max_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
         _mm_cvtsd_f64(_mm_max_sd(two, _mm_unpackhi_pd(two, two)))
     };
-}
-
-impl From<F32x8> for Lanes<F32x8> {
-    #[inline(always)]
-    fn from(vector: F32x8) -> Self {
-        Lanes(vector)
-    }
 }
 
 impl Lanes<F32x8> {

@@ -4,8 +4,8 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::Words;
-use super::vector::methods;
+use crate::fast::simd::vector::methods;
+use crate::fast::simd::{Vector, Words};
 
 #[derive(Clone, Copy)]
 pub struct Avx2Words(__m256i);
@@ -95,7 +95,7 @@ impl Words for Avx2Words {
             let two = _mm_add_epi32(four, _mm_shuffle_epi32::<0xEE>(four));
             _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32::<0x55>(two)))
         };
-        fn sum_f32(self) -> f32 = super::Vector::sum(super::x86::F32x8(self.floats()));
+        fn sum_f32(self) -> f32 = super::F32x8(self.floats()).sum();
         fn pinned(self) -> Self = Self(pin_256(self.0));
     }
 }

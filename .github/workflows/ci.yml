@@ -52,6 +52,15 @@ jobs:
       - run: apt-get update && apt-get install -y gcc-aarch64-linux-gnu && rustup target add aarch64-unknown-linux-gnu
       - run: cargo check --workspace --all-targets --target aarch64-unknown-linux-gnu
 
+  aarch64:
+    runs-on: ubuntu-24.04
+    container: rust:1.95-bookworm
+    timeout-minutes: 25
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: cargo xtask test-aarch64
+
   kit:
     # Only where the repository's variable says that there is such a runner, and never for a pull
     # request, whose code would run on it.

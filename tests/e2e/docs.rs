@@ -205,7 +205,7 @@ fn every_chore_that_the_docs_name_exists() {
         for rest in page(&name).split("cargo xtask ").skip(1) {
             let chore = String::from_iter(
                 rest.chars()
-                    .take_while(|c| c.is_ascii_lowercase() || *c == '-')
+                    .take_while(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || *c == '-')
                     .filter(|c| *c != '-'),
             );
             assert!(source.contains(&format!("chore::{chore}")), "{name}: {chore}");

@@ -3,7 +3,7 @@
 use std::slice;
 
 use bytemuck::Pod;
-use memmap2::{Advice, MmapMut, MmapRaw, UncheckedAdvice};
+use memmap2::{MmapMut, MmapRaw, UncheckedAdvice};
 
 use crate::{BufferId, Error, Operand, Result, Status};
 
@@ -26,14 +26,14 @@ pub struct HostBuffer(MmapRaw);
 impl HostBuffer {
     /// A buffer of zeros.
     pub fn new(bytes: usize) -> Result<HostBuffer> {
-        const HUGE_PAGE: usize = 2 << 20;
         let memory = MmapMut::map_anon(bytes).map_err(|why| {
             Error::new(Status::OUT_OF_MEMORY, format!("cannot allocate {bytes} bytes: {why}"))
         })?;
-        if bytes >= HUGE_PAGE {
+        #[cfg(target_os = "linux")]
+        if bytes >= 2 << 20 {
             // Huge pages make cache placement, and so times, repeat between processes. A kernel
             // that has none refuses the hint, and the memory works all the same.
-            let _ = memory.advise(Advice::HugePage);
+            let _ = memory.advise(memmap2::Advice::HugePage);
         }
         Ok(HostBuffer(memory.into()))
     }
@@ -54,8 +54,8 @@ impl HostBuffer {
         }
     }
 
-    /// Gives its pages back to the system, as [`Flags::DISCARDABLE`](crate::Flags::DISCARDABLE) allows. It then
-    /// reads as zeros.
+    /// Gives its pages back to the system, as [`Flags::DISCARDABLE`](crate::Flags::DISCARDABLE) allows. On Linux it
+    /// then reads as zeros.
     ///
     /// # Safety
     /// No slice of its elements is alive.

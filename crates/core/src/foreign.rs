@@ -1,6 +1,6 @@
 //! A call into a C library whose arguments are put together at run time.
 //!
-//! On x86-64 and AArch64 Linux, every integer, enum and pointer takes the next integer register or
+//! Under x86-64's System V ABI and Arm's AAPCS64, every integer, enum and pointer takes the next integer register or
 //! 8-byte stack slot, every float takes the next vector register, and the caller cleans up. So one
 //! prototype reaches any function of such arguments, which ignores those that it does not have.
 //! libffi would do the same, but adds tens of nanoseconds to each timed call.
@@ -12,11 +12,7 @@ use bytemuck::{Pod, cast_slice_mut};
 use crate::Dtype;
 
 const _: () = assert!(
-    cfg!(all(
-        target_os = "linux",
-        target_endian = "little",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    )),
+    cfg!(all(unix, target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))),
     "the calling convention is not known"
 );
 

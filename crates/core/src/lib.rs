@@ -11,7 +11,8 @@ mod dtype;
 mod error;
 #[doc(hidden)]
 pub mod export;
-#[cfg(feature = "library")]
+// Apple's AArch64 packs narrow arguments on the stack, so one prototype cannot reach every function there.
+#[cfg(all(feature = "library", not(all(target_vendor = "apple", target_arch = "aarch64"))))]
 pub mod foreign;
 pub mod format;
 #[cfg(feature = "library")]

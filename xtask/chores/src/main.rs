@@ -1,6 +1,7 @@
 //! The project's chores, run as `cargo xtask NAME`.
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod bench;
 mod install;
 mod kit;
@@ -60,9 +61,11 @@ enum Chore {
     BenchGate(bench::GateOptions),
     /// Run all tests; arguments after `--` go to the test programs
     Test(test::Options),
+    /// Cross-compile for aarch64, and run the product under qemu-user; it installs what it needs
+    TestAarch64(aarch64::Options),
     /// Install the last commit in every way, and use each installation with its source gone
     TestInstall,
-    /// Install the optional libraries; the only chore that needs root
+    /// Install the optional libraries; Debian's need root
     Setup {
         /// Install only what this plugin's tests need; it may be repeated
         #[arg(long, value_name = "NAME")]
@@ -105,6 +108,7 @@ fn main() -> anyhow::Result<ExitCode> {
             test.then(|| wheel::test_with_pip(&file)).transpose()?;
             println!("{}", file.display());
         }
+        Chore::TestAarch64(options) => aarch64::test(&shell, &options)?,
         Chore::TestInstall => test_install::test_install(&shell)?,
         Chore::BenchAll { arguments } => match bench_all(&arguments)? {},
         Chore::BenchAudits(options) => {

@@ -149,7 +149,7 @@ fn installer<'a>(shell: &Shell, programs: &[&'a str], packages: &[&str]) -> Opti
     found
 }
 
-fn from_debian(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
+pub fn from_debian(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
     let Some(apt) = installer(shell, &["apt-get"], packages) else { return Ok(()) };
     let sudo: &[&str] = if cmd!(shell, "id -u").read()? == "0" { &[] } else { &["sudo"] };
     cmd!(shell, "env {sudo...} {apt} update -qq").run()?;
@@ -157,7 +157,7 @@ fn from_debian(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
         .run()?)
 }
 
-fn from_conda_forge(shell: &Shell, prefix: &Path, packages: &[&str]) -> anyhow::Result<()> {
+pub fn from_conda_forge(shell: &Shell, prefix: &Path, packages: &[&str]) -> anyhow::Result<()> {
     let Some(conda) = installer(shell, &["micromamba", "mamba", "conda"], packages) else {
         return Ok(());
     };

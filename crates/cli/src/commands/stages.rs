@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -169,7 +168,7 @@ pub fn run_and_report(
 /// Gives the page. A process of its own holds all results, so that this one's memory stays flat, and
 /// a group of its own keeps Ctrl-C from it.
 fn write_reports(launcher: &Launcher, folder: &Path) -> Option<PathBuf> {
-    let mut command = Command::new(&launcher.program);
+    let mut command = launcher.command();
     command.args(["report", "--partial", "--"]).arg(folder).process_group(0);
     let why = match command.output() {
         Ok(output) if output.status.success() => return Some(folder.join(Store::HTML_REPORT)),

@@ -42,7 +42,8 @@ struct Strings(Vec<Vec<u8>>);
 
 impl Strings {
     fn keep(&mut self, text: &str) -> Result<*const c_char> {
-        Ok(self.0.push_mut(c_string(text)?.into_bytes_with_nul()).as_ptr().cast())
+        self.0.push(c_string(text)?.into_bytes_with_nul());
+        Ok(self.0[self.0.len() - 1].as_ptr().cast())
     }
 
     fn attribute(&mut self, name: &str, value: &Value) -> Result<abi::Attribute> {

@@ -68,6 +68,17 @@ pub struct Launch<'a> {
 }
 
 impl Launcher {
+    /// The program itself. Under an emulator, the kernel cannot start it unless binfmt_misc is set up, so
+    /// `ETALON_EMULATOR` may name one that does.
+    pub fn command(&self) -> Command {
+        let Some(emulator) = std::env::var_os("ETALON_EMULATOR") else {
+            return Command::new(&self.program);
+        };
+        let mut command = Command::new(emulator);
+        command.arg(&self.program);
+        command
+    }
+
     /// Starts a worker. It is killed when the calling thread ends, so call from one that lasts.
     pub fn spawn(&self, launch: Launch) -> Result<Worker, Failure> {
         self.spawn_under(&[], launch)
@@ -89,7 +100,7 @@ impl Launcher {
             Source::File(file) if python::is_python(file) => Some(file),
             _ => None,
         };
-        let mut command = Command::new(&self.program);
+        let mut command = self.command();
         command.arg(WORKER_ARGUMENT);
         if let Some(file) = python_file {
             let folders = plugin_folders(&[], &self.program);

@@ -46,17 +46,22 @@ fn is_nchw(result: &Record) -> bool {
     result.params.get("layout").is_some_and(|layout| layout == "nchw")
 }
 
-pub const GOALS: [Goal; 19] = [
-    goal("sgemm over the best peer", Part::Sgemm, [1.05, 0.85], |_| true),
-    goal("the rest of level 3 over OpenBLAS", Part::Blas, [1.0, 0.8], |own| {
+pub const GOALS: [Goal; 21] = [
+    goal("sgemm over the best peer", Part::Sgemm, [1.15, 0.9], |_| true),
+    goal("drawn sgemms over the best peer", Part::DrawnSgemm, [1.15, 0.9], |_| true),
+    goal("drawn convolutions forward over oneDNN", Part::DrawnConv, [1.15, 0.8], |own| {
+        !is_backward(own)
+    }),
+    goal("drawn convolutions backward over oneDNN", Part::DrawnConv, [1.15, 0.8], is_backward),
+    goal("the rest of level 3 over OpenBLAS", Part::Blas, [1.1, 0.85], |own| {
         is_level(own, 3) && own.routine != "sgemm"
     }),
-    goal("level 2 over OpenBLAS", Part::Blas, [1.0, 0.7], |own| is_level(own, 2)),
+    goal("level 2 over OpenBLAS", Part::Blas, [1.1, 0.85], |own| is_level(own, 2)),
     goal("level 1 over OpenBLAS", Part::Blas, [1.0, 0.7], |own| is_level(own, 1)),
-    goal("convolution forward over oneDNN", Part::Layers, [1.0, 0.7], |own| {
+    goal("convolution forward over oneDNN", Part::Layers, [1.15, 0.8], |own| {
         own.op == "conv2d" && !is_backward(own) && !is_nchw(own)
     }),
-    goal("convolution backward over oneDNN", Part::Layers, [0.9, 0.6], |own| {
+    goal("convolution backward over oneDNN", Part::Layers, [1.15, 0.8], |own| {
         own.op == "conv2d" && is_backward(own) && !is_nchw(own)
     }),
     goal("convolution in nchw over oneDNN with its reorders", Part::Layers, [0.9, 0.6], is_nchw),
@@ -65,10 +70,9 @@ pub const GOALS: [Goal; 19] = [
         own.op.ends_with("_norm") || own.op == "lrn"
     }),
     goal("pooling over oneDNN", Part::Layers, [0.9, 0.6], |own| own.op.ends_with("_pool")),
-    goal("models over ONNX Runtime", Part::Models, [1.0, 0.85], |_| true),
+    goal("models over ONNX Runtime", Part::Models, [1.25, 1.05], |_| true),
     goal("int8 MiniLM and ResNet-50 over ONNX Runtime", Part::Deployed, [1.0, 1.0], is_int8),
     goal("other exports over ONNX Runtime", Part::Deployed, [0.9, 0.9], |own| !is_int8(own)),
-    goal("sgemm in AVX2 over OpenBLAS's Haswell kernels", Part::Avx2, [0.95, 0.85], |_| true),
     goal("dense in block formats over ggml", Part::Quantised, [1.1, 0.85], |_| true),
     goal("gemm in bf16 over oneDNN", Part::Bf16, [1.0, 0.8], |_| true),
     goal("gemm in i8 over oneDNN", Part::I8, [1.0, 0.8], |_| true),

@@ -2,6 +2,7 @@
 
 mod decoders;
 mod direct;
+mod drawn;
 mod goals;
 mod half;
 mod runs;
@@ -32,19 +33,26 @@ pub struct Options {
     /// Measure only these parts
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     only: Vec<Part>,
+    /// Hold cpu, OpenBLAS and oneDNN to AVX2, and leave out the parts that have another peer
+    #[arg(long)]
+    avx2: bool,
+    /// What the parts drawn-sgemm and drawn-conv draw their shapes from. Tune on some seeds, and report on another
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
 }
 
 pub fn peers(bench: &Bench, options: &Options) -> anyhow::Result<ExitCode> {
     let parts =
         if options.only.is_empty() { clap::ValueEnum::value_variants() } else { &options.only[..] };
+    let parts = Vec::from_iter(parts.iter().filter(|part| !options.avx2 || part.can_be_held()));
     // All inputs first, so that a missing one is named at once.
     let batches = parts
         .iter()
-        .map(|part| part.batches(bench, &options.deepbench))
+        .map(|part| part.batches(bench, options))
         .collect::<anyhow::Result<Vec<_>>>()?;
     let (started, mut runner) = (Instant::now(), Runner::new(bench)?);
     let (mut targets, mut all) = (Targets::default(), Vec::new());
-    for (part, batches) in parts.iter().zip(batches) {
+    for (part, batches) in parts.into_iter().zip(batches) {
         match part {
             Part::Direct => direct::measure(bench, &mut targets)?,
             Part::Decoders => decoders::measure(bench, runner.folder(), &mut targets)?,
@@ -67,12 +75,15 @@ pub fn peers(bench: &Bench, options: &Options) -> anyhow::Result<ExitCode> {
                 judge(goal, threads, &own, &mut runner, &mut targets)?;
             }
         }
+        if *part == Part::Models {
+            peak_memory(&own, &mut targets);
+        }
         println!("        {} s so far", started.elapsed().as_secs());
         all.extend(own.into_iter().map(|timed| (*part, timed)));
     }
     for threads in [1, 2] {
         let large = all.iter().filter(|(part, timed)| {
-            *part == Part::Sgemm && timed.threads == threads && timed.is_large()
+            *part == Part::Sgemm && !options.avx2 && timed.threads == threads && timed.is_large()
         });
         share_of_peak(&Vec::from_iter(large.map(|own| &own.1)), runner.peak(threads), &mut targets);
     }
@@ -112,6 +123,19 @@ fn judge(
         println!("          {ratio:.2}x  {}{}", timed.name(), timed.each_peer());
     }
     Ok(())
+}
+
+fn peak_memory(models: &[Timed], targets: &mut Targets) {
+    let mut ratios = Vec::from_iter(
+        models.iter().filter_map(|timed| Some((timed.memory_over_peers()?, timed.name()))),
+    );
+    ratios.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let Some(&(most, name)) = ratios.first() else { return };
+    let figure = format!(
+        "peak memory over ONNX Runtime's: {:.2} at least, and {most:.2} at most, on {name} (target 1)",
+        ratios[ratios.len() - 1].0
+    );
+    targets.show(most <= 1.0, figure);
 }
 
 /// The peak is the best of many short tries, so it is compared with each case's best trial.

@@ -23,8 +23,8 @@ pub struct Batch {
     pub backends: &'static [&'static str],
     /// The flag that limits the trials.
     pub pace: [&'static str; 2],
-    /// The kernels that OpenBLAS is held to.
-    pub kernels: Option<&'static str>,
+    /// Whether `cpu`, OpenBLAS and oneDNN are held to AVX2.
+    pub is_held: bool,
 }
 
 impl Batch {
@@ -52,6 +52,12 @@ impl Timed {
         let ratios =
             self.peers.iter().filter_map(|peer| Estimate::speedup(&peer.blocks, &self.cpu.blocks));
         ratios.map(|ratio| ratio.value).fold(f64::INFINITY, f64::min)
+    }
+
+    /// `cpu`'s peak memory on a model, over the least of its peers'.
+    pub fn memory_over_peers(&self) -> Option<f64> {
+        let peak = |result: &Record| result.model.as_ref()?.peak_memory_bytes;
+        Some(peak(&self.cpu)? as f64 / self.peers.iter().filter_map(peak).min()? as f64)
     }
 
     /// The ratio to each peer, if there are several.
@@ -125,6 +131,7 @@ impl<'a> Runner<'a> {
         let python = crate::setup::vendor_folder()?.join("python/bin/python3");
         let spec = |backend: &&str| match *backend {
             "torch" => format!("torch:python={}", python.display()),
+            "cpu" if batch.is_held => "cpu:simd=avx2,label=cpu".to_owned(),
             other => other.to_owned(),
         };
         command
@@ -132,13 +139,14 @@ impl<'a> Runner<'a> {
             .args(batch.backends.iter().map(spec).flat_map(|spec| ["-b".to_owned(), spec]));
         command.args((batch.backends.len() == 1).then_some("--no-roofline"));
         command.env_remove("OPENBLAS_L2_SIZE").env_remove("OPENBLAS_CORETYPE");
-        document(command.envs(batch.kernels.map(|name| ("OPENBLAS_CORETYPE", name))))?;
+        let held = [("OPENBLAS_CORETYPE", "Haswell"), ("ONEDNN_MAX_CPU_ISA", "AVX2")];
+        document(command.envs(held.into_iter().filter(|_| batch.is_held)))?;
 
         for backend in read_run(&out)?.backends {
-            if let (Some(wanted), "openblas") = (batch.kernels, backend.name.as_str()) {
+            if batch.is_held && backend.name == "openblas" {
                 ensure!(
-                    backend.facts.values().any(|fact| fact == wanted),
-                    "OpenBLAS did not take its {wanted} kernels"
+                    backend.facts.values().any(|fact| fact == "Haswell"),
+                    "OpenBLAS did not take its Haswell kernels"
                 );
             }
             let peak = self.peaks.entry(backend.threads_requested).or_default();

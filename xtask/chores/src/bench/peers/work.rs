@@ -1,18 +1,30 @@
 //! The cases and the models of each part, and where they come from.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use etalon_ops::Case;
 use xshell::cmd;
 
+use super::Options;
+use super::drawn::Draws;
 use super::runs::{Batch, Subject};
 use crate::bench::{Bench, document};
 
 /// Powers of two, and sizes between them.
 const SQUARES: [usize; 17] =
     [8, 12, 16, 24, 32, 50, 64, 100, 128, 200, 256, 400, 512, 750, 1024, 1500, 2048];
-const NETWORKS: [&str; 3] = ["resnet50", "squeezenet", "shufflenet"];
+const NETWORKS: [&str; 9] = [
+    "bvlc_alexnet",
+    "densenet121",
+    "inception_v1",
+    "inception_v2",
+    "resnet50",
+    "shufflenet",
+    "squeezenet",
+    "vgg19",
+    "zfnet512",
+];
 const MINILM: &str = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx";
 pub const MINILM_SIZES: &[&str] = &["--dim", "batch_size=1", "--dim", "sequence_length=128"];
 
@@ -23,7 +35,8 @@ pub enum Part {
     Layers,
     Models,
     Deployed,
-    Avx2,
+    DrawnSgemm,
+    DrawnConv,
     Sgemm,
     Quantised,
     Bf16,
@@ -46,6 +59,14 @@ impl Part {
             .map(|own| format!("onednn says: {}", own["reason"].as_str().unwrap_or_default())))
     }
 
+    /// Whether its peers can be held to AVX2.
+    pub fn can_be_held(self) -> bool {
+        matches!(
+            self,
+            Part::Blas | Part::Layers | Part::DrawnSgemm | Part::DrawnConv | Part::Sgemm | Part::I8
+        )
+    }
+
     fn gemm_dtype(self) -> Option<&'static str> {
         match self {
             Part::Bf16 => Some("bf16"),
@@ -54,9 +75,10 @@ impl Part {
         }
     }
 
-    pub fn batches(self, bench: &Bench, deepbench: &Path) -> anyhow::Result<Vec<Batch>> {
+    pub fn batches(self, bench: &Bench, options: &Options) -> anyhow::Result<Vec<Batch>> {
         let table = |name: &str| {
-            let file = bench.shell.current_dir().join(deepbench).join(format!("{name}.csv"));
+            let file =
+                bench.shell.current_dir().join(&options.deepbench).join(format!("{name}.csv"));
             listed(bench, &["--cases", &file.display().to_string()])
                 .context("give DeepBench's tables with --deepbench")
         };
@@ -71,10 +93,10 @@ impl Part {
                 vec![squares()?, table("gemm_inference_device")?, table("gemm_inference_server")?],
                 &["cpu", "onednn", "openblas"],
             ),
-            Part::Avx2 => (
-                vec![squares()?, table("gemm_inference_device")?],
-                &["cpu:simd=avx2,label=cpu", "openblas"],
-            ),
+            Part::DrawnSgemm => {
+                (vec![Draws::new(options.seed).sgemms()?], &["cpu", "onednn", "openblas"])
+            }
+            Part::DrawnConv => (vec![Draws::new(options.seed).convolutions()?], &["cpu", "onednn"]),
             Part::Blas => (
                 vec![
                     listed(bench, &["--suite", "blas"])?,
@@ -131,7 +153,12 @@ impl Part {
         let is_slow =
             |case: &Case| case.signature().cost.flops > 4e9 || case.signature().cost.bytes > 4e8;
         let (slow, quick): (Vec<_>, Vec<_>) = cases.into_iter().partition(is_slow);
-        let seconds = if matches!(self, Part::Blas | Part::Quantised) { "0.05" } else { "0.15" };
+        let seconds =
+            if matches!(self, Part::Blas | Part::Quantised | Part::DrawnSgemm | Part::DrawnConv) {
+                "0.05"
+            } else {
+                "0.15"
+            };
         let batches = [(quick, ["--max-time", seconds]), (slow, ["-n", "3"])]
             .into_iter()
             .filter(|own| !own.0.is_empty());
@@ -139,7 +166,7 @@ impl Part {
             subject: Subject::Cases(cases.iter().map(|case| case.id().to_owned()).collect()),
             backends,
             pace,
-            kernels: (self == Part::Avx2).then_some("Haswell"),
+            is_held: options.avx2,
         })))
     }
 }
@@ -214,8 +241,8 @@ fn models(bench: &Bench) -> anyhow::Result<Vec<Batch>> {
     let batch = |file, flags, backends| Batch {
         subject: Subject::Model(file, flags),
         backends,
-        pace: ["--max-time", "3"],
-        kernels: None,
+        pace: ["--max-time", "2"],
+        is_held: false,
     };
     let mut files = model_files(bench, &NETWORKS)?;
     let both = &["cpu", "onnxruntime", "onnxruntime:dims=fixed,label=onnxruntime-fixed"];
@@ -246,7 +273,7 @@ fn deployed(bench: &Bench) -> anyhow::Result<Vec<Batch>> {
             if name.starts_with("minilm") { MINILM_SIZES } else { &[] },
         ),
         backends: &["cpu", "onnxruntime"],
-        pace: ["--max-time", "3"],
-        kernels: None,
+        pace: ["--max-time", "2"],
+        is_held: false,
     })))
 }

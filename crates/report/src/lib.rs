@@ -12,6 +12,7 @@ mod source;
 mod text;
 mod utilisation;
 
+mod heat_map;
 mod speedup;
 
 mod notes;

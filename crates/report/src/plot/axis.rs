@@ -5,7 +5,7 @@ use std::ops::Range;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use plotters::coord::types::RangedCoordf64;
 
-use crate::text::plain;
+use crate::text::{plain, printable};
 
 /// Values that span more than this factor get a logarithmic axis.
 const WIDE: f64 = 12.0;
@@ -80,6 +80,18 @@ impl Axis {
         let longest = ticks.iter().map(|tick| tick.1.len()).max().unwrap_or(1);
         Axis { title: title.to_owned(), range, is_log, ticks }
             .thinned(50.0 / (longest as f64 + 1.5))
+    }
+
+    /// A band for each value, from the first, with as many labels as fit.
+    pub(super) fn of_bands(title: &str, values: &[String]) -> Axis {
+        let ticks = values.iter().enumerate().map(|(at, value)| (at as f64, printable(value)));
+        let ticks = ticks.step_by(values.len().div_ceil(MOST_TICKS as usize + 4)).collect();
+        Axis {
+            title: printable(title),
+            range: -0.5..values.len() as f64 - 0.5,
+            is_log: false,
+            ticks,
+        }
     }
 
     /// A band for each name, from the top down.

@@ -8,6 +8,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use serde::Serialize;
 
 pub(crate) use self::axis::Axis;
+use crate::heat_map::HeatMap;
 use crate::text::{printable, shortened};
 
 /// About the width of a character, and the height of a line of the legend.
@@ -255,5 +256,41 @@ pub(crate) fn bars(names: &[&str], x: Axis, series: &[Series]) -> String {
             }
         }
         Ok(())
+    })
+}
+
+/// A cell for each speed-up, with its figure where that fits. The colour is full at half and at twice.
+pub(crate) fn heat_map(size: Size, map: &HeatMap) -> String {
+    // Not the ink, which the page would lighten in the dark.
+    const ON_COLOUR: RGBColor = RGBColor(0x11, 0x11, 0x11);
+    let [x, y] = map.sides.each_ref().map(|side| Axis::of_bands(&side.name, &side.values));
+    frame([x, y], size.pixels(), &[], |area, place| {
+        let corners = |first: [usize; 2], last: [usize; 2]| {
+            [
+                place(first[0] as f64 - 0.5, last[1] as f64 + 0.5),
+                place(last[0] as f64 + 0.5, first[1] as f64 - 0.5),
+            ]
+        };
+        for (&at, &speedup) in &map.cells {
+            let full = if speedup > 1.0 { [0x4A, 0x9F, 0xD8] } else { [0xE8, 0x7A, 0x2E] };
+            let [red, green, blue] = full.map(|full| {
+                (245.0 + (f64::from(full) - 245.0) * speedup.log2().abs().min(1.0)) as u8
+            });
+            let cell @ [(left, top), (right, bottom)] = corners(at, at);
+            area.draw(&Rectangle::new(cell, RGBColor(red, green, blue).filled()))?;
+            if right - left > 5 * CHARACTER as i32 && bottom - top > 15 {
+                let figure = format!("{speedup:.*}", if speedup < 9.99 { 2 } else { 0 });
+                area.draw_text(
+                    &figure,
+                    &text(&ON_COLOUR, HPos::Center),
+                    ((left + right) / 2, (top + bottom) / 2),
+                )?;
+            }
+        }
+        let [across, up] = map.worst_region();
+        area.draw(&Rectangle::new(
+            corners([across[0], up[0]], [across[1], up[1]]),
+            ON_COLOUR.stroke_width(2),
+        ))
     })
 }

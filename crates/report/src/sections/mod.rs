@@ -5,6 +5,7 @@ pub(crate) mod cases;
 mod coverage;
 mod fastest;
 mod gate;
+mod heat_maps;
 mod models;
 mod precision;
 mod recorder;
@@ -61,6 +62,7 @@ impl Report {
             sections: sections(vec![
                 ("failures", "Failures", verdict::failures(matrix, folder)),
                 ("models", "Models", models::blocks(matrix)),
+                ("heat-maps", "Heat maps", heat_maps::blocks(matrix)),
                 ("sweeps", "Sweeps", sweeps::blocks(matrix)),
                 ("precision", "Time against error", precision::blocks(matrix)),
                 ("cases", "Cases", cases::blocks(matrix)),

@@ -7,6 +7,7 @@ use etalon_results::{Rate, Record};
 
 use super::blocks::{Block, Plot, explained};
 use crate::Matrix;
+use crate::heat_map::size;
 use crate::matrix::{Entry, Row};
 use crate::plot::{self, Axis, Point, Size, points};
 use crate::text::plain;
@@ -15,12 +16,6 @@ struct Sweep<'a> {
     keys: Vec<&'a str>,
     /// By size.
     rows: Vec<(f64, &'a Row)>,
-}
-
-/// A number, or the elements of a shape.
-fn size(value: &str) -> Option<f64> {
-    let size = value.split('x').map(|part| part.parse::<f64>().ok()).product();
-    Option::filter(size, |size: &f64| size.is_finite())
 }
 
 /// The sets of parameters that a case could be a point of a sweep along.

@@ -1,6 +1,6 @@
 //! What ends a summary: who is wrong, who is fastest at what, what to doubt, and where the report is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use etalon_results::{BUSY_WARNING, Record, Run, Status};
 
 use super::standings::Standings;
 use crate::backends::Backends;
+use crate::heat_map::Speedups;
 use crate::notes::{INDENT, Notes, in_words, shown_failure};
 use crate::ranking::Ranking;
 use crate::table::TableStyle;
@@ -32,7 +33,7 @@ struct Failures {
     counts: BTreeMap<Status, usize>,
 }
 
-/// Gathers the answer while the cases go by. It keeps nothing for each case.
+/// Gathers the answer while the cases go by. Of each it keeps only the speed-ups.
 pub(super) struct Answer<'a> {
     pub(super) run: &'a Run,
     pub(super) backends: Backends<'a>,
@@ -43,6 +44,7 @@ pub(super) struct Answer<'a> {
     notes: Notes,
     failures: BTreeMap<String, Failures>,
     standings: Standings,
+    speedups: Speedups,
 }
 
 impl<'a> Answer<'a> {
@@ -55,6 +57,7 @@ impl<'a> Answer<'a> {
             notes: Notes::default(),
             failures: BTreeMap::new(),
             standings: Standings::default(),
+            speedups: Speedups::default(),
         }
     }
 
@@ -63,6 +66,11 @@ impl<'a> Answer<'a> {
         self.standings.add(self.run, &self.backends, case, Ranking::survey);
         for record in case {
             self.notes.add(self.run, self.backends.info(record), record);
+            if self.run.baseline.as_ref() != Some(&record.backend) {
+                let threads = (self.run.threads.len() > 1)
+                    .then(|| counted(record.threads_requested, "thread"));
+                self.speedups.add(record, &record.backend, &threads.unwrap_or_default());
+            }
             if record.status.is_failure() {
                 let first = || Failures { example: record.clone(), counts: BTreeMap::new() };
                 let own = self.failures.entry(record.backend.clone()).or_insert_with(first);
@@ -94,7 +102,11 @@ impl<'a> Answer<'a> {
         let busy = Vec::from_iter(run.busy_warning().map(|_| truncated(&busy, width)));
         let warnings = run.warnings.iter().rev().filter(|text| !text.starts_with(BUSY_WARNING));
         let warnings = warnings.map(|text| format!("warning: {text}"));
-        let notes = self.remarks.iter().cloned().chain(self.notes.remarks());
+        // The worst of each backend.
+        let (maps, mut named) = (self.speedups.maps(), BTreeSet::new());
+        let regions = maps.iter().filter(|map| named.insert(&map.backend));
+        let regions = regions.filter_map(|map| Some(map.in_words(run.baseline.as_ref()?)));
+        let notes = self.remarks.iter().cloned().chain(regions).chain(self.notes.remarks());
         let notes = Vec::from_iter(warnings.chain(notes.map(|text| format!("note: {text}"))));
         let gaps = Vec::from_iter(gaps.iter().map(|text| format!("error: {text}")));
 

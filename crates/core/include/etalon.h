@@ -16,6 +16,7 @@
 #define ETALON_TRACE_1 "trace.1"
 #define ETALON_MODEL_1 "model.1"
 #define ETALON_SUPPORT_1 "support.1"
+#define ETALON_CONVOLUTION_1 "convolution.1"
 
 /**
  * Returns the table of that name, which must last for ever, or NULL for any name that the plugin
@@ -624,5 +625,20 @@ typedef struct EtalonSupport1 {
                            const struct EtalonStep *step,
                            const struct EtalonReply *reply);
 } EtalonSupport1;
+
+/**
+ * The optional table `convolution.1`, for a backend with transform-based convolutions, such as Winograd's. No entry may
+ * be null.
+ */
+typedef struct EtalonConvolution1 {
+  /**
+   * For a step of `conv2d` that has been prepared, sets `tile` to the side of the tiles of outputs in which it
+   * computes `z` or `dx`, from 2 to 6. That is 0 for a direct sum, as it is before the call.
+   */
+  EtalonStatus (*transform_tile)(void *session,
+                                 const struct EtalonStep *step,
+                                 uint32_t *tile,
+                                 const struct EtalonReply *reply);
+} EtalonConvolution1;
 
 #endif  /* ETALON_H */

@@ -19,6 +19,8 @@ pub const TRACE_1: &CStr = c"trace.1";
 pub const MODEL_1: &CStr = c"model.1";
 /// The query for [`Support1`].
 pub const SUPPORT_1: &CStr = c"support.1";
+/// The query for [`Convolution1`].
+pub const CONVOLUTION_1: &CStr = c"convolution.1";
 /// What a [`Tracer`] takes for a call that is on no device.
 pub const NO_DEVICE: i32 = -1;
 /// Put before a table's name, queries its `abi_stable` 0.11 `TypeLayout`.
@@ -507,6 +509,23 @@ pub struct Support1 {
         unsafe extern "C" fn(
             session: *mut c_void,
             step: *const Step,
+            reply: *const Reply,
+        ) -> Status,
+    >,
+}
+
+/// The optional table `convolution.1`, for a backend with transform-based convolutions, such as Winograd's. No entry may
+/// be null.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Convolution1 {
+    /// For a step of `conv2d` that has been prepared, sets `tile` to the side of the tiles of outputs in which it
+    /// computes `z` or `dx`, from 2 to 6. That is 0 for a direct sum, as it is before the call.
+    pub transform_tile: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            step: *const Step,
+            tile: *mut u32,
             reply: *const Reply,
         ) -> Status,
     >,

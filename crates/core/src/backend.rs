@@ -126,6 +126,12 @@ pub trait Backend: Sized + 'static {
         self.prepare_list(std::slice::from_ref(step), buffers).map(drop)
     }
 
+    /// Declares a step of `conv2d` to be transform-based, as Winograd's is, by the side of its tiles of outputs, from 2 to 6.
+    /// The result then says so, and the error bound of `z` and `dx` follows from a whole tile's inputs. 0 is a direct sum.
+    fn transform_tile(&mut self, _step: &Step) -> usize {
+        0
+    }
+
     /// Runs a step once, or puts it in the device's queue.
     fn run(&mut self, step: &mut Self::Prepared, buffers: &mut Buffers<Self::Buffer>)
     -> Result<()>;

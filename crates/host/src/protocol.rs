@@ -296,6 +296,7 @@ pub(crate) enum Request {
     Peaks,
     Close,
     Supports(Work),
+    TransformTile(Step),
 }
 
 /// An input or output of a whole model, but for its elements.
@@ -335,6 +336,7 @@ pub(crate) enum ModelRequest {
     Lag { runs: u64, output: ModelOutput },
     ReadBack(ModelOutput),
     Takes(Vec<Step>),
+    TransformTile(Step),
     TimeSplit,
     Profile,
     Release,
@@ -359,6 +361,7 @@ pub(crate) enum Answer {
     Fetched(Described, Duration),
     Takes(Vec<bool>),
     TimeSplit(TimeSplit),
+    Tile(usize),
 }
 
 /// Where the time of some runs of a model has gone, when a second backend has the steps that the first lacks.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use etalon_core::{BufferId, Dtype, Flags};
+use etalon_core::{BufferId, Dtype, Flags, Step};
 use etalon_ops::Scheduled;
 
 use crate::program::Value;
@@ -50,6 +50,27 @@ impl Port {
         let stored =
             Data::new(Element::of(self.dtype), self.shape.clone(), &buffer[self.offset..][..bytes]);
         stored.expect("as many bytes as the shape has").converted(self.element)
+    }
+}
+
+impl Schedule {
+    /// The steps as one list, in which weights that nothing else reads are discardable.
+    pub fn list(&self) -> Vec<Step> {
+        let mut uses = vec![0; self.buffers.len()];
+        let operands = self.steps.iter().flat_map(|one| one.step.operands()).map(|own| own.buffer);
+        operands
+            .chain(self.inputs.iter().chain(&self.outputs).map(|port| port.buffer))
+            .for_each(|buffer| uses[buffer.0] += 1);
+        let marked = |Scheduled { step, .. }: &Scheduled| {
+            let mut operands = step.operands().to_vec();
+            for own in operands.iter_mut().filter(|own| {
+                own.name == "w" && own.flags.contains(Flags::CONSTANT) && uses[own.buffer.0] == 1
+            }) {
+                own.flags = own.flags | Flags::DISCARDABLE;
+            }
+            Step::new(step.op(), step.attributes().to_vec(), operands)
+        };
+        self.steps.iter().map(marked).collect()
     }
 }
 

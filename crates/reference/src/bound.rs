@@ -158,6 +158,21 @@ impl Math {
     }
 }
 
+/// All that a backend is allowed on one step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowance {
+    /// What the user allows.
+    pub math: Math,
+    /// The side of the tiles of a convolution that the backend declares to be transform-based, or else 0.
+    pub tile: usize,
+}
+
+impl From<Math> for Allowance {
+    fn from(math: Math) -> Allowance {
+        Allowance { math, tile: 0 }
+    }
+}
+
 /// The largest relative error of one rounding to a floating-point dtype. For any other it is that of f64.
 pub fn unit_roundoff(dtype: Dtype) -> f64 {
     dtype.float().unwrap_or(float(Dtype::F64)).unit_roundoff

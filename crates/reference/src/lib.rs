@@ -20,7 +20,7 @@ mod testing;
 mod wording;
 
 pub use array::{Array, Run, axes_last, encode, in_parts, runs, stored, stretches};
-pub use bound::{Expected, Math, smallest_normal, unit_roundoff};
+pub use bound::{Allowance, Expected, Math, smallest_normal, unit_roundoff};
 pub use families::{Claim, Identity, Rotation, Solve, attention_blocks, attention_weights, claim};
 pub use output::Output;
 pub use reference::Reference;

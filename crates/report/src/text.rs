@@ -96,6 +96,7 @@ pub(crate) fn verdict(record: &Record) -> String {
     let words = [
         Some(record.status.word()),
         record.math.as_deref(),
+        record.transform_tile.map(|_| "tiled"),
         record.has_fresh_inputs().then_some("fresh"),
         record.noisy.then_some("noisy"),
     ];

@@ -65,9 +65,11 @@ impl Utilisation {
             Some(touched) => bandwidth(gbps, touched, roof),
             None => Some((gbps / roof.gbps, Limit::Memory)),
         };
-        // Reduced precision runs on other units, with a higher peak.
-        let beats_compute =
-            compute > COMPUTE_MARGIN && record.math.is_none() && !record.is_low_precision();
+        // Reduced precision runs on other units, with a higher peak, and a transform does fewer operations than are counted.
+        let beats_compute = compute > COMPUTE_MARGIN
+            && record.math.is_none()
+            && record.transform_tile.is_none()
+            && !record.is_low_precision();
         let beats_every_cache = roof.l1.is_some_and(|l1| gbps / l1.gbps > CACHE_MARGIN);
         let beats_memory = gbps / roof.gbps > MEMORY_MARGIN && is_from_memory || beats_every_cache;
         // A roof that is beaten by far, with no fault of the result's, is not the one that bounds it.

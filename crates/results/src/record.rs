@@ -98,6 +98,9 @@ pub struct Record {
     /// Whether each timed call got new values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Inputs>,
+    /// The side of the tiles of a convolution that the backend declares to be transform-based. In a model, the largest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transform_tile: Option<usize>,
     /// The CPU time of the worker and its descendants, over the wall time of its timed blocks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_use: Option<f64>,

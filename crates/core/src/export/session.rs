@@ -47,6 +47,7 @@ pub(super) trait Session {
     fn free(&mut self, id: BufferId);
     fn prepare(&mut self, steps: &[Step]) -> Result<List>;
     fn supports(&mut self, step: &Step) -> Result<()>;
+    fn transform_tile(&mut self, step: &Step) -> usize;
     /// Guards itself, which saves every timed call a stack frame.
     ///
     /// # Safety
@@ -114,6 +115,10 @@ impl<B: Backend> Session for Open<B> {
         refuse_unlisted(step, B::LOW_PRECISION)?;
         self.backend.supports(step, &self.buffers)?;
         step.refuse_unasked()
+    }
+
+    fn transform_tile(&mut self, step: &Step) -> usize {
+        self.backend.transform_tile(step)
     }
 
     unsafe fn enqueue(&mut self, list: &mut List, repeat: u64, reply: *const Reply) -> Status {

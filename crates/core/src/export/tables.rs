@@ -9,7 +9,7 @@ use super::decode;
 use super::guard::guard;
 use super::model::MODEL;
 use super::session::{Entry, List, Session};
-use crate::abi::{self, Core1, Reply, Support1, Timer1, Trace1};
+use crate::abi::{self, Convolution1, Core1, Reply, Support1, Timer1, Trace1};
 use crate::text::c_string;
 use crate::{Error, Result, Status, trace};
 
@@ -38,6 +38,9 @@ pub unsafe fn query<P: Plugin>(name: *const c_char) -> *const c_void {
         table if table == abi::TRACE_1.to_bytes() => answer(&TRACE, layout_of.is_some()),
         table if table == abi::MODEL_1.to_bytes() => answer(&MODEL, layout_of.is_some()),
         table if table == abi::SUPPORT_1.to_bytes() => answer(&SUPPORT, layout_of.is_some()),
+        table if table == abi::CONVOLUTION_1.to_bytes() => {
+            answer(&CONVOLUTION, layout_of.is_some())
+        }
         _ => ptr::null(),
     }
 }
@@ -64,6 +67,8 @@ static TIMER: Timer1 = Timer1 { start: Some(start), stop: Some(stop), elapsed: S
 static TRACE: Trace1 = Trace1 { set: Some(trace::set) };
 
 static SUPPORT: Support1 = Support1 { supports: Some(supports) };
+
+static CONVOLUTION: Convolution1 = Convolution1 { transform_tile: Some(transform_tile) };
 
 /// [`guard`] for a call on an open session.
 pub(super) unsafe fn with(
@@ -197,6 +202,21 @@ unsafe extern "C" fn supports(
 ) -> Status {
     // SAFETY: `session` came from `open`, and the host keeps the step and its lists alive for the call.
     unsafe { with(session, reply, |open| open.supports(&decode::step(&*step)?)) }
+}
+
+unsafe extern "C" fn transform_tile(
+    session: *mut c_void,
+    step: *const abi::Step,
+    tile: *mut u32,
+    reply: *const Reply,
+) -> Status {
+    // SAFETY: `session` came from `open`, and the host keeps the step, its lists and `tile` alive for the call.
+    unsafe {
+        with(session, reply, |open| {
+            *tile = open.transform_tile(&decode::step(&*step)?).try_into().unwrap_or(u32::MAX);
+            Ok(())
+        })
+    }
 }
 
 unsafe extern "C" fn enqueue(

@@ -2,7 +2,7 @@
 
 use etalon_core::Status as PluginStatus;
 use etalon_host::{Failure, Worker};
-use etalon_reference::Math;
+use etalon_reference::{Allowance, Math};
 use etalon_results::Status;
 
 use super::context::RunContext;
@@ -23,6 +23,8 @@ pub(crate) struct BackendSession<'a> {
     pub(crate) backend: &'a mut BackendInstance,
     /// None while all is well.
     pub(crate) exit: Option<EarlyExit>,
+    /// The side of the tiles of a convolution that it declares to be transform-based, or else 0. In a model, the largest.
+    pub(crate) tile: usize,
 }
 
 /// Takes "unsupported" for an answer, so that the worker lives on.
@@ -35,7 +37,7 @@ pub(crate) fn if_supported<T>(done: Result<T, Failure>) -> Result<Result<T, Stri
 
 impl<'a> BackendSession<'a> {
     pub(crate) fn new(backend: &'a mut BackendInstance) -> Self {
-        BackendSession { backend, exit: None }
+        BackendSession { backend, exit: None, tile: 0 }
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -45,6 +47,11 @@ impl<'a> BackendSession<'a> {
     /// The precision that the backend is allowed.
     pub(crate) fn math(&self) -> Math {
         self.backend.choice.spec.math
+    }
+
+    /// That, with what it has declared of its case.
+    pub(crate) fn allowance(&self) -> Allowance {
+        Allowance { math: self.math(), tile: self.tile }
     }
 
     /// Makes sure that there is a worker, unless the session has ended. A failure to get one ends it.

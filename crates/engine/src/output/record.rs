@@ -68,6 +68,7 @@ fn verdict<Own>(state: &BenchmarkState<Own>) -> Record {
         math: Some(state.session.math())
             .filter(|&math| math != Math::Strict)
             .map(|math| math.word().to_owned()),
+        transform_tile: Some(state.session.tile).filter(|&tile| tile > 0),
         cpu_use: state.cpu_use.map(|cpus| (cpus * 1e3).round() / 1e3),
         warnings: state.warnings.clone(),
         findings: state.findings.clone(),

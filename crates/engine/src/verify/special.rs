@@ -4,7 +4,7 @@
 use std::fmt::Write;
 
 use etalon_core::{Flags, Operand};
-use etalon_reference::{Allowed, Math, Output, Run, Special, allowed, encode, runs};
+use etalon_reference::{Allowance, Allowed, Output, Run, Special, allowed, encode, runs};
 
 use super::diagnosis::{number, value_name, within};
 use super::element_name;
@@ -49,8 +49,13 @@ impl SpecialInputs {
     }
 
     /// What each output may be.
-    pub(crate) fn allowed(&self, layout: &Layout, math: Math, staged: &[u8]) -> Vec<Vec<Allowed>> {
-        allowed(&layout.step(), self.special, math, &layout.buffers(staged))
+    pub(crate) fn allowed(
+        &self,
+        layout: &Layout,
+        allowance: Allowance,
+        staged: &[u8],
+    ) -> Vec<Vec<Allowed>> {
+        allowed(&layout.step(), self.special, allowance, &layout.buffers(staged))
             .expect("a reference, and the memory for it")
     }
 

@@ -1,6 +1,6 @@
 //! Decides whether what a backend returned is right.
 
-use etalon_reference::{Array, Claim, Math, Output, Rotation, Solve, claim};
+use etalon_reference::{Allowance, Array, Claim, Output, Rotation, Solve, claim};
 use etalon_results::{Check, Method, Subject};
 
 use super::diagnosis::{self, Evidence};
@@ -42,10 +42,11 @@ impl<'a> Verifier<'a> {
     pub(crate) fn new(
         layout: &'a Layout,
         inputs: InputKind,
-        math: Math,
+        allowance: impl Into<Allowance>,
         staged: &'a [u8],
         stream: Stream,
     ) -> Verifier<'a> {
+        let allowance @ Allowance { math, .. } = allowance.into();
         let measured =
             UserOp::of(layout.case.op()).map(|op| op.expect(layout, inputs, math, staged));
         let staged = layout.buffers(staged);
@@ -53,7 +54,7 @@ impl<'a> Verifier<'a> {
             Some(all) => {
                 Ok(Claim::Elements(all.into_iter().map(|own| Box::new(own) as _).collect()))
             }
-            None => claim(&layout.step(), layout.case.signature().timed, math, &staged),
+            None => claim(&layout.step(), layout.case.signature().timed, allowance, &staged),
         };
         let test = match claim.expect("a reference, and the memory for it") {
             Claim::Elements(references) => Test::Elements(

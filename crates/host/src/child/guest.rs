@@ -76,6 +76,19 @@ impl Guest {
         }
     }
 
+    /// That of whichever backend runs the step.
+    pub(super) fn transform_tile(
+        &mut self,
+        pair: Pair,
+        buffers: &[Buffer],
+        step: &Step,
+    ) -> Result<usize> {
+        match self.accept(pair, buffers, step)? {
+            Some(own) => pair.guest.transform_tile(&own, &self.copies),
+            None => pair.host.transform_tile(step, buffers),
+        }
+    }
+
     pub(super) fn prepare(
         &mut self,
         pair: Pair,

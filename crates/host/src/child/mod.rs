@@ -180,6 +180,9 @@ impl State {
                 top(cases).supports(had(session), &work)?;
                 Answer::Done
             }
+            Request::TransformTile(step) => {
+                Answer::Tile(top(cases).transform_tile(had(session), &step)?)
+            }
             Request::Run { repeat } => Answer::Took(top(cases).run(had(session), repeat)?),
             Request::CallOnce => unreachable!("it is answered in its parts"),
             Request::CallGuarded { side, gap } => {

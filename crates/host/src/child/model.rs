@@ -133,6 +133,10 @@ impl Model {
                 let takes = |step| Ok(self.guest.accept(pair, &self.buffers, step)?.is_some());
                 Answer::Takes(steps.iter().map(takes).collect::<Result<_>>()?)
             }
+            ModelRequest::TransformTile(step) => Answer::Tile(match pair {
+                Some(pair) => self.guest.transform_tile(pair, &self.buffers, &step)?,
+                None => session.transform_tile(&step, &self.buffers)?,
+            }),
             ModelRequest::TimeSplit => Answer::TimeSplit(std::mem::take(&mut self.guest.split)),
             ModelRequest::Profile => Answer::Calls(had(&mut self.whole).profile()?),
             ModelRequest::Release => {

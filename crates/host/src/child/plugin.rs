@@ -7,7 +7,7 @@ use std::path::Path;
 use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use abi_stable::type_layout::TypeLayout;
-use etalon_core::abi::{self, Core1, Model1, Query, Support1, Timer1, Trace1};
+use etalon_core::abi::{self, Convolution1, Core1, Model1, Query, Support1, Timer1, Trace1};
 use etalon_core::{Device, Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
@@ -32,6 +32,7 @@ pub(super) struct Plugin {
     pub(super) trace: Option<&'static Trace1>,
     pub(super) model: Option<&'static Model1>,
     pub(super) support: Option<&'static Support1>,
+    pub(super) convolution: Option<&'static Convolution1>,
     /// Fetches the outputs that a Python function has returned.
     pub(super) collect: Option<fn() -> Result<()>>,
 }
@@ -76,6 +77,7 @@ impl Plugin {
         let trace: Option<&Trace1> = table(query, abi::TRACE_1)?;
         let model: Option<&Model1> = table(query, abi::MODEL_1)?;
         let support: Option<&Support1> = table(query, abi::SUPPORT_1)?;
+        let convolution: Option<&Convolution1> = table(query, abi::CONVOLUTION_1)?;
         let null = first_null!(
             core, describe, devices, open, alloc, write, read, prepare, enqueue, sync, release,
             free, close
@@ -86,9 +88,10 @@ impl Plugin {
                 model.and_then(|model| first_null!(model, load, feed, run, fetch, profile, unload))
             );
         let null = null.or(support.and_then(|support| first_null!(support, supports)));
+        let null = null.or(convolution.and_then(|table| first_null!(table, transform_tile)));
         match null.or(trace.and_then(|trace| first_null!(trace, set))) {
             Some(entry) => Err(format!("leaves `{entry}` null in a table; set every entry")),
-            None => Ok(Plugin { core, timer, trace, model, support, collect: None }),
+            None => Ok(Plugin { core, timer, trace, model, support, convolution, collect: None }),
         }
     }
 

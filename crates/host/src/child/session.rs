@@ -123,6 +123,31 @@ impl Session {
         })
     }
 
+    /// The side of the tiles of a convolution that the backend declares to be transform-based, or else 0.
+    pub(super) fn transform_tile(&self, step: &Step, buffers: &[Buffer]) -> Result<usize> {
+        const LARGEST: u32 = 6;
+        let Some(table) = self.plugin.convolution else { return Ok(0) };
+        let (steps, mut tile) = (std::slice::from_ref(step), 0);
+        with_steps(steps, &handles_for(steps, buffers), |steps| {
+            // SAFETY: the step and `tile` outlive the call, and the operands are inside live buffers.
+            unsafe {
+                call!(
+                    self.replies,
+                    table.transform_tile,
+                    self.handle,
+                    steps.as_ptr(),
+                    &raw mut tile
+                )
+            }
+        })?;
+        match tile {
+            0 | 2..=LARGEST => Ok(tile as usize),
+            _ => Err(Error::failed(format!(
+                "it declares tiles of {tile} outputs a side, but an error bound admits 2 to {LARGEST}"
+            ))),
+        }
+    }
+
     /// Times `enqueues` calls to `enqueue`, each with this repeat count, and the wait for them.
     pub(super) fn timed(&self, prepared: &Prepared, enqueues: u64, repeat: u64) -> Result<Sample> {
         self.timed_lists((0..enqueues).map(|_| prepared), repeat)

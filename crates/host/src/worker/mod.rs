@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use etalon_core::{Device, Error, Facts};
+use etalon_core::{Device, Error, Facts, Step};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CpuSet, sched_setaffinity};
@@ -277,6 +277,11 @@ impl Worker {
     /// table `support.1` compiles nothing for it.
     pub fn supports(&mut self, work: &Work) -> Result<(), Failure> {
         ask!(self, Prepare, Request::Supports(work.clone()), Answer::Done => ())
+    }
+
+    /// The side of the tiles of the case's step, if the backend declares it to be a transform-based convolution, or else 0.
+    pub fn transform_tile(&mut self, step: Step) -> Result<usize, Failure> {
+        ask!(self, Prepare, Request::TransformTile(step), Answer::Tile(tile) => tile)
     }
 
     /// Makes `repeat` calls by one `enqueue`, and waits for them.

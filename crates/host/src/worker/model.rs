@@ -50,6 +50,11 @@ impl Worker {
         ask!(self, Prepare, Request::Model(ModelRequest::Takes(steps)), Answer::Takes(all) => all)
     }
 
+    /// As [`transform_tile`](Worker::transform_tile), for a step on the model's buffers.
+    pub fn model_transform_tile(&mut self, step: Step) -> Result<usize, Failure> {
+        ask!(self, Prepare, Request::Model(ModelRequest::TransformTile(step)), Answer::Tile(tile) => tile)
+    }
+
     /// How the two have shared the runs since the last call.
     pub fn time_split(&mut self) -> Result<crate::TimeSplit, Failure> {
         ask!(self, Read, Request::Model(ModelRequest::TimeSplit), Answer::TimeSplit(split) => split)

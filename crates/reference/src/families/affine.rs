@@ -142,7 +142,7 @@ fn sums(step: &Step, buffers: &[&[u8]]) -> Result<Vec<f64>> {
     let buffers = Vec::from_iter(factors.iter().map(|values| cast_slice(values)));
     let reference = match is_batch {
         true => convolution::products(&float, Math::Strict, &buffers)?,
-        false => convolution::references(&float, Math::Strict, &buffers)?.remove(0),
+        false => convolution::references(&float, Math::Strict.into(), &buffers)?.remove(0),
     };
     Ok(reference.values().unwrap_or_else(|| {
         let sum = |flat| {

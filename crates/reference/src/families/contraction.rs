@@ -7,6 +7,7 @@ use etalon_ops::layers::Activation;
 use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
+use super::tiles::Tiles;
 use super::transform::activated;
 use crate::bound::{matches_reference, rounded};
 use crate::sum::{Compensated, Profile, dot};
@@ -38,6 +39,8 @@ pub(super) struct Factors {
     pub(super) share_left: bool,
     /// Whether a sum of integers need only round to its value, as that of a transform would.
     pub(super) may_round: bool,
+    /// If the backend has declared a transform.
+    pub(super) tiles: Option<Tiles>,
     pub(super) left: Vec<f64>,
     /// One line after another.
     pub(super) right: Vec<f64>,
@@ -172,7 +175,14 @@ impl<W: Fn([usize; 4], &mut dyn FnMut(Stretch)) + Sync> Contraction<W> {
             }
         });
         let roundings = terms.min(self.most_terms) + 2 + usize::from(!self.of.residual.is_empty());
-        let bound = self.of.math.bound(self.of.dtype, roundings, magnitude);
+        let mut bound = self.of.math.bound(self.of.dtype, roundings, magnitude);
+        if let Some(tiles) = &self.of.tiles {
+            // Under `math`, it is the transformed factors that are rounded coarsely.
+            let of_tile = tiles.magnitude(index, sizes);
+            let coarse =
+                self.of.math.bound(self.of.dtype, 0, of_tile) * (tiles.roundings / 32) as f64;
+            bound += rounded(self.of.dtype, tiles.roundings, of_tile) + coarse;
+        }
         (Expected { value: sum.value(), bound }, magnitude)
     }
 }

@@ -6,7 +6,8 @@ use etalon_ops::layers::{Convolution, Epilogue, Window};
 use super::Boxed;
 use super::accumulation::sums;
 use super::contraction::{Contraction, Factors, Stretch};
-use crate::{Array, Math};
+use super::tiles::Tiles;
+use crate::{Allowance, Array, Math};
 
 /// The elements, with their axes in this order.
 fn copy(operand: &Operand, order: &[usize], buffers: &[&[u8]]) -> Vec<f64> {
@@ -43,6 +44,7 @@ pub(super) fn products(step: &Step, math: Math, buffers: &[&[u8]]) -> Result<Box
         axis: 2,
         share_left: true,
         may_round: false,
+        tiles: None,
         left: copy(x, &[0, 1, 2], buffers),
         right: copy(y, &[2, 0, 1], buffers),
         bias: Vec::new(),
@@ -58,7 +60,7 @@ pub(super) fn products(step: &Step, math: Math, buffers: &[&[u8]]) -> Result<Box
 /// For z, or for those of dx, dw and db that the step has.
 pub(super) fn references<'a>(
     step: &Step,
-    math: Math,
+    Allowance { math, tile }: Allowance,
     buffers: &[&'a [u8]],
 ) -> Result<Vec<Boxed<'a>>> {
     let Convolution { operands, windows: [down, across], groups } = Convolution::read(step)?;
@@ -72,12 +74,20 @@ pub(super) fn references<'a>(
         axis,
         share_left: groups == 1,
         may_round: step.op() == "conv2d",
+        tiles: None,
         left,
         right,
         bias: operands.b.as_ref().map(|b| copy(b, &[0], buffers)).unwrap_or_default(),
         residual: residual.as_ref().map(|r| Array::new(r, buffers).to_vec()).unwrap_or_default(),
         activation,
         terms,
+    };
+    let tiled = |factors: Factors, input: &Operand, is_backward| {
+        let (input, layer) = ((&factors.left[..], sizes(input)), ([down, across], groups));
+        Factors {
+            tiles: (tile > 0).then(|| Tiles::new(input, factors.shape, layer, (tile, is_backward))),
+            ..factors
+        }
     };
     const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
     let mut all: Vec<Boxed> = Vec::new();
@@ -86,6 +96,7 @@ pub(super) fn references<'a>(
         let ([_, channels, height, width], own) = (sizes(x), w.shape[1]);
         let factors =
             factors(z, 1, own * taps, [x, w].map(|input| copy(input, &CHANNELS_LAST, buffers)));
+        let factors = tiled(factors, x, false);
         all.push(Box::new(Contraction::new(factors, move |[item, filter, row, column], add| {
             let first = filter / own_filters * own;
             for r in 0..down.kernel {
@@ -107,7 +118,7 @@ pub(super) fn references<'a>(
         grouped.strides.insert(0, w.strides[0] * own_filters as isize);
         let both =
             [copy(output, &CHANNELS_LAST, buffers), copy(&grouped, &[0, 2, 3, 4, 1], buffers)];
-        let factors = factors(dx, 1, own_filters * taps, both);
+        let factors = tiled(factors(dx, 1, own_filters * taps, both), output, true);
         all.push(Box::new(Contraction::new(factors, move |[item, channel, i, j], add| {
             let first = channel / own * own_filters;
             for r in 0..down.kernel {

@@ -16,6 +16,7 @@ mod random;
 mod selection;
 mod signal;
 mod softmax;
+mod tiles;
 mod transform;
 mod transformer;
 
@@ -27,7 +28,7 @@ pub use self::attention::{attention_blocks, attention_weights};
 pub use self::blas::{Identity, Rotation, Solve};
 pub(crate) use self::transform::ulps;
 use crate::narrowed::Narrowed;
-use crate::{Array, Math, Output, Reference};
+use crate::{Allowance, Array, Output, Reference};
 
 /// How the outputs of a step are judged.
 pub enum Claim<'a> {
@@ -40,7 +41,12 @@ pub enum Claim<'a> {
 }
 
 /// What a step must do. `buffers`, indexed by buffer id, hold the operands as they are before the call.
-pub fn claim<'a>(step: &Step, timed: Timed, math: Math, buffers: &[&'a [u8]]) -> Result<Claim<'a>> {
+pub fn claim<'a>(
+    step: &Step,
+    timed: Timed,
+    allowance: impl Into<Allowance>,
+    buffers: &[&'a [u8]],
+) -> Result<Claim<'a>> {
     let narrowed = |(wide, output): (Boxed<'a>, Output)| -> Boxed<'a> {
         let dtype = output.operand.dtype;
         match dtype.float().filter(|_| dtype.is_half_precision()) {
@@ -48,7 +54,7 @@ pub fn claim<'a>(step: &Step, timed: Timed, math: Math, buffers: &[&'a [u8]]) ->
             None => wide,
         }
     };
-    Ok(match before_narrowing(step, timed, math, buffers)? {
+    Ok(match before_narrowing(step, timed, allowance.into(), buffers)? {
         Claim::Elements(all) => {
             Claim::Elements(all.into_iter().zip(Output::all(step)).map(narrowed).collect())
         }
@@ -60,7 +66,7 @@ pub fn claim<'a>(step: &Step, timed: Timed, math: Math, buffers: &[&'a [u8]]) ->
 fn before_narrowing<'a>(
     step: &Step,
     timed: Timed,
-    math: Math,
+    allowance @ Allowance { math, .. }: Allowance,
     buffers: &[&'a [u8]],
 ) -> Result<Claim<'a>> {
     let only = |reference: Boxed<'a>| vec![reference];
@@ -74,7 +80,7 @@ fn before_narrowing<'a>(
         "dense" if step.optional("w").is_some_and(|w| w.dtype.block().is_some()) => {
             only(Box::new(quantised::Quantised::new(step, math, buffers)?))
         }
-        "conv2d" | "dense" => convolution::references(step, math, buffers)?,
+        "conv2d" | "dense" => convolution::references(step, allowance, buffers)?,
         "max_pool" | "avg_pool" => only(pooling::reference(step, buffers)?),
         "batch_norm" | "layer_norm" => normalisation::references(step, buffers)?,
         "lrn" => only(normalisation::lrn(step, buffers)?),
@@ -117,6 +123,7 @@ fn given<'a>(operand: &Option<Operand>, buffers: &[&'a [u8]]) -> Array<'a> {
 
 #[cfg(test)]
 pub(crate) mod testing {
+    use crate::Math;
     use etalon_ops::Case;
 
     use super::*;

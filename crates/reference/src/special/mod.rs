@@ -14,13 +14,13 @@ use etalon_ops::blas::Routine;
 pub use self::allowed::Allowed;
 use self::rules::Latitude;
 pub use self::rules::Special;
-use crate::{Claim, Expected, Math, Output, claim};
+use crate::{Allowance, Claim, Expected, Output, claim};
 
 /// What each value of each output may be, when `buffers` hold dense inputs with these special values.
 pub fn allowed(
     step: &Step,
     special: Special,
-    math: Math,
+    allowance: impl Into<Allowance>,
     buffers: &[&[u8]],
 ) -> Result<Vec<Vec<Allowed>>> {
     let latitude = Latitude::of(step, special);
@@ -36,7 +36,7 @@ pub fn allowed(
         let place = Expected { value: (n + 1.0) / 2.0, bound: (n - 1.0) / 2.0 };
         return Ok(vec![vec![Allowed::Near(place)]]);
     }
-    let Claim::Elements(references) = claim(step, Timed::Compute, math, buffers)? else {
+    let Claim::Elements(references) = claim(step, Timed::Compute, allowance, buffers)? else {
         return Err(step.unsupported());
     };
     let each = references.iter().zip(Output::all(step)).map(|(reference, output)| {
@@ -62,7 +62,7 @@ mod tests {
     /// For each value of the first output, which of 0, 2, inf, -inf and NaN are allowed.
     fn admitted(id: &str, special: Special, data: &[&[f32]]) -> String {
         let buffers = Vec::from_iter(data.iter().map(|data| bytemuck::cast_slice(data)));
-        let all = allowed(&step(id), special, Math::Strict, &buffers).unwrap();
+        let all = allowed(&step(id), special, crate::Math::Strict, &buffers).unwrap();
         let words = all[0].iter().map(|allowed| {
             let tried = [0.0, 2.0, INF, -INF, NAN].map(f64::from).into_iter();
             etalon_ops::join(tried.filter(|&value| allowed.admits(value, &[value])), " ")

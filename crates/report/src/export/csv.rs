@@ -62,6 +62,7 @@ fn fields(matrix: &Matrix, entry: &Entry) -> Vec<(&'static str, Value)> {
         ("timed", json!(record.timed)),
         ("cold", json!(record.cold)),
         ("math", json!(record.math)),
+        ("transform_tile", json!(record.transform_tile)),
         ("prepare_ns", setup(|setup| setup.prepare)),
         ("upload_ns", setup(|setup| setup.upload)),
         ("download_ns", setup(|setup| setup.download)),

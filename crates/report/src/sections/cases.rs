@@ -215,6 +215,7 @@ fn item(entry: &Entry, baseline: Option<&Entry>, with_speedups: bool) -> Item {
         entry.rate().map(|(value, unit)| rate(value, unit)),
         entry.utilisation.map(|share| share.to_string()),
         record.math.clone(),
+        record.transform_tile.map(|tile| format!("transform-based, in {tile}x{tile} tiles")),
         record.has_fresh_inputs().then(|| "fresh inputs".to_owned()),
         findings(record),
         record.noisy.then(|| "noisy".to_owned()),

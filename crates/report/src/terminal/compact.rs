@@ -55,6 +55,7 @@ fn cell(run: &Run, record: &Record, detail: Detail) -> Cell {
         (detail == Detail::RateAndSpeedup).then(|| format!("{:>13} ", rate.unwrap_or_default())),
         speedup(run, record).filter(|_| detail != Detail::Time).map(|text| format!("{text:>6}")),
         record.math.as_ref().map(|math| format!(" {}", printable(math))),
+        record.transform_tile.map(|_| " tiled".to_owned()),
         record.has_fresh_inputs().then(|| " fresh".to_owned()),
         (record.status == Status::Unchecked).then(|| " unchecked".to_owned()),
     ];
@@ -70,6 +71,7 @@ struct Survey {
     has_noise: bool,
     has_unsure_speedup: bool,
     has_unsupported: bool,
+    has_tiles: bool,
 }
 
 impl Survey {
@@ -82,6 +84,7 @@ impl Survey {
             has_noise: false,
             has_unsure_speedup: false,
             has_unsupported: false,
+            has_tiles: false,
         };
         for_each_case(folder, |case| {
             answer.survey(case);
@@ -91,6 +94,7 @@ impl Survey {
                 for (width, detail) in survey.widths[column].iter_mut().zip(DETAILS) {
                     *width = cell(answer.run, record, detail).width().max(*width);
                 }
+                survey.has_tiles |= record.transform_tile.is_some();
                 survey.has_noise |= record.noisy;
                 survey.has_unsure_speedup |=
                     speedup(answer.run, record).is_some_and(|text| text.starts_with('~'));
@@ -131,6 +135,7 @@ impl Survey {
         let marks = [
             (run.threads.len() > 1, "t= threads"),
             (self.has_unsupported, "- unsupported"),
+            (self.has_tiles, "tiled: transform-based"),
             (self.has_noise, "? noisy"),
             (self.has_unsure_speedup && has_speedups, "~ may be noise"),
             (self.titles.widest > title_width, "… id shortened"),

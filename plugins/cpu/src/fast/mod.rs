@@ -85,8 +85,15 @@ impl Backend for Cpu {
         match step.operands().iter().any(|operand| operand.dtype.is_low_precision()) {
             true if is_quantised(step.op()) => self.prepare_quantised(step, buffers),
             true => self.prepare_narrow(step, buffers),
+            false if stages::transform_tile(self, step) > 0 => {
+                stages::prepare_transformed(self, step, buffers)
+            }
             false => self.prepare_wide(step, buffers),
         }
+    }
+
+    fn transform_tile(&mut self, step: &Step) -> usize {
+        stages::transform_tile(self, step)
     }
 
     fn run(&mut self, call: &mut Call, buffers: &mut Buffers<HostBuffer>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use etalon_onnx::{Data, Layouts, Rounding};
 
-use super::loaded::{Loaded, fetch};
+use super::loaded::{Loaded, fetch, write_constants};
 use super::noise::Noise;
 use super::reference::Mismatch;
 use super::similarity::similarity;
@@ -196,6 +196,8 @@ impl ModelState<'_> {
         let Some(loaded @ Loaded::Steps(schedule)) = &self.own.loaded else { return Ok(None) };
         self.session.turn(|worker| {
             worker.release_lists()?;
+            // The backend may have discarded the weights of the whole list.
+            write_constants(worker, &model.context.exchange, schedule)?;
             schedule
                 .steps
                 .iter()

@@ -9,6 +9,7 @@ use etalon_results::{Status, Unsupported};
 
 use super::loaded::{Loaded, place};
 use super::routing::{Form, best_form};
+use super::steps::transform_tile;
 use super::{ModelJob, ModelState};
 use crate::backend::{RunContext, if_supported};
 use crate::error::Interrupted;
@@ -34,8 +35,7 @@ fn ask<'s>(
     schedule: &'s Schedule,
 ) -> Result<Answer<'s>, Failure> {
     let placed = place(worker, exchange, schedule)?;
-    let steps = schedule.steps.iter().map(|one| one.step.clone()).collect();
-    let reason = match if_supported(worker.prepare_list(steps))? {
+    let reason = match if_supported(worker.prepare_list(schedule.list()))? {
         Ok(prepared) => return Ok(Answer::Accepted([placed, prepared])),
         Err(reason) => reason,
     };
@@ -170,6 +170,13 @@ impl ModelState<'_> {
                                 .push(format!("{NO_STEPS}, so its time is an empty call's"));
                         }
                         self.warnings.extend(job.fixed_note());
+                        let largest = |worker: &mut Worker| {
+                            schedule
+                                .steps
+                                .iter()
+                                .try_fold(0, |most, one| Ok(transform_tile(worker, one)?.max(most)))
+                        };
+                        self.session.tile = self.session.turn(largest)?.unwrap_or(0);
                         self.own.loaded = Some(Loaded::Steps(schedule));
                         return Ok(Vec::new());
                     }

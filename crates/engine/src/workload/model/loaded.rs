@@ -19,11 +19,19 @@ pub(super) fn place(
     exchange: &Exchange,
     schedule: &Schedule,
 ) -> Result<Duration, Failure> {
-    let mut took = worker.alloc_model(schedule.buffers.clone())?;
-    for (buffer, contents) in &schedule.constants {
-        took += worker.put(exchange, (*buffer, schedule.margin), contents)?;
-    }
-    Ok(took)
+    Ok(worker.alloc_model(schedule.buffers.clone())? + write_constants(worker, exchange, schedule)?)
+}
+
+pub(super) fn write_constants(
+    worker: &mut Worker,
+    exchange: &Exchange,
+    schedule: &Schedule,
+) -> Result<Duration, Failure> {
+    schedule
+        .constants
+        .iter()
+        .map(|(buffer, contents)| worker.put(exchange, (*buffer, schedule.margin), contents))
+        .sum()
 }
 
 /// An output of a whole model and the backend's time to give it, or else why it cannot be read.

@@ -12,7 +12,7 @@ use etalon_host::{Sample, Worker};
 use etalon_onnx::Schedule;
 use etalon_results::{Node, Profile};
 
-use super::loaded::{Loaded, place};
+use super::loaded::Loaded;
 use super::{ModelContext, ModelState};
 use crate::backend::if_supported;
 use crate::error::Interrupted;
@@ -90,7 +90,7 @@ impl ModelState<'_> {
             let Some(loaded) = &this.own.loaded else { return Ok(()) };
             let begun = this.session.turn(|worker| match loaded {
                 Loaded::Steps(schedule) => {
-                    place(worker, &model.context.exchange, schedule).map(|_| Ok(()))
+                    worker.alloc_model(schedule.buffers.clone()).map(|_| Ok(()))
                 }
                 Loaded::Whole(file) => {
                     let (exchange, job) = (&model.context.exchange, model.job);

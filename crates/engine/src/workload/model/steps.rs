@@ -6,7 +6,7 @@ use etalon_core::{BufferId, Flags};
 use etalon_host::{Exchange, Failure, Worker};
 use etalon_onnx::{Memory, Schedule, Scheduled};
 use etalon_ops::Values;
-use etalon_reference::Array;
+use etalon_reference::{Allowance, Array};
 
 use crate::backend::BackendSession;
 use crate::error::Interrupted;
@@ -70,6 +70,11 @@ impl Mirror {
     }
 }
 
+/// What the backend declares of a step, if that is a convolution.
+pub(super) fn transform_tile(worker: &mut Worker, one: &Scheduled) -> Result<usize, Failure> {
+    if one.step.op() == "conv2d" { worker.model_transform_tile(one.step.clone()) } else { Ok(0) }
+}
+
 /// Whether the op says what must come of these inputs. A mask may hold minus infinity.
 fn is_defined(layout: &Layout, before: &[u8]) -> bool {
     let (buffers, tensors) = (layout.buffers(before), &layout.case.signature().tensors);
@@ -109,10 +114,11 @@ pub(super) fn check(
             break;
         }
         if is_defined(&layout, &mirror.before) {
+            let tile = session.turn(|worker| transform_tile(worker, one))?.unwrap_or(0);
             let verifier = Verifier::new(
                 &layout,
                 InputKind::Model,
-                math,
+                Allowance { math, tile },
                 &mirror.before,
                 stream.branch(list as u64),
             );

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use etalon_host::{Mapped, Side};
-use etalon_reference::Math;
+use etalon_reference::{Allowance, Math};
 
 use super::derived::DerivedCases;
 use super::phases::{call, note, only_strays};
@@ -19,12 +19,17 @@ use crate::workload::live;
 /// The verdicts on a case's first dense inputs, by the hash of all buffers after the call. The same bits again
 /// need no reference.
 #[derive(Debug, Default)]
-pub(crate) struct VerdictCache(Vec<((Math, blake3::Hash), Verdict)>);
+pub(crate) struct VerdictCache(Vec<((Allowance, blake3::Hash), Verdict)>);
 
 impl VerdictCache {
     /// Keeps only verdicts that pass, since the words of a fault depend on the backend's earlier outputs.
-    fn get_or(&mut self, math: Math, bytes: &[u8], verify: impl FnOnce() -> Verdict) -> Verdict {
-        let key = (math, blake3::hash(bytes));
+    fn get_or(
+        &mut self,
+        allowance: Allowance,
+        bytes: &[u8],
+        verify: impl FnOnce() -> Verdict,
+    ) -> Verdict {
+        let key = (allowance, blake3::hash(bytes));
         if let Some((_, verdict)) = self.0.iter().find(|(known, _)| *known == key) {
             return verdict.clone();
         }
@@ -32,6 +37,16 @@ impl VerdictCache {
         self.0.extend(verdict.fault.is_none().then(|| (key, verdict.clone())));
         verdict
     }
+}
+
+/// What some backends are allowed, each once.
+pub(super) fn allowances<'a, 's: 'a>(
+    states: impl Iterator<Item = &'a OpState<'s>>,
+) -> Vec<Allowance> {
+    let mut all = Vec::from_iter(states.map(|state| state.session.allowance()));
+    all.sort_by_key(|own| (own.math.word(), own.tile));
+    all.dedup();
+    all
 }
 
 /// Checks backends on one case.
@@ -223,10 +238,12 @@ impl Checks<'_> {
             .then(|| Unrounded::new(layout, [stream; 2], staged))
             .flatten();
         // A backend that may compute in a narrower type need not have the range of f32.
-        let applies = |math: &Math| inputs != InputKind::Scaled || *math == Math::Strict;
-        for math in Math::MODES.iter().copied().filter(applies) {
-            let verifier = LazyCell::new(|| Verifier::new(layout, inputs, math, staged, stream));
-            for state in states.iter_mut().filter(|state| state.session.math() == math) {
+        let applies = |own: &Allowance| inputs != InputKind::Scaled || own.math == Math::Strict;
+        for allowance in allowances(states.iter().map(|state| &**state)).into_iter().filter(applies)
+        {
+            let verifier =
+                LazyCell::new(|| Verifier::new(layout, inputs, allowance, staged, stream));
+            for state in states.iter_mut().filter(|state| state.session.allowance() == allowance) {
                 for &phase in phases {
                     let is_made = call(phase, inputs, state, layout, staged, returned)?;
                     if !state.is_live() {
@@ -243,7 +260,9 @@ impl Checks<'_> {
                     } else {
                         let verify = || verifier.verdict(returned, &state.own.fingerprints);
                         let verdict = match is_repeated {
-                            true => self.verdicts.get_or(math, &returned[layout.extent()], verify),
+                            true => {
+                                self.verdicts.get_or(allowance, &returned[layout.extent()], verify)
+                            }
                             false => verify(),
                         };
                         note(phase, state, verdict)

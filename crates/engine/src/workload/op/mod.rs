@@ -195,6 +195,10 @@ impl Workload for OpWorkload<'_> {
             Some(Err(reason)) => session.end(Status::Unsupported, reason),
             None => {}
         }
+        if op == "conv2d" {
+            session.tile =
+                session.turn(|worker| worker.transform_tile(self.layout.step()))?.unwrap_or(0);
+        }
         Ok(())
     }
 

@@ -72,7 +72,8 @@ fn prove(
         // The count is to blame only if single calls are right, and stay so.
         Some(fault) => match fault_after(worker, accumulating, memory, inputs, 1)? {
             None => {
-                let (kinds, length) = ((&[inputs.0][..], Math::Strict), Length::Calls(4 * REPEAT));
+                let (kinds, length) =
+                    ((&[inputs.0][..], Math::Strict.into()), Length::Calls(4 * REPEAT));
                 match Soak::of(worker, accumulating, memory, kinds, inputs.1, length)?.fault() {
                     Some(fault) => {
                         RepeatSupport::Intermittent { reason: format!("{id} is {fault}") }

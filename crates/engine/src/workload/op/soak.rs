@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use etalon_host::{Failure, Mapped, Worker};
-use etalon_reference::Math;
+use etalon_reference::{Allowance, Math};
 
 use super::OpState;
 use super::calls::call_into;
@@ -33,7 +33,8 @@ pub(super) fn spend_budgets(
         let (SoakBudget { time, cases }, started) = (state.session.backend.soak, Instant::now());
         let mut kinds = InputKind::of_case(&layout.case, true, state.session.math() == Math::F16);
         kinds.push(InputKind::Dense);
-        let (inputs, length) = ((&kinds[..], state.session.math()), Length::Time(time / cases));
+        let (inputs, length) =
+            ((&kinds[..], state.session.allowance()), Length::Time(time / cases));
         let soak = state
             .session
             .turn(|worker| Soak::of(worker, layout, memory, inputs, stream, length))?;
@@ -67,7 +68,7 @@ impl Soak {
         worker: &mut Worker,
         layout: &Layout,
         Mapped { staged, returned }: &mut Mapped,
-        (kinds, math): (&[InputKind], Math),
+        (kinds, allowance): (&[InputKind], Allowance),
         stream: Stream,
         length: Length,
     ) -> Result<Soak, Failure> {
@@ -76,7 +77,7 @@ impl Soak {
             // Constants change with the kind alone, since new ones are prepared anew.
             restage(layout, inputs, [stream.branch(set as u64), stream], staged);
             let (verifier, mut right) =
-                (Verifier::new(layout, inputs, math, staged, stream), Vec::new());
+                (Verifier::new(layout, inputs, allowance, staged, stream), Vec::new());
             for _ in 0..CALLS_OF_A_SET {
                 call_into(worker, layout, returned)?;
                 soak.calls += 1;

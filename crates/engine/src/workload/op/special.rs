@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use etalon_host::Mapped;
 use etalon_ops::Case;
-use etalon_reference::{Math, Special};
+use etalon_reference::Special;
 use etalon_results::FindingKind::SpecialValues;
 
 use super::OpState;
@@ -43,9 +43,9 @@ pub(super) fn check(
         let Some(inputs) = SpecialInputs::stage(layout, special, operand, own, staged) else {
             continue;
         };
-        for math in Math::MODES.iter().copied() {
-            let allowed = LazyCell::new(|| inputs.allowed(layout, math, staged));
-            for state in live(states).filter(|state| state.session.math() == math) {
+        for allowance in super::checks::allowances(states.iter()) {
+            let allowed = LazyCell::new(|| inputs.allowed(layout, allowance, staged));
+            for state in live(states).filter(|state| state.session.allowance() == allowance) {
                 state.call_once(layout, returned)?;
                 let [before, after] = [&staged[..], returned].map(|side| layout.buffers(side));
                 if let Some(fault) =

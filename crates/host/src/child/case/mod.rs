@@ -126,6 +126,10 @@ impl Case {
         Ok(time)
     }
 
+    pub(super) fn transform_tile(&self, session: &Session, step: &Step) -> Result<usize> {
+        session.transform_tile(step, &self.buffers)
+    }
+
     pub(super) fn supports(&self, session: &Session, work: &Work) -> Result<()> {
         let Work::Steps(steps) = work else { return Ok(()) };
         self.write_constants(session)?;

@@ -22,9 +22,10 @@ mod selection;
 mod square;
 mod window;
 
-use etalon_core::{Buffers, HostBuffer, Result, Step};
+use etalon_core::{Buffers, Dtype, Flags, HostBuffer, Result, Step};
 use etalon_ops::recipe::{Place, Recipe, Stage, Strided};
 
+use self::correlation::winograd;
 use super::pool::{Pool, share};
 use super::real::Real;
 use super::{Call, Cpu};
@@ -35,9 +36,32 @@ type Pass = Box<dyn FnMut(&mut Pool)>;
 /// Threads get multiples of this many elements, so that no two write to one cache line.
 const LINE: usize = 64;
 
+/// The side of the tiles in which a step is computed by Winograd's algorithm, or 0 if it is not.
+pub fn transform_tile(cpu: &Cpu, step: &Step) -> usize {
+    let suits = step.op() == "conv2d" && step.operands().iter().all(|own| own.dtype == Dtype::F32);
+    let recipe = suits.then(|| Recipe::read(step).ok()?).flatten();
+    recipe.map_or(0, |recipe| winograd::tile(cpu, step, &recipe))
+}
+
 pub fn prepare<T: Real>(
     cpu: &Cpu,
     step: &Step,
+    recipe: Recipe,
+    buffers: &Buffers<HostBuffer>,
+) -> Result<Call> {
+    prepare_stages::<T>(cpu, (step, false), recipe, buffers)
+}
+
+/// For a step that has a [`transform_tile`].
+pub fn prepare_transformed(cpu: &Cpu, step: &Step, buffers: &Buffers<HostBuffer>) -> Result<Call> {
+    let mut recipe = Recipe::read(step)?.ok_or_else(|| step.unsupported())?;
+    winograd::rewrite(cpu, step, &mut recipe);
+    prepare_stages::<f32>(cpu, (step, true), recipe, buffers)
+}
+
+fn prepare_stages<T: Real>(
+    cpu: &Cpu,
+    (step, is_transformed): (&Step, bool),
     mut recipe: Recipe,
     buffers: &Buffers<HostBuffer>,
 ) -> Result<Call> {
@@ -49,7 +73,16 @@ pub fn prepare<T: Real>(
     let temporaries =
         recipe.temporaries.iter().map(|&elements| HostBuffer::new(elements * size_of::<T>()));
     let temporaries = temporaries.collect::<Result<Vec<_>>>()?;
-    let site = Site { cpu, buffers, temporaries: &temporaries };
+    let discardable = step
+        .operands()
+        .iter()
+        .find(|own| own.flags.contains(Flags::DISCARDABLE) && step.optional("dz").is_none());
+    let site = Site {
+        cpu,
+        buffers,
+        temporaries: &temporaries,
+        discardable: discardable.map(|own| Place::Buffer(own.buffer)),
+    };
     let mut passes = Vec::new();
     for stage in recipe.stages {
         passes.push(match stage {
@@ -59,7 +92,14 @@ pub fn prepare<T: Real>(
                 search::prepare::<T>(&site, [x, extremes, z], &axes)
             }
             Stage::Selection(selection) => selection::prepare::<T>(&site, *selection),
-            Stage::Correlation(correlation) => correlation::prepare::<T>(&site, *correlation)?,
+            Stage::Correlation(own) => match is_transformed
+                .then(|| winograd::prepare(&site, step, &own))
+                .transpose()?
+                .flatten()
+            {
+                Some(pass) => pass,
+                None => correlation::prepare::<T>(&site, *own)?,
+            },
             Stage::Pool(pool) => pooling::prepare::<T>(&site, *pool),
             Stage::Gather { x, indices, step, choices, z, subtracts } => {
                 gather::prepare::<T>(&site, [x, indices, z], (step, choices), subtracts)
@@ -80,9 +120,19 @@ struct Site<'a> {
     cpu: &'a Cpu,
     buffers: &'a Buffers<HostBuffer>,
     temporaries: &'a [HostBuffer],
+    /// The weights of a forward pass, if nothing else reads their buffer.
+    discardable: Option<Place>,
 }
 
 impl Site<'_> {
+    /// Gives back the memory of a constant filter that no stage will read again, if that is allowed.
+    fn has_repacked(&self, filter: &Strided) {
+        if let Some(Place::Buffer(id)) = self.discardable.filter(|&place| place == filter.place) {
+            // SAFETY: stages hold only addresses, and none is running.
+            unsafe { self.buffers.get(id).discard() };
+        }
+    }
+
     /// The start of the memory that a view is of.
     fn memory<T>(&self, view: &Strided) -> Address<T> {
         let memory = match view.place {

@@ -26,7 +26,7 @@ pub(in crate::workload::op) fn items(
         return Ok(());
     }
     let verifier =
-        Verifier::new(batch, InputKind::Dense, state.session.math(), &memory.staged, stream);
+        Verifier::new(batch, InputKind::Dense, state.session.allowance(), &memory.staged, stream);
     let together = verifier.verdict(&memory.returned, &[]);
     for (output, values) in batch.outputs.iter().zip(&gathered) {
         let alone: Vec<_> =

@@ -4,6 +4,7 @@ mod depthwise;
 mod direct;
 mod gradient;
 pub mod narrow;
+pub mod winograd;
 
 use etalon_core::Result;
 use etalon_ops::layers::Activation;

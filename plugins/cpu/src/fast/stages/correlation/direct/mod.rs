@@ -126,6 +126,7 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
     };
     if filter.is_constant {
         direct.pack_all::<V>(&mut Pool::new(1)?, 1);
+        site.has_repacked(filter);
         let address = site.first::<V::Real>(filter).addr();
         direct.packed = direct.packed.map(|own| shared::deduplicated(address, own));
         direct.is_reversed =

@@ -1,26 +1,17 @@
 //! The general method: blocks sized to the caches, and tiles within them.
 //!
-//! A block of B stays in the second-level cache while the rows of A pass over it. An operand is
-//! packed only where that pays: A if its rows are not contiguous, and B if it is used many times.
+//! A block of B stays in the second-level cache while the rows of A pass over it. A is
+//! packed only if its rows are not contiguous.
 
 use super::pack::{pack, packed_row};
 use super::prefetch::{Prefetch, PrefetchQueue};
 use super::product::{even, steps};
 use super::sums::tile_shape;
-use super::tile::{A_ROW_BYTES, Source, compute};
+use super::tile::{A_ROW_BYTES, compute_packed};
 use super::{Matrix, Method, Product};
 use crate::fast::pool::SCRATCH_BYTES;
 use crate::fast::simd::Vector;
-use crate::fast::simd::hints::LINE_BYTES;
 
-/// The first-level cache of every processor with AVX2 is at least this large.
-const L1_BYTES: usize = 32 << 10;
-/// A B whose rows start cache lines is read about as fast from the second-level cache as a copy of it is.
-const ALIGNED_BYTES: usize = 3 * L1_BYTES;
-/// With this few rows in A, a copy of B would cost as much as their arithmetic.
-const FEW_ROWS: usize = 24;
-/// How many pages of a B that is not copied are read side by side.
-const STREAMS: usize = 16;
 /// The part of a thread's scratch memory that holds B. The rest holds A.
 const B_BYTES: usize = SCRATCH_BYTES / 2;
 
@@ -31,7 +22,6 @@ struct Blocking {
     block_rows: usize,
     block_columns: usize,
     block_terms: usize,
-    b: Source,
     beyond_l2: BeyondL2,
 }
 
@@ -46,21 +36,6 @@ enum BeyondL2 {
 
 pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<V::Real> {
     let blocking = Blocking::new::<V>(product, l2_bytes);
-    if blocking.b == Source::Cached && product.a.across == 1 {
-        // With nothing to copy, blocks would only cost time.
-        // SAFETY: `Plan` chose `V` from the processor's paths, and gives a method valid products.
-        return Box::new(move |product, _| unsafe {
-            for rows in steps(product.m, blocking.tile_rows) {
-                for columns in steps(product.n, blocking.tile_columns) {
-                    compute::<V>(
-                        &product.piece(rows.clone(), columns, 0..product.k),
-                        Source::Cached,
-                        None,
-                    );
-                }
-            }
-        });
-    }
     // SAFETY: a method is given valid products, and a blocking fits the scratch memory.
     Box::new(move |product, scratch| unsafe {
         blocking.run::<V>(product, scratch.elements_mut().as_mut_ptr())
@@ -68,60 +43,25 @@ pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<
 }
 
 impl Blocking {
-    fn new<V: Vector>(
-        &Product { m, n, k, a, b, .. }: &Product<V::Real>,
-        l2_bytes: usize,
-    ) -> Blocking {
+    fn new<V: Vector>(&Product { m, n, k, a, .. }: &Product<V::Real>, l2_bytes: usize) -> Blocking {
         let size = size_of::<V::Real>();
         let [most_rows, tile_columns] = tile_shape::<V>(n);
         let tile_rows = even(m, most_rows, 1);
-        let row_bytes = b.down.unsigned_abs() * size;
-        let is_aligned = (b.first.addr() | row_bytes).is_multiple_of(LINE_BYTES);
-        let source = match b.across {
-            1 if (k - 1) * row_bytes + n * size
-                <= if is_aligned { ALIGNED_BYTES } else { L1_BYTES } =>
-            {
-                Source::Cached
-            }
-            1 if m <= FEW_ROWS => Source::Streamed,
-            _ => Source::Packed,
-        };
         let terms = even(k, A_ROW_BYTES / size, V::LANES);
-        let beyond_l2 = if source != Source::Packed && m * (k + n) * size <= l2_bytes
-            || (m * (k + n) + 2 * k * n) * size <= l2_bytes / 2
-        {
+        let beyond_l2 = if (m * (k + n) + 2 * k * n) * size <= l2_bytes / 2 {
             BeyondL2::Neither
         } else if m * terms * size <= l2_bytes / 3 {
             BeyondL2::B
         } else {
             BeyondL2::Both
         };
-        // A small B is worth copying for the sake of the kernel that prefetches A and C.
-        let source = if source == Source::Cached && beyond_l2 != BeyondL2::Neither {
-            Source::Packed
-        } else {
-            source
-        };
-        let (block_terms, block_columns) = if source == Source::Streamed {
-            let most = (STREAMS * b.rows_in_a_page()).min(L1_BYTES / 2 / (tile_columns * size));
-            (even(k, most, 4), tile_columns)
-        } else {
-            let bytes = if beyond_l2 == BeyondL2::B { l2_bytes / 6 } else { l2_bytes / 2 };
-            (terms, even(n, bytes / (terms * size), tile_columns))
-        };
+        let bytes = if beyond_l2 == BeyondL2::B { l2_bytes / 6 } else { l2_bytes / 2 };
+        let (block_terms, block_columns) = (terms, even(n, bytes / (terms * size), tile_columns));
         let room_for_a =
             (SCRATCH_BYTES - B_BYTES) / size / packed_row::<V>(block_terms) - tile_rows;
         let block_rows = if a.across == 1 { m } else { even(m, room_for_a, tile_rows) };
-        assert!(source != Source::Packed || block_terms * block_columns * size <= B_BYTES);
-        Blocking {
-            tile_rows,
-            tile_columns,
-            block_rows,
-            block_columns,
-            block_terms,
-            b: source,
-            beyond_l2,
-        }
+        assert!(block_terms * block_columns * size <= B_BYTES);
+        Blocking { tile_rows, tile_columns, block_rows, block_columns, block_terms, beyond_l2 }
     }
 
     /// # Safety
@@ -164,10 +104,8 @@ impl Blocking {
         next: &Product<V::Real>,
         scratch: *mut V::Real,
     ) {
-        if self.b == Source::Packed {
-            // SAFETY: the block is part of B, and `new` has asserted that its panels fit the scratch memory.
-            unsafe { pack::<V>(block.b, block.k, block.n, self.tile_columns, scratch) };
-        }
+        // SAFETY: the block is part of B, and `new` has asserted that its panels fit the scratch memory.
+        unsafe { pack::<V>(block.b, block.k, block.n, self.tile_columns, scratch) };
         let mut next_b = if self.beyond_l2 == BeyondL2::B {
             PrefetchQueue::of_b(next, self.tile_rows)
         } else {
@@ -181,15 +119,13 @@ impl Blocking {
             };
             for columns in steps(block.n, self.tile_columns) {
                 let mut tile = strip.piece(0..strip.m, columns.clone(), 0..block.k);
-                if self.b == Source::Packed {
-                    let first = scratch.wrapping_add(columns.start * block.k);
-                    tile.b = Matrix { first, down: self.tile_columns as isize, across: 1 };
-                }
+                let first = scratch.wrapping_add(columns.start * block.k);
+                tile.b = Matrix { first, down: self.tile_columns as isize, across: 1 };
                 let prefetch = (self.beyond_l2 != BeyondL2::Neither).then(|| {
                     next_b.take(&tile).or_else(|| next_a.take(&tile)).unwrap_or(Prefetch::NOTHING)
                 });
                 // SAFETY: the tile is part of a valid product, or of its packed copies.
-                unsafe { compute::<V>(&tile, self.b, prefetch) };
+                unsafe { compute_packed::<V>(&tile, prefetch) };
             }
         }
     }

@@ -3,103 +3,123 @@
 
 use num_traits::Zero;
 
+use super::buffered::transpose;
 use super::product::{even, steps};
 use super::{Matrix, Method, Product};
 use crate::fast::simd::Vector;
 
-/// The most rows and columns that are multiplied at once. The sums fit in 16 registers.
-const TILE: (usize, usize) = (4, 3);
+/// The rows that are multiplied at once.
+pub const ROWS: usize = 4;
+/// The bytes of A that all columns pass over at a time, and which stay in the first-level cache meanwhile.
+const BAND_BYTES: usize = 12 << 10;
 /// The bytes of B that the rows of A pass over at a time.
 const BLOCK_BYTES: usize = 128 << 10;
 
-/// Whether tiles would leave most lanes idle, and the sums are long enough to repay adding up theirs.
-pub fn suits<V: Vector>(&Product { m, n, k, a, .. }: &Product<V::Real>) -> bool {
-    a.across == 1 && n <= m && n <= V::LANES / 2 && k >= n * V::LANES
+/// With more columns, a block would have too few terms.
+const MOST_COLUMNS: usize = 32;
+
+/// The most columns that are multiplied at once.
+pub const fn columns<V: Vector>() -> usize {
+    if V::REGISTERS < 32 { 3 } else { 4 }
+}
+
+pub fn suits<T>(&Product { m, n, a, .. }: &Product<T>) -> bool {
+    a.across == 1 && n <= m.min(MOST_COLUMNS)
 }
 
 pub fn method<V: Vector>(product: &Product<V::Real>, _: usize) -> Method<V::Real> {
     let block_terms = even(product.k, BLOCK_BYTES / size_of::<V::Real>() / product.n, V::LANES);
+    let width = even(product.n, columns::<V>(), 1);
+    let band = if width < product.n {
+        (BAND_BYTES / size_of::<V::Real>() / block_terms).next_multiple_of(ROWS).max(ROWS)
+    } else {
+        product.m
+    };
     Box::new(move |product, scratch| {
-        let copy = &mut scratch.elements_mut()[..block_terms * product.n];
+        let copy = Matrix { first: scratch.start().cast(), down: 1, across: block_terms as isize };
         for terms in steps(product.k, block_terms) {
             let mut block = product.piece(0..product.m, 0..product.n, terms);
             if block.b.down != 1 {
-                for (column, copy) in copy.chunks_mut(block_terms).enumerate() {
-                    for (term, copy) in copy[..block.k].iter_mut().enumerate() {
-                        // SAFETY: a method is given valid products, and this is an element of B.
-                        *copy = unsafe { *block.b.at(term, column).first };
-                    }
-                }
-                block.b =
-                    Matrix { first: copy.as_mut_ptr(), down: 1, across: block_terms as isize };
+                // SAFETY: a method is given valid products, and a block fits the scratch memory.
+                unsafe {
+                    transpose::<V>(block.b.transposed(), copy.transposed(), [block.n, block.k])
+                };
+                block.b = copy;
             }
-            for rows in steps(block.m, TILE.0) {
-                for columns in steps(block.n, TILE.1) {
-                    let tile = block.piece(rows.clone(), columns, 0..block.k);
-                    // SAFETY: the tile is part of a valid product, and contiguous along its terms.
-                    unsafe { kernel::<V>(tile.m, tile.n)(&tile) };
+            for rows in steps(block.m, band) {
+                let whole = rows.start + rows.len() / ROWS * ROWS;
+                for columns in steps(block.n, width) {
+                    let [tall, single] = kernels::<V>(columns.len());
+                    // SAFETY: the tiles are part of a valid product, and contiguous along its terms.
+                    unsafe {
+                        (rows.start < whole).then(|| {
+                            tall(&block.piece(rows.start..whole, columns.clone(), 0..block.k))
+                        });
+                        (whole < rows.end)
+                            .then(|| single(&block.piece(whole..rows.end, columns, 0..block.k)));
+                    }
                 }
             }
         }
     })
 }
 
-fn kernel<V: Vector>(rows: usize, columns: usize) -> unsafe fn(&Product<V::Real>) {
-    // A small tile keeps several sums for each element, so that additions do not wait for each other.
-    macro_rules! table {
-        ($(($rows:literal, $columns:literal) => $sums:literal),+) => {
-            match (rows, columns) {
-                $(($rows, $columns) => dots::<V, $rows, $columns, $sums>,)+
-                _ => unreachable!("no tile of {rows} rows and {columns} columns"),
-            }
-        };
+/// For tiles of [`ROWS`] rows, and of one. A small tile keeps several sums for each element, so that additions do not wait
+/// for each other.
+#[inline(always)]
+fn kernels<V: Vector>(columns: usize) -> [unsafe fn(&Product<V::Real>); 2] {
+    match columns {
+        1 => [dots::<V, ROWS, 1, 2>, dots::<V, 1, 1, 4>],
+        2 => [dots::<V, ROWS, 2, 1>, dots::<V, 1, 2, 4>],
+        4 if const { self::columns::<V>() == 4 } => [dots::<V, ROWS, 4, 1>, dots::<V, 1, 4, 2>],
+        _ => [dots::<V, ROWS, 3, 1>, dots::<V, 1, 3, 2>],
     }
-    table!(
-        (1, 1) => 4, (2, 1) => 4, (3, 1) => 2, (4, 1) => 2, (1, 2) => 4, (2, 2) => 2,
-        (3, 2) => 1, (4, 2) => 1, (1, 3) => 2, (2, 3) => 1, (3, 3) => 1, (4, 3) => 1
-    )
 }
 
-unsafe fn dots<V: Vector, const ROWS: usize, const COLUMNS: usize, const SUMS: usize>(
-    product: &Product<V::Real>,
+unsafe fn dots<V: Vector, const HEIGHT: usize, const COLUMNS: usize, const SUMS: usize>(
+    all: &Product<V::Real>,
 ) {
-    // SAFETY: the processor has `V`, by way of `Simd`. The product is valid, has these rows and
-    // columns, and is contiguous along its terms; lanes beyond the last term are masked off.
+    // SAFETY: the processor has `V`, by way of `Simd`. The product is valid, has these columns and a multiple of these rows,
+    // and is contiguous along its terms; lanes beyond the last term are masked off.
     unsafe {
         V::enabled(
             #[inline(always)]
             || {
-                let mut sums = [[[V::splat(Zero::zero()); COLUMNS]; ROWS]; SUMS];
-                let mut term = 0;
-                while term + SUMS * V::LANES <= product.k {
-                    for sums in &mut sums {
-                        add_terms(product, term, None, sums);
+                let (mut product, last) = (*all, V::first(all.k % V::LANES));
+                for _ in 0..all.m / HEIGHT {
+                    let mut sums = [[[V::zero(); COLUMNS]; HEIGHT]; SUMS];
+                    let mut term = 0;
+                    while term + SUMS * V::LANES <= product.k {
+                        for sums in &mut sums {
+                            add_terms(&product, term, None, sums);
+                            term += V::LANES;
+                        }
+                    }
+                    while SUMS > 1 && term + V::LANES <= product.k {
+                        add_terms(&product, term, None, &mut sums[SUMS - 1]);
                         term += V::LANES;
                     }
-                }
-                while term < product.k {
-                    add_terms(
-                        product,
-                        term,
-                        Some(V::first(V::LANES.min(product.k - term))),
-                        &mut sums[0],
-                    );
-                    term += V::LANES;
-                }
-                let mut totals = [[Zero::zero(); COLUMNS]; ROWS];
-                for (row, totals) in totals.iter_mut().enumerate() {
-                    for (column, total) in totals.iter_mut().enumerate() {
-                        let mut sum = sums[0][row][column];
-                        for other in &sums[1..] {
-                            sum = sum.add(other[row][column]);
-                        }
-                        *total = sum.sum();
+                    if term < product.k {
+                        add_terms(&product, term, Some(last), &mut sums[0]);
                     }
-                }
-                for row in 0..ROWS {
+                    let mut totals = [[Zero::zero(); ROWS]; COLUMNS];
                     for column in 0..COLUMNS {
-                        product.update(row, column, totals[row][column]);
+                        let mut own = [V::zero(); ROWS];
+                        for row in 0..HEIGHT {
+                            own[row] = sums[0][row][column];
+                            for other in 1..SUMS {
+                                own[row] = own[row].add(sums[other][row][column]);
+                            }
+                        }
+                        totals[column] =
+                            if HEIGHT == 1 { [own[0].sum(); ROWS] } else { V::sums(own) };
                     }
+                    for row in 0..HEIGHT {
+                        for column in 0..COLUMNS {
+                            product.update(row, column, totals[column][row]);
+                        }
+                    }
+                    (product.a, product.c) = (product.a.at(HEIGHT, 0), product.c.at(HEIGHT, 0));
                 }
             },
         );
@@ -108,13 +128,13 @@ unsafe fn dots<V: Vector, const ROWS: usize, const COLUMNS: usize, const SUMS: u
 
 /// Adds one vector of terms, from `term` on, to each sum.
 #[inline(always)]
-unsafe fn add_terms<V: Vector, const ROWS: usize, const COLUMNS: usize>(
+unsafe fn add_terms<V: Vector, const HEIGHT: usize, const COLUMNS: usize>(
     &Product { a, b, .. }: &Product<V::Real>,
     term: usize,
     mask: Option<V::Mask>,
-    sums: &mut [[V; COLUMNS]; ROWS],
+    sums: &mut [[V; COLUMNS]; HEIGHT],
 ) {
-    // SAFETY: A has `ROWS` rows and B has `COLUMNS` columns, each contiguous along its terms, and the mask
+    // SAFETY: A has `HEIGHT` rows and B has `COLUMNS` columns, each contiguous along its terms, and the mask
     // leaves out any lane past the last term.
     unsafe {
         let mut b_values = [V::splat(Zero::zero()); COLUMNS];

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Product;
+use super::{Matrix, Product};
 use crate::fast::pool::Pool;
 
 /// Pieces start at multiples of these rows, columns and terms, so that they hold whole tiles and
@@ -65,9 +65,22 @@ impl Grid {
     fn nanoseconds<T>(self, product: &Product<T>) -> f64 {
         let [m, n, k] = self.ranges(product, 0).map(|range| range.len() as f64);
         let arithmetic = m * n * k / 256.0;
-        // Part of a row of B drags in its neighbours too.
-        let moving = (m * k + 2.0 * k * (n + 64.0) + m * n) / 128.0;
-        let gathering = self.partial_sums(product) as f64 / 32.0;
-        (arithmetic + moving + gathering) * size_of::<T>() as f64
+        // Prefetchers drag in the neighbours of a part of a row, and of C those are another thread's to write.
+        let beside = |is_cut: bool, elements: f64| if is_cut { elements } else { 0.0 };
+        let [rows_cut, columns_cut, terms_cut] = self.0.map(|pieces| pieces > 1);
+        let lines =
+            |matrix: Matrix<T>, [rows, columns]: [f64; 2], cut: [bool; 2], extra: f64| match matrix
+                .across
+                .abs()
+                <= matrix.down.abs()
+            {
+                true => rows * (columns + beside(cut[1], extra)),
+                false => columns * (rows + beside(cut[0], extra)),
+            };
+        let moving = lines(product.a, [m, k], [rows_cut, terms_cut], 64.0)
+            + 2.0 * lines(product.b, [k, n], [terms_cut, columns_cut], 64.0)
+            + 2.0 * lines(product.c, [m, n], [rows_cut, columns_cut], 512.0);
+        let gathering = self.partial_sums(product) as f64 / 16.0;
+        (arithmetic + moving / 128.0 + gathering) * size_of::<T>() as f64
     }
 }

@@ -1,8 +1,11 @@
 //! The matrix product: chooses a method and a division among threads once, and then follows them.
 
 mod blocked;
+mod buffered;
+mod choice;
 mod dots;
 mod few_rows;
+mod few_terms;
 mod grid;
 pub(super) mod pack;
 pub(super) mod prefetch;
@@ -12,17 +15,19 @@ pub(super) mod sums;
 mod tests;
 pub(super) mod tile;
 pub(super) mod triangular_tile;
+mod unpacked;
 
 use std::slice;
 
 use etalon_core::{Buffers, HostBuffer};
 use etalon_ops::blas::Gemm;
 
+use self::choice::choose;
 use self::grid::Grid;
 pub use self::product::{Matrix, Product, even, overlap, steps};
 use super::pool::Pool;
 use super::real::Real;
-use super::simd::{Vector, on_path};
+use super::simd::on_path;
 use super::{Call, Cpu};
 
 /// Computes a valid piece of the product that it was chosen for, on one thread.
@@ -53,15 +58,15 @@ impl<T: Real> Plan<T> {
     pub fn new(cpu: &Cpu, product: Product<T>) -> Plan<T> {
         let product = with_free_strides_as_one(product);
         let is_scaling = product.m.min(product.n).min(product.k) == 0 || product.alpha.is_zero();
-        let (transposed, choose): (bool, Choose<T>) = match is_scaling {
+        let (transposed, method): (bool, Choose<T>) = match is_scaling {
             true => (false, scaling),
-            false => on_path!(cpu.simd, T, vectorised(&product), else (false, portable)),
+            false => on_path!(cpu.simd, T, choose(&product), else (false, portable)),
         };
         let product = if transposed { product.transposed() } else { product };
         let grid = Grid::new(&cpu.pool, &product);
         let partial_sums = vec![T::zero(); grid.partial_sums(&product)];
         let [rows, columns, terms] = grid.ranges(&product, 0);
-        let method = choose(&product.piece(rows, columns, terms), cpu.l2_bytes);
+        let method = method(&product.piece(rows, columns, terms), cpu.l2_bytes);
         Plan { product, method, grid, partial_sums }
     }
 
@@ -120,23 +125,6 @@ fn with_free_strides_as_one<T>(mut product: Product<T>) -> Product<T> {
         matrix.across = if columns == 1 { 1 } else { matrix.across };
     }
     product
-}
-
-/// Whether to transpose the product, and the method for it after that.
-fn vectorised<V: Vector>(product: &Product<V::Real>) -> (bool, Choose<V::Real>) {
-    let flipped = product.transposed();
-    match (dots::suits::<V>(product), dots::suits::<V>(&flipped)) {
-        (true, _) => (false, dots::method::<V>),
-        (_, true) => (true, dots::method::<V>),
-        _ if few_rows::suits(product) => (false, few_rows::method::<V>),
-        _ if few_rows::suits(&flipped) => (true, few_rows::method::<V>),
-        // Tiles hold rows of C in vectors, so rows should be contiguous and, given the choice, long.
-        _ if flipped.c.across == 1 && (product.c.across != 1 || product.m > product.n) => {
-            (true, blocked::method::<V>)
-        }
-        _ if product.c.across == 1 => (false, blocked::method::<V>),
-        _ => (false, portable),
-    }
 }
 
 fn portable<T: Real>(_: &Product<T>, _: usize) -> Method<T> {

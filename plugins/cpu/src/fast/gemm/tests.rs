@@ -110,6 +110,9 @@ fn blocks_that_fill_the_scratch_memory_and_deep_sums_are_right() {
         ([30, 1100, 520], true),
         ([3, 2, 70_000], true),
         ([1, 9, 40_000], false),
+        ([2100, 140, 520], false),
+        ([40_000, 3, 30], false),
+        ([7, 9000, 3], false),
     ] {
         for threads in [1, 3] {
             let layouts = [(row_major, 1), (true, 0), (true, 0)];

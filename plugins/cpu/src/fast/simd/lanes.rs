@@ -133,6 +133,16 @@ impl<V: Vector> Lanes<V> {
         pub fn largest() -> V::Real = mask largest;
     }
 
+    /// Stores the sum of each vector's lanes.
+    ///
+    /// # Safety
+    /// Four numbers can be written.
+    #[inline(always)]
+    pub unsafe fn store_sums([a, b, c, d]: [Self; 4], to: *mut V::Real) {
+        // SAFETY: the processor has `V`, since these vectors exist, and `to` has room for four.
+        unsafe { to.cast::<[V::Real; 4]>().write(V::sums([a.0, b.0, c.0, d.0])) }
+    }
+
     /// A number in every lane.
     #[inline(always)]
     pub fn of(self, value: f64) -> Self {

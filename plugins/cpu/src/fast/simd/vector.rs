@@ -108,6 +108,12 @@ pub trait Vector: Copy + 'static {
     unsafe fn keep(self, mask: Self::Mask) -> Self;
     /// The sum of the lanes.
     unsafe fn sum(self) -> Self::Real;
+    /// Those of four vectors, which together take half the shuffles.
+    #[inline(always)]
+    unsafe fn sums([a, b, c, d]: [Self; 4]) -> [Self::Real; 4] {
+        // SAFETY: the processor has this type's instruction set.
+        unsafe { [a.sum(), b.sum(), c.sum(), d.sum()] }
+    }
     /// The largest of the lanes, if none is NaN.
     unsafe fn largest(self) -> Self::Real;
     /// Copies a square of [`square`] elements a side, transposed. The strides are between its rows.

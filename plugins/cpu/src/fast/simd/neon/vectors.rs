@@ -5,7 +5,7 @@ use std::mem::transmute;
 
 use super::both;
 use crate::fast::simd::vector::methods;
-use crate::fast::simd::{Lanes, Vector, square};
+use crate::fast::simd::{Vector, square};
 
 macro_rules! vector {
     (
@@ -133,21 +133,6 @@ unsafe fn transpose<E: Copy>(from: *const E, from_stride: isize, to: *mut E, to_
                     vst1q_u32(to.offset(at * to_stride).cast(), line);
                 }
             }
-        }
-    }
-}
-
-impl Lanes<F32x8> {
-    /// Stores the sum of each vector's lanes.
-    ///
-    /// # Safety
-    /// Four numbers can be written.
-    #[inline(always)]
-    pub unsafe fn store_sums(all: [Self; 4], to: *mut f32) {
-        // SAFETY: `to` has room for four.
-        unsafe {
-            let [a, b, c, d] = all.map(|Lanes(F32x8([low, high]))| vaddq_f32(low, high));
-            vst1q_f32(to, vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)));
         }
     }
 }

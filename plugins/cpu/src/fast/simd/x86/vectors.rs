@@ -1,10 +1,11 @@
 //! The vectors of AVX2 and AVX-512.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use super::transpose;
+use crate::fast::simd::Vector;
 use crate::fast::simd::vector::methods;
-use crate::fast::simd::{Lanes, Vector};
 
 macro_rules! vector {
     (
@@ -59,6 +60,11 @@ macro_rules! vector {
     };
 }
 
+methods! {
+    fn sum_of_halves(both: __m256) -> [f32; 4] =
+        transmute::<__m128, [f32; 4]>(_mm_add_ps(_mm256_castps256_ps128(both), _mm256_extractf128_ps::<1>(both)));
+}
+
 #[inline(always)]
 fn bits_between(start: isize, end: isize, lanes: isize) -> u32 {
     (u32::MAX << start.clamp(0, lanes)) & !(u32::MAX << end.clamp(0, lanes))
@@ -86,6 +92,13 @@ vector! {
     fn swap_pairs(self) -> Self = Self(_mm512_permute_ps::<0xB1>(self.0));
     fn keep(self, mask: __mmask16) -> Self = Self(_mm512_maskz_mov_ps(mask, self.0));
     fn sum(self) -> f32 = _mm512_reduce_add_ps(self.0);
+    fn sums(all: [Self; 4]) -> [f32; 4] = {
+        let [Self(a), Self(b), Self(c), Self(d)] = all;
+        let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+        let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+        let [low, high] = transmute::<__m512, [__m256; 2]>(_mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xEE>(ab, cd)));
+        sum_of_halves(_mm256_add_ps(low, high))
+    };
     fn largest(self) -> f32 = _mm512_reduce_max_ps(self.0);
 }
 
@@ -137,6 +150,12 @@ vector! {
         let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
         _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
     };
+    fn sums(all: [Self; 4]) -> [f32; 4] = {
+        let [Self(a), Self(b), Self(c), Self(d)] = all;
+        let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+        let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+        sum_of_halves(_mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xEE>(ab, cd)))
+    };
     fn largest(self) -> f32 = {
         let four = _mm_max_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
         let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
@@ -172,27 +191,4 @@ vector! {
         let two = _mm_max_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
         _mm_cvtsd_f64(_mm_max_sd(two, _mm_unpackhi_pd(two, two)))
     };
-}
-
-impl Lanes<F32x8> {
-    /// Stores the sum of each vector's lanes.
-    ///
-    /// # Safety
-    /// Four numbers can be written.
-    #[inline(always)]
-    pub unsafe fn store_sums([a, b, c, d]: [Self; 4], to: *mut f32) {
-        // SAFETY: the processor has AVX2, since these vectors exist, and `to` has room for four.
-        unsafe {
-            let ab =
-                _mm256_add_ps(_mm256_unpacklo_ps(a.0.0, b.0.0), _mm256_unpackhi_ps(a.0.0, b.0.0));
-            let cd =
-                _mm256_add_ps(_mm256_unpacklo_ps(c.0.0, d.0.0), _mm256_unpackhi_ps(c.0.0, d.0.0));
-            let all =
-                _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xEE>(ab, cd));
-            _mm_storeu_ps(
-                to,
-                _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps::<1>(all)),
-            );
-        }
-    }
 }

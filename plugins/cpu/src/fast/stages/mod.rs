@@ -19,6 +19,7 @@ mod random;
 pub(super) mod rows;
 mod search;
 mod selection;
+mod sliding;
 mod square;
 mod window;
 

@@ -7,6 +7,7 @@ use super::{gradient, limits};
 use crate::fast::real::Real;
 use crate::fast::simd::on_path;
 use crate::fast::stages::planes::{Grain, Images, Task, share_out, tasks};
+use crate::fast::stages::sliding::{Rows, kernel as sliding_kernel};
 use crate::fast::stages::window::{Made, Start, Sweep, kernel};
 use crate::fast::stages::{Pass, Site};
 
@@ -39,6 +40,9 @@ pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Pass {
         Sweep::new(slides, filter.size(), image.size(), z.size()[1]),
         on_path!(site.cpu.simd, T, kernel()),
     );
+    let wide = (summed == 1)
+        .then(|| on_path!(site.cpu.simd, T, sliding_kernel(slides[1], filter.size()[1]), else None))
+        .flatten();
     let grain = if image.is_copied() || z.is_copied() {
         Grain::Bands(sweep.pixels_a_row())
     } else {
@@ -60,12 +64,18 @@ pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Pass {
                         image.read(&of(task.item + channel, sweep.reach(&task.rows)), for_image);
                     let filter = filter.read(&of(channel, 0..filter.size()[0]), for_filter);
                     let limits = limits(activation.filter(|_| channel + 1 == summed));
-                    kernel(
-                        &sweep,
-                        Made::Products { filter, start, limits },
-                        [image, output],
-                        task.rows.clone(),
-                    );
+                    let rows = task.rows.clone();
+                    match wide {
+                        Some(wide) => {
+                            wide(&Rows { slides, image, filter, z: output, start, limits, rows })
+                        }
+                        None => kernel(
+                            &sweep,
+                            Made::Products { filter, start, limits },
+                            [image, output],
+                            rows,
+                        ),
+                    }
                     start = Start::Output;
                 }
                 z.write(task, output);

@@ -8,17 +8,25 @@ pub mod winograd;
 
 use etalon_core::Result;
 use etalon_ops::layers::Activation;
-use etalon_ops::recipe::{Correlation, Strided};
+use etalon_ops::recipe::{Correlation, Slide, Strided};
 
 use self::direct::prepare as directly;
 use super::rows::Rows;
 use super::{Pass, Site, map};
 use crate::fast::gemm::{Matrix, Plan, Product};
 use crate::fast::real::Real;
-use crate::fast::simd::on_path;
+use crate::fast::simd::{F32x8, on_path};
 use crate::fast::sort::sort_by_key;
 
 pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
+    let correlation = commuted(&correlation).unwrap_or(correlation);
+    // The idle half of a wider vector would only straddle cache lines.
+    let is_narrow = correlation.z.shape[2] * size_of::<T>() <= size_of::<F32x8>()
+        && !site.cpu.simd.is_portable();
+    let by_tiles = |own: &Correlation| match is_narrow {
+        true => directly::<T::Bits256>(site, own),
+        false => on_path!(site.cpu.simd, T, directly(site, own)),
+    };
     let Correlation { image, filter, z, slides, .. } = correlation.clone();
     let bare = Correlation::bare(image, filter, z, slides);
     let sums: Pass = if depthwise::suits(&correlation) {
@@ -31,14 +39,40 @@ pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
         // SAFETY: each matrix is a view, and z shares nothing with the others.
         Box::new(move |pool| unsafe { plan.run(pool) })
     } else if direct::can_finish(&correlation) {
-        return on_path!(site.cpu.simd, T, directly(site, &correlation));
+        return by_tiles(&correlation);
     } else {
-        on_path!(site.cpu.simd, T, directly(site, &bare))?
+        by_tiles(&bare)?
     };
     // One more pass for each thing that the correlation does to its sums.
     let maps = correlation.finishing().into_iter().map(|each| map::prepare::<T>(site, each));
     let mut passes = Vec::from_iter([sums].into_iter().chain(maps));
     Ok(Box::new(move |pool| passes.iter_mut().for_each(|pass| pass(pool))))
+}
+
+/// The same sums with the image and the filter exchanged, if the filter is about as large, as for a gradient of weights,
+/// and the items would fill a vector where the filters do not.
+fn commuted(
+    Correlation { image, filter, bias, residual, activation, z, slides }: &Correlation,
+) -> Option<Correlation> {
+    let pixels = |view: &Strided| view.shape[3] * view.shape[4];
+    let gains = z.shape[0] == 1
+        && z.shape[2] <= 12
+        && z.shape[1] >= 2 * z.shape[2].max(8)
+        && pixels(image) > 1
+        && 4 * pixels(filter) >= 3 * pixels(image);
+    let can = bias.is_none()
+        && residual.is_none()
+        && activation.is_none()
+        && !filter.is_constant
+        && !image.is_constant;
+    (gains && can && slides.iter().all(|slide| slide.dilation == 1)).then(|| {
+        let slides = slides.map(|Slide { start, stride, dilation }| Slide {
+            start: -start,
+            stride: -stride,
+            dilation,
+        });
+        Correlation::bare(filter.clone(), image.clone(), z.permuted(&[0, 2, 1, 3, 4]), slides)
+    })
 }
 
 /// The least and the most that an activation lets through, if that is all it does.

@@ -64,6 +64,17 @@ impl HostBuffer {
         let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 
+    /// The same for the whole pages among its first so many bytes, so that a copy need not coexist with all of it.
+    ///
+    /// # Safety
+    /// No slice of its elements is alive.
+    pub unsafe fn discard_first(&self, bytes: usize) {
+        // A multiple of every size of page, and of huge pages on x86-64.
+        let bytes = bytes.min(self.0.len()) >> 21 << 21;
+        // SAFETY: nothing borrows the contents, and the range is within the mapping.
+        let _ = unsafe { self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, 0, bytes) };
+    }
+
     /// The address of its first byte.
     pub fn start(&self) -> *mut u8 {
         self.0.as_mut_ptr()

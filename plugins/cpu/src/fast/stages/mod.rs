@@ -134,6 +134,21 @@ impl Site<'_> {
         }
     }
 
+    /// The same for its first so many filters, if the others all lie beyond those' first elements.
+    fn has_repacked_first(&self, filter: &Strided, filters: usize) {
+        let is_in_order = filter.shape[0] == 1
+            && filter.strides[1] > 0
+            && filter.strides[2..].iter().all(|&stride| stride >= 0);
+        if let Some(Place::Buffer(id)) =
+            self.discardable.filter(|&place| place == filter.place && is_in_order)
+        {
+            let bytes =
+                (filter.offset + filters * filter.strides[1] as usize) * filter.dtype.size();
+            // SAFETY: stages hold only addresses, and none is running.
+            unsafe { self.buffers.get(id).discard_first(bytes) };
+        }
+    }
+
     /// The start of the memory that a view is of.
     fn memory<T>(&self, view: &Strided) -> Address<T> {
         let memory = match view.place {

@@ -125,7 +125,11 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
         is_reversed: false,
     };
     if filter.is_constant {
-        direct.pack_all::<V>(&mut Pool::new(1)?, 1);
+        let (mut pool, across) = (Pool::new(1)?, n.div_ceil(most[1]));
+        for number in 0..across {
+            direct.pack_all::<V>(&mut pool, 1, number..number + 1);
+            site.has_repacked_first(filter, direct.columns(number).end);
+        }
         site.has_repacked(filter);
         let address = site.first::<V::Real>(filter).addr();
         direct.packed = direct.packed.map(|own| shared::deduplicated(address, own));
@@ -138,10 +142,10 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
         .iter()
         .all(|&axis| z.shape[axis] == 1 || z.strides[axis].abs() > z.strides[0].abs());
     Ok(Box::new(move |pool| {
-        if packs_first {
-            direct.pack_all::<V>(pool, parts);
-        }
         let (bands, across) = (direct.bands.len(), n.div_ceil(most[1]));
+        if packs_first {
+            direct.pack_all::<V>(pool, parts, 0..across);
+        }
         pool.deal(parts, groups * bands * across, |task, scratch| {
             let (outer, mut number) = (task / across, task % across);
             if direct.is_reversed {
@@ -188,10 +192,12 @@ impl<T: Real> Direct<T> {
         Some(self.packed.as_ref()?.start().cast::<T>().wrapping_add(before))
     }
 
-    fn pack_all<V: Vector<Real = T>>(&self, pool: &mut Pool, parts: usize) {
-        let (blocks, across) = (self.blocks.len(), self.cuts.sizes[1].div_ceil(self.cuts.most[1]));
+    /// The filters of the tasks with these numbers, in every group.
+    fn pack_all<V: Vector<Real = T>>(&self, pool: &mut Pool, parts: usize, numbers: Range<usize>) {
+        let (blocks, across) = (self.blocks.len(), numbers.len());
         pool.deal(parts, self.groups * across * blocks, |task, scratch| {
-            let (group, columns) = (task / blocks / across, self.columns(task / blocks % across));
+            let (group, columns) =
+                (task / blocks / across, self.columns(numbers.start + task / blocks % across));
             let block = &self.blocks[task % blocks];
             let to = self.panels::<V>(group, &columns, block).expect("memory for it");
             // SAFETY: the processor has the path, and no other task has these panels.

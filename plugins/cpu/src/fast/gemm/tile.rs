@@ -38,11 +38,11 @@ pub unsafe fn compute<V: Vector>(first: &Product<V::Real>, run: &Run, is_masked:
     unsafe { kernel(first, run, &Prefetch::NOTHING) }
 }
 
-/// Computes a tile whose B is packed, and whose A has contiguous rows. Given something to prefetch, it prefetches that and
-/// its own part of C, which pays unless all is in cache.
+/// Computes a tile whose B is packed, and whose A has contiguous rows. Even with nothing to prefetch, the kernel that does is
+/// the faster, since its strides are constants.
 #[inline(always)]
 pub unsafe fn compute_packed<V: Vector>(product: &Product<V::Real>, wanted: Option<Prefetch>) {
-    let kernel = if const { V::PREFETCHES } && wanted.is_some() && fills_its_panel::<V>(product) {
+    let kernel = if const { V::PREFETCHES } && fills_its_panel::<V>(product) {
         prefetching::<V>(product.m, product.n)
     } else {
         unmasked::<V>(product.m, product.n)

@@ -34,7 +34,7 @@ impl Recorder {
             ["", "../lib/etalon"].map(|folder| program.with_file_name(folder).join(AUDITOR));
         let auditor = places.iter().find_map(|file| file.canonicalize().ok()).ok_or_else(|| {
             let [first, second] = places.each_ref().map(|file| file.display());
-            io::Error::other(format!("there is neither {first} nor {second}; install Etalon again"))
+            io::Error::other(format!("there is neither {first} nor {second}; `cargo install` leaves it out, so use `cargo xtask install`"))
         })?;
         if auditor.as_os_str().as_encoded_bytes().contains(&b':') {
             let why = format!(

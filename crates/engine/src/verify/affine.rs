@@ -43,6 +43,8 @@ pub(super) fn generate(
         ("x" | "y", FullScale | Uneven) | ("w", FullScale) => ENDS[bits as usize % ENDS.len()],
         ("w", _) => (spread * bell(bits)).round().clamp(-128.0, 127.0),
         ("x_zero", FullScale) => -128.0,
+        // The product of the zero points would outweigh a sum of such small weights.
+        ("x_zero", Integers) => integer(bits, 4),
         ("w_zero", FullScale) => byte(bits),
         ("w_zero", _) => integer(bits, 2),
         ("z_zero", _) => integer(bits, 48),

@@ -100,7 +100,8 @@ fn of_tier(draft: &Draft, tier: Tier, is_named: bool) -> Vec<Case> {
     let forms: &[&str] = match tier {
         Tier::Short if op.takes("order") => &["order=row", "order=col"],
         Tier::Short if op.takes("channels") && op.takes("layout") => {
-            &["", "layout=nhwc", "pass=backward", "layout=nhwc/pass=backward"]
+            let all = &["", "layout=nhwc", "pass=backward", "layout=nhwc/pass=backward"];
+            if op.takes("pass") { all } else { &all[..2] }
         }
         // Every library has it, even through Fortran's symbols.
         _ if op.takes("order") => &["order=col"],
@@ -174,7 +175,7 @@ fn arrays_and_layers(op: &Op, tier: Tier) -> Vec<&'static str> {
         ("slice", _) => (2, &["shape=L/step=-3", "shape=RxR/start=1x1", "shape=Lx3/start=1x1"]),
         ("gather", _) => (2, &["shape=L/indices=999", "shape=9/indices=L", "shape=3xL/indices=2"]),
         ("pad", _) => (1, &["shape=L/before=3", "shape=Lx2/before=1x1", "shape=3/before=L"]),
-        ("batch_matmul", _) => (
+        ("batch_matmul" | "qmatmul", _) => (
             2,
             &[
                 "batch=S/size=8",
@@ -185,6 +186,8 @@ fn arrays_and_layers(op: &Op, tier: Tier) -> Vec<&'static str> {
                 "k=L/size=2",
             ],
         ),
+        ("top_k", _) => (2, &["shape=RxR/k=3", "shape=L/k=5", "shape=Lx2/axis=0/k=2"]),
+        ("resample", _) => (2, &["shape=RxR/axis=1/to=R", "shape=L/to=999", "shape=9/to=L"]),
         ("convolve", _) => (2, &["m=L/n=3", "m=3/n=L"]),
         ("dense", _) => (
             2,
@@ -196,7 +199,9 @@ fn arrays_and_layers(op: &Op, tier: Tier) -> Vec<&'static str> {
                 "inputs=2/outputs=L",
             ],
         ),
-        ("conv2d", _) => (
+        // A sum in i32 has at most 2^15 terms.
+        ("qdense", _) => (2, &["inputs=64/outputs=S", "rows=L/size=1", "inputs=2/outputs=L"]),
+        ("conv2d" | "qconv2d", _) => (
             1,
             &[
                 "channels=1/size=R/filters=1/kernel=2",

@@ -25,6 +25,7 @@ mod recorder;
 mod report;
 mod sample;
 mod support;
+mod tiled;
 mod timing;
 mod tuning;
 mod warnings;

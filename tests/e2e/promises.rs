@@ -50,9 +50,25 @@ fn a_plugin_of_the_first_rust_tables_passes() {
     sandbox.run("-b frozen-rust -r neg/shape=1000").all_ok(1);
 }
 
+#[test]
+fn the_second_releases_plugins_in_c_and_python_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(frozen("second/c/plugin.c"), "bin/plugins/frozen.so", &["-std=c99"]);
+    sandbox.run("-b frozen-tiled -r conv2d/channels=3/size=9/filters=4/kernel=2x3").all_ok(1);
+    if crate::legs::python::install(&sandbox) {
+        let [backend, op] = ["backend", "scaled_sum"]
+            .map(|name| frozen(&format!("second/python/{name}.py")).display().to_string());
+        sandbox
+            .check(&format!(
+                "-b '{backend}' --op '{op}' -r softmax/shape=5x33,gemm/size=17,scaled_sum/rows=3"
+            ))
+            .all_ok(3);
+    }
+}
+
 /// A layout does not cover the values of statuses, dtypes and flags.
 #[test]
-fn every_declaration_of_the_first_header_stands_as_it_was() {
+fn every_declaration_of_each_header_stands_as_it_was() {
     let declarations = |header: String| {
         let code = String::from_iter(
             header.split("/*").map(|part| part.split_once("*/").map_or(part, |both| both.1)),
@@ -62,12 +78,11 @@ fn every_declaration_of_the_first_header_stands_as_it_was() {
         let all = macros.into_iter().chain(types.iter().map(String::as_str));
         BTreeSet::from_iter(all.map(|one| Vec::from_iter(one.split_whitespace()).join(" ")))
     };
-    let (first, now) = (
-        declarations(read("c/etalon.h")),
-        declarations(read("../../crates/core/include/etalon.h")),
-    );
-    assert!(first.len() > 40 && first.contains("#define ETALON_DTYPE_F32 1"), "{first:?}");
-    assert_eq!(first.difference(&now).next(), None);
+    let now = declarations(read("../../crates/core/include/etalon.h"));
+    for then in ["c/etalon.h", "second/c/etalon.h"].map(read).map(declarations) {
+        assert!(then.len() > 40 && then.contains("#define ETALON_DTYPE_F32 1"), "{then:?}");
+        assert_eq!(then.difference(&now).next(), None);
+    }
 }
 
 #[test]
@@ -102,7 +117,7 @@ fn pinned(typed: &str) -> String {
 
 #[test]
 fn hashes_ids_defaults_and_steps_are_as_they_were() {
-    let all = read("cases.txt");
+    let all = read("cases.txt") + &read("second/cases.txt");
     let now = all.lines().map(|line| (pinned(line.split(" => ").next().unwrap()), line));
     let changed = Vec::from_iter(now.filter(|(now, first)| now != first).map(|both| both.0));
     assert!(
@@ -115,7 +130,7 @@ fn hashes_ids_defaults_and_steps_are_as_they_were() {
 #[test]
 fn every_command_keeps_its_flags() {
     let sandbox = Sandbox::new();
-    for line in read("flags.txt").lines() {
+    for line in (read("flags.txt") + &read("second/flags.txt")).lines() {
         let (command, flags) = line.split_once(':').unwrap();
         let help = sandbox.etalon(&format!("{command} --help")).exits(0).stdout;
         let words =
@@ -142,9 +157,9 @@ fn assert_keeps(now: &Value, first: &Value) {
 #[test]
 fn a_run_of_format_1_opens_whole() {
     let sandbox = Sandbox::new();
-    for name in RUNS {
-        let (folder, stored) =
-            (frozen(&format!("runs/{name}")), |file| read(&format!("runs/{name}/{file}")));
+    let second = ["workload", "gate", "models"].map(|name| format!("second/runs/{name}"));
+    for name in RUNS.map(|name| format!("runs/{name}")).into_iter().chain(second) {
+        let (folder, stored) = (frozen(&name), |file| read(&format!("{name}/{file}")));
         let run: Value = serde_json::from_str(&stored("run.json")).unwrap();
         let results = Value::from_iter(
             stored("results.jsonl")

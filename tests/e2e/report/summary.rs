@@ -97,3 +97,28 @@ fn every_op_is_in_a_category_that_a_reader_knows() {
     assert_eq!(table.lines().count(), 1 + ops.len());
     assert!(table.contains("\"reductions\"") && !table.contains("other ops"), "{table}");
 }
+
+#[test]
+fn a_sweep_along_two_sizes_is_a_heat_map_and_its_worst_region_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("-b cpu -b ndarray -r gemm/k=4 -a m=1..8:x2 -a n=2,3,5 --threads 1 --out run")
+        .all_ok(24);
+    sandbox.edit_results("run", |result| {
+        let is_low =
+            result["params"]["n"] == "5" && ["4", "8"].contains(&text(&result["params"]["m"]));
+        result["speedup"] = json!(if is_low && result["backend"] != "cpu" { 0.25 } else { 1.0 });
+    });
+    let region = "worst region of gemm on ndarray is m=4..8, n=5";
+    assert_has(
+        &sandbox.export("run", "summary").stdout,
+        &format!("{region}: 0.25x over cpu in 2 cases"),
+    );
+    let page = sandbox.export("run", "html").stdout;
+    assert!(
+        page.contains(region)
+            && page.contains("Heat maps")
+            && page.matches("\n0.25\n").count() == 2,
+        "{page}"
+    );
+}

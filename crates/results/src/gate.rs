@@ -1,11 +1,10 @@
 //! What a gate stores, and how it reaches a verdict. A ratio is NEW's time over OLD's.
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{Binomial, DiscreteCDF};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 use statrs::statistics::Statistics;
 
 use crate::Status;
-use crate::stats::students_t;
 
 /// The chance that any interval of a gate misses its ratio.
 const ALPHA: f64 = 0.05;
@@ -208,6 +207,12 @@ fn trimmed_mean(mut values: Vec<f64>, alpha: f64) -> (f64, f64) {
     let (deviation, size) = (winsorized.std_dev().max(LEAST_DEVIATION), kept.len() as f64);
     let error = deviation * ((count - 1.0) / (size * (size - 1.0))).sqrt();
     (kept.mean(), students_t(kept.len(), alpha).expect("several values") * error)
+}
+
+/// The standard errors in half an interval for the mean of so many values, which misses with the chance `alpha`. None for
+/// fewer than two.
+pub fn students_t(values: usize, alpha: f64) -> Option<f64> {
+    Some(StudentsT::new(0.0, 1.0, values as f64 - 1.0).ok()?.inverse_cdf(1.0 - alpha / 2.0))
 }
 
 #[cfg(test)]

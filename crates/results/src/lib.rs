@@ -17,7 +17,7 @@ mod workload;
 
 pub use files::Error;
 pub use finding::{Finding, FindingKind};
-pub use gate::{Comparison, GateInfo, Verdict};
+pub use gate::{Comparison, GateInfo, Verdict, students_t};
 pub use model::{
     Agreement, DecoderInfo, Latency, ModelInfo, ModelInput, ModelResult, Node, OutputCheck, Pacing,
     Phase, Profile, Rest, Show, Similarity, Unsupported,

@@ -2,19 +2,13 @@
 //!
 //! Trials of one block share the machine's state, so intervals count blocks, not trials.
 
-use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
+use statrs::distribution::{Binomial, DiscreteCDF};
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 
 use crate::{Block, Latency, Record, Summary};
 
 /// Five values bracket their median 94% of the time; fewer come nowhere near 95%.
 pub const FEWEST_BLOCKS: usize = 5;
-
-/// The standard errors in half an interval for the mean of so many values, which misses with the chance `alpha`. None for
-/// fewer than two.
-pub fn students_t(values: usize, alpha: f64) -> Option<f64> {
-    Some(StudentsT::new(0.0, 1.0, values as f64 - 1.0).ok()?.inverse_cdf(1.0 - alpha / 2.0))
-}
 
 /// The median, which is NaN for no values.
 pub fn median(values: &[f64]) -> f64 {

@@ -258,8 +258,10 @@ impl BackendInstance {
         let rest = self.choice.rest.clone();
         let open = |worker: &mut Worker| {
             let facts = worker.load(&source).and_then(|()| worker.open(&name, &options))?;
-            rest.map(|offer| worker.open_rest(&offer, &options[options.len() - 1..]))
-                .transpose()?;
+            if let Some(rest) = rest {
+                let threads = &options[options.len() - 1..];
+                worker.open_rest(&rest.source, &rest.description.name, threads)?;
+            }
             Ok(facts)
         };
         match self.turn(open) {

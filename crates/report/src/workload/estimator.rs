@@ -1,6 +1,6 @@
 //! A sum over all cases of a workload, from those that were measured.
 
-use etalon_results::{Sampling, WorkloadInfo, stats};
+use etalon_results::{Sampling, WorkloadInfo, students_t};
 
 /// A sum, and half its 95% interval if that is known. An exact one has 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub(super) fn sum(workload: &WorkloadInfo, terms: &[(Option<Sampling>, f64)]) ->
         (ratio - mean).powi(2) * (1.0 - own.size as f64 / threshold as f64)
     });
     let count = ratios.len() as f64;
-    let error = stats::students_t(ratios.len(), 0.05)
+    let error = students_t(ratios.len(), 0.05)
         .map(|t| t * (doubts.sum::<f64>() / (count * (count - 1.0))).sqrt());
     Some(Sum {
         value: sure.iter().map(|(_, term)| term).sum::<f64>() + rest * mean,

@@ -21,10 +21,10 @@ fn a_profiler_gets_one_worker_which_only_makes_the_timed_calls() {
     );
     sandbox.write(
         "work/profiler",
-        "echo \"$1\" >> started; shift; PROFILED=1 \"$@\"; echo $? >> ended",
+        "echo \"$1\" >> started; shift; PROFILED=1 \"$@\"; echo $? >> ended; [ -p /dev/stdout ] || echo a summary",
     );
     let profiled = |words: &str| sandbox.run(&format!("-b {plugin} --threads 1 {words}"));
-    profiled("-r gemm/size=8 --profile-with 'sh profiler $HOME;'").exits(0);
+    profiled("-r gemm/size=8 --profile-with 'sh profiler $HOME;'").exits(0).says("a summary");
     assert_eq!(
         ["started", "seen", "ended"].map(|file| sandbox.read(file)),
         ["$HOME;\n", "", "0\n"]

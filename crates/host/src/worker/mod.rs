@@ -1,7 +1,8 @@
 //! The parent's handle on a worker process.
 
 use std::ffi::OsStr;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -17,6 +18,7 @@ use etalon_core::{Device, Error, Facts, Step};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
@@ -110,11 +112,15 @@ impl Launcher {
         }
         command.args(inherited.iter().map(ToString::to_string));
         command.stdin(Stdio::null()).stdout(prints.try_clone()?).stderr(prints);
+        let mut profiler_stdout = None;
         if let [program, arguments @ ..] = profiler {
             let own = std::mem::replace(&mut command, Command::new(program));
             command.args(arguments).arg(own.get_program()).args(own.get_args());
             command.envs(own.get_envs().filter_map(|(key, value)| Some((key, value?))));
-            command.stdin(Stdio::null()).stdout(io::stderr());
+            // To a pipe, `perf record` would write its samples, in place of perf.data.
+            let file = memfd_create("etalon-profiler", MFdFlags::MFD_CLOEXEC);
+            let file = profiler_stdout.insert(File::from(file.map_err(io::Error::from)?));
+            command.stdin(Stdio::null()).stdout(file.try_clone()?);
         }
         // A group of its own, so that Ctrl-C reaches only the parent and does not look like a crash.
         command.process_group(0);
@@ -150,6 +156,7 @@ impl Launcher {
             process: Process(process),
             channel,
             output,
+            profiler_stdout,
             timeout: launch.timeout,
             interrupt: Arc::clone(&self.interrupt),
             phase: Phase::Load,
@@ -200,6 +207,7 @@ pub struct Worker {
     process: Process,
     channel: UnixStream,
     output: Output,
+    profiler_stdout: Option<File>,
     timeout: Duration,
     interrupt: Arc<AtomicBool>,
     phase: Phase,
@@ -250,10 +258,11 @@ impl Worker {
     /// Opens a second backend, for the steps of a model that the first lacks.
     pub fn open_rest(
         &mut self,
-        offer: &crate::Offer,
+        source: &Source,
+        backend: &str,
         options: &[(String, String)],
     ) -> Result<(), Failure> {
-        let (source, backend) = (offer.source.clone(), offer.description.name.clone());
+        let (source, backend) = (source.clone(), backend.to_owned());
         ask!(self, Open, Request::OpenRest { source, backend, options: options.to_vec() }, Answer::Done => ())
     }
 
@@ -357,11 +366,16 @@ impl Worker {
     pub fn let_end(self) -> Result<(), Failure> {
         self.channel.shutdown(Shutdown::Both)?;
         while !self.interrupt.load(Ordering::Relaxed) {
-            match self.process.wait(WaitPidFlag::WEXITED, Duration::from_millis(SLICE_MS.into())) {
-                Some(WaitStatus::Exited(_, 0)) => return Ok(()),
-                Some(ended) => return Err(self.crashed(ended)),
-                None => {}
+            let slice = Duration::from_millis(SLICE_MS.into());
+            let Some(ended) = self.process.wait(WaitPidFlag::WEXITED, slice) else { continue };
+            if let Some(mut printed) = self.profiler_stdout.as_ref() {
+                printed.rewind()?;
+                io::copy(&mut printed, &mut io::stderr())?;
             }
+            return match ended {
+                WaitStatus::Exited(_, 0) => Ok(()),
+                _ => Err(self.crashed(ended)),
+            };
         }
         Err(Failure::Interrupted)
     }

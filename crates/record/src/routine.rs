@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn every_routine_fits_its_words_and_has_a_case() {
-        assert_eq!(ROUTINES.len(), 148);
+        assert_eq!(ROUTINES.len(), 144);
         for (name, routine) in &*ROUTINES {
             let mut words = Words::default();
             assert!(routine.noted().count() <= words.len(), "{name}");

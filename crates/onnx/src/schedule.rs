@@ -1,6 +1,6 @@
 //! Gives each store a buffer. One whose contents are dead is used again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use etalon_core::{BufferId, Dtype, Flags, Step};
@@ -75,8 +75,14 @@ impl Schedule {
 }
 
 impl Program {
-    /// Binds the steps. `margin` is a multiple of 64. It is refused if that needs too much memory.
-    pub fn schedule(&self, margin: usize, room: Room) -> Result<Schedule, Error> {
+    /// Binds the steps. `margin` is a multiple of 64, and grows until it is whole elements of every dtype, which may be
+    /// blocks of any size. It is refused if that needs too much memory.
+    pub fn schedule(&self, mut margin: usize, room: Room) -> Result<Schedule, Error> {
+        let views = self.instructions.iter().flat_map(|one| &one.views);
+        let units: HashSet<usize> = views.map(|view| view.dtype.size()).collect();
+        while !units.iter().all(|&unit| margin.is_multiple_of(unit)) {
+            margin += 64;
+        }
         let (mut sizes, mut homes, mut constants) = (Vec::new(), HashMap::new(), Vec::new());
         let ports = self.inputs.iter().chain(&self.outputs).map(|value| &value.view);
         let given = self.inputs.iter().map(|input| &input.view);

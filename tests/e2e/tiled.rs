@@ -25,7 +25,7 @@ fn cpus_winograd_is_right_as_declared_and_wrong_where_that_is_hidden() {
     let layers = [
         "channels=37/filters=70/height=21/width=18/pad=2/batch=2/bias=true",
         "channels=64/filters=48/size=30/weights=constant/bias=true/residual=true/activation=relu6/pad=1",
-        "channels=130/filters=136/height=6/width=8/weights=constant/activation=gelu/pad=1",
+        "channels=260/filters=264/height=6/width=10/weights=constant/activation=gelu/pad=1",
         "channels=40/filters=33/height=19/width=26/pass=backward/pad=0x1",
     ];
     let cases = layers.map(|layer| format!("conv2d/kernel=3/{layer}")).join(",");

@@ -3,7 +3,7 @@
 use crate::harness::{Sandbox, assert_has, built};
 use crate::promises::frozen;
 
-const PLAIN: &str = "-r conv2d/channels=24/size=14/filters=20/kernel=3 --threads 1";
+const PLAIN: &str = "-r conv2d/channels=48/size=26/filters=48/kernel=3 --threads 1";
 
 #[test]
 fn tf32_still_shows_under_the_largest_tiles_and_larger_ones_are_refused() {

@@ -149,7 +149,7 @@ fn details(op: &'static Op, matrix: &Matrix) -> String {
     let shorthands = op
         .shorthands
         .iter()
-        .map(|(name, means)| words(&[name, "", "", &*format!("sets {}", means.join(", "))]));
+        .map(|(name, means)| words::<&str>(&[name, "", "", &format!("sets {}", means.join(", "))]));
     let params =
         terminal::table(&["parameter", "values", "default", "meaning"], params.chain(shorthands));
     let backends = terminal::table(

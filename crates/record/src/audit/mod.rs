@@ -34,10 +34,10 @@ static PROCESS: LazyLock<Option<Process>> = LazyLock::new(|| {
     file.and_then(|file| Process::new(Mapped::new(&file)?)).ok()
 });
 
-/// The first version of the interface has all that this needs.
+/// Versions 1 and 2 of the interface differ in nothing that this uses. On aarch64, a glibc that has 2 refuses 1.
 #[unsafe(no_mangle)]
-extern "C" fn la_version(_: c_uint) -> c_uint {
-    1
+extern "C" fn la_version(newest: c_uint) -> c_uint {
+    newest.min(2)
 }
 
 /// # Safety

@@ -38,6 +38,11 @@ fn cpus_winograd_is_right_as_declared_and_wrong_where_that_is_hidden() {
         Vec::from_iter(ran.results().iter().filter_map(|own| own["transform_tile"].as_u64()));
     assert!(tiles.contains(&2) && tiles.contains(&4) && tiles.len() >= 12, "{tiles:?}");
 
+    // Each has a phase of 3x3 taps.
+    let strided = "conv2d/channels=48/filters=48/size=56/stride=2/pass=backward -a kernel=5,6";
+    let results = sandbox.check(&format!("-b cpu -r {strided} --threads 1")).all_ok(2).results();
+    assert!(results.iter().all(|own| own["transform_tile"].is_null()));
+
     // This plugin passes on only the table `core.1`.
     let cpu = format!("-DCPU=\"{}\"", built("libetalon_cpu.so").display());
     let hidden = sandbox.compile("renamed.c", "hidden.so", &[&cpu, "-ldl"]);

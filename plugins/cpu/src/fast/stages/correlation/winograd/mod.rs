@@ -28,10 +28,13 @@ use crate::fast::stages::{Address, Pass, Site};
 /// With fewer channels or filters, the transforms are most of the work.
 const FEWEST: usize = 8;
 
-/// How a correlation of a step is cut, if it is computed here. A gradient of weights never is, since no bound admits that.
+/// How a correlation of a step is cut, if it is computed here. No bound admits that for a gradient of weights, nor for one
+/// phase of a strided `dx`, whose tiles would not be of neighbours.
 fn cuts(cpu: &Cpu, step: &Step, correlation: &Correlation) -> Option<Cuts> {
     let Correlation { image, filter, z, slides, .. } = correlation;
     let suits = z.shape[0] == 1
+        && step.op() == "conv2d"
+        && step.ints("stride").is_ok_and(|stride| stride == [1, 1])
         && filter.shape[3..] == [3, 3]
         && image.shape[2].min(z.shape[2]) >= FEWEST
         && slides.iter().all(|slide| slide.stride == 1 && slide.dilation.abs() == 1)

@@ -76,7 +76,8 @@ pub struct Panel {
 }
 
 impl Panel {
-    /// Packs `count` filters into so many blocks. With VNNI, nothing `saturates`.
+    /// Packs `count` filters into so many blocks. With VNNI, nothing `saturates`, and there are no double words,
+    /// since they would gain nothing and not fit the registers.
     ///
     /// # Safety
     /// Each of those filters has each term.
@@ -127,9 +128,9 @@ impl Panel {
         self.words.clear();
         while at < terms.len() {
             let (offset, word) = (terms[at].in_image, |at: usize| &all[at * blocks..][..blocks]);
-            let is_double =
-                terms.get(at + 1).is_some_and(|next| next.in_image == offset + WORD as u32)
-                    && (!saturates || fits(word(at), Some(word(at + 1))));
+            let is_double = saturates
+                && terms.get(at + 1).is_some_and(|next| next.in_image == offset + WORD as u32)
+                && fits(word(at), Some(word(at + 1)));
             if is_double {
                 self.offsets.push(offset);
                 self.words.extend_from_slice(&all[at * blocks..][..2 * blocks]);

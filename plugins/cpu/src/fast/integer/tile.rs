@@ -124,7 +124,9 @@ unsafe fn tiles<W: Words, const ROWS: usize, const VECTORS: usize>(
                             }
                         };
                     }
-                    add!(doubles, 2);
+                    if const { !W::VNNI } {
+                        add!(doubles, 2);
+                    }
                     add!(singles, 1);
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {

@@ -21,6 +21,11 @@ use crate::table::{Counter, Entry, LANES, Mapped};
 const STACK_WORDS: [usize; 2] = [10, thunk::STACK_WORDS];
 const COLUMN_MAJOR: i64 = 102;
 const UNLISTED: u32 = u32::MAX;
+/// Reading the clock is half of what recording costs. So after many calls that are short on average, only one in a
+/// period is timed. That is a prime, to fall out of step with the program's loops.
+const MANY_CALLS: u64 = 1000;
+const SHORT_NS: u64 = 1000;
+const PERIOD: u64 = 17;
 
 pub(super) type ThreadCount = unsafe extern "C" fn() -> c_int;
 
@@ -67,6 +72,8 @@ pub(super) struct Frame {
     counter: *const Counter,
     /// Null unless this is its first call.
     new_entry: *const Entry,
+    /// The calls that its time stands for, or 0 if it is not timed.
+    weight: u64,
     started: u64,
 }
 
@@ -236,7 +243,16 @@ unsafe fn read_arguments(frame: &Frame, routine: &Routine, words: &mut Words) ->
     noted
 }
 
-/// Counts a call, and says whether it is to be timed. One that is part of another is only passed on.
+/// The [`Frame::weight`] of a call, after so many others that took so long.
+fn weight(count: u64, ns: u64) -> u64 {
+    match count >= MANY_CALLS && ns / SHORT_NS < count {
+        true if count.is_multiple_of(PERIOD) => PERIOD,
+        true => 0,
+        false => 1,
+    }
+}
+
+/// Counts a call, and says whether `after` is to follow it. One that is part of another is only passed on.
 ///
 /// # Safety
 /// The thunk has filled in its part of the frame.
@@ -255,12 +271,12 @@ pub(super) unsafe extern "C" fn before(frame: &mut Frame) -> bool {
         let entry = table.entry(position, wrapped.process.number(thread) % LANES, &words[..noted]);
         let counter = entry.map_or(&table.symbol(position).unlisted, |(entry, _)| &entry.counter);
         // Now, so that a call in which the program is killed counts too.
-        counter.count.fetch_add(1, Relaxed);
+        frame.weight = weight(counter.count.fetch_add(1, Relaxed), counter.ns.load(Relaxed));
         thread.frame.set(address);
         frame.counter = counter;
         frame.new_entry =
             entry.filter(|(_, is_new)| *is_new).map_or(ptr::null(), |(entry, _)| entry);
-        frame.started = now();
+        frame.started = if frame.weight > 0 { now() } else { 0 };
         true
     })
 }
@@ -268,16 +284,35 @@ pub(super) unsafe extern "C" fn before(frame: &mut Frame) -> bool {
 /// # Safety
 /// `before` has given true for this frame.
 pub(super) unsafe extern "C" fn after(frame: &Frame) {
+    THREAD.with(|thread| thread.frame.set(0));
+    if frame.weight == 0 {
+        return;
+    }
     let (ended, Wrapped { process, library, .. }) = (now(), frame.wrapped);
     // SAFETY: `before` has set both to places in the table, which is never unmapped.
     let (counter, new_entry) = unsafe { (&*frame.counter, frame.new_entry.as_ref()) };
-    counter.ns.fetch_add(ended - frame.started, Relaxed);
+    counter.ns.fetch_add(frame.weight * (ended - frame.started), Relaxed);
     if let Some((entry, thread_count)) = new_entry.zip(library.thread_count) {
         // SAFETY: the library has just made a call, so it is loaded and set up. BLIS gives -1 for its default of one.
         entry.threads.store(unsafe { thread_count() }.max(1) as u32, Relaxed);
     }
-    THREAD.with(|thread| {
-        process.table.span(thread.number.get().1).last.store(ended, Relaxed);
-        thread.frame.set(0);
-    });
+    THREAD.with(|thread| process.table.span(thread.number.get().1).last.store(ended, Relaxed));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::weight;
+
+    #[test]
+    fn sampled_calls_add_up_to_the_time_of_all_and_long_ones_are_all_timed() {
+        let total = |each: u64| {
+            (0..100_000).fold((0, 0), |(ns, timed), count| {
+                let weight = weight(count, ns);
+                (ns + weight * each, timed + u64::from(weight > 0))
+            })
+        };
+        let (ns, timed) = total(100);
+        assert!(ns.abs_diff(10_000_000) < 2000 && timed < 7000, "{ns} {timed}");
+        assert_eq!(total(1500), (150_000_000, 100_000));
+    }
 }

@@ -134,8 +134,8 @@ impl<'a> Workload<'a> {
         found.filter(|&at| self.run.backends[at].threads_requested == threads)
     }
 
-    /// The program's time, with each call's recorded time scaled as its case's is from the program's library to this
-    /// backend. Without that library, the case's own time takes its place. All else takes what it took.
+    /// The program's time, with each call's recorded time [`switched`] from the program's library to this backend.
+    /// Without that library, the case's own time takes its place. All else takes what it took.
     fn predicted(&self, at: usize) -> Option<Sum> {
         let (program, own) =
             (self.info.program.as_ref().filter(|_| !self.has_failed[at])?, self.as_recorded());
@@ -143,9 +143,10 @@ impl<'a> Workload<'a> {
             let (Some(time), Some(recorded)) = (case.times[at], case.recorded_ns) else {
                 return 0.0;
             };
-            own.and_then(|own| case.times[own])
-                .map_or(case.count * time, |theirs| recorded * time / theirs)
-                - recorded
+            let theirs = own.and_then(|own| case.times[own]);
+            theirs.map_or(case.count * time, |theirs| {
+                switched(recorded, case.count * theirs, case.count * time)
+            }) - recorded
         })?;
         let value = program.ns + change.value / program.callers;
         (value > 0.0)
@@ -183,5 +184,24 @@ impl<'a> Workload<'a> {
             })
         };
         self.totals().iter().map(one).collect()
+    }
+}
+
+/// What calls that took `recorded` in the program take on another library, if they took `old` and `new` on their own.
+/// Any more than `old` is put down to operands that were not in cache, which no library changes. The rest is scaled.
+fn switched(recorded: f64, old: f64, new: f64) -> f64 {
+    let scaled = recorded.min(old);
+    scaled * new / old + (recorded - scaled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::switched;
+
+    #[test]
+    fn only_the_time_that_a_case_explains_is_scaled() {
+        assert_eq!(switched(8.0, 16.0, 4.0), 2.0);
+        assert_eq!(switched(20.0, 16.0, 4.0), 8.0);
+        assert_eq!(switched(20.0, 16.0, 160.0), 164.0);
     }
 }

@@ -1,14 +1,23 @@
 //! Sixteen numbers at a time, between memory and registers.
 
-use std::mem::transmute;
-
-use crate::fast::simd::arch::bytes::round_to_bytes;
-use crate::fast::simd::{F32x8, Lanes, Words, Words8};
+use crate::fast::simd::{Convert, Lanes, Words};
 
 /// The numbers of a block.
 pub const BLOCK: usize = 16;
 
-pub type Floats = [Lanes<F32x8>; 2];
+/// A block in registers. If it fits the first, the second is the same, and costs nothing.
+pub type Floats<V> = [Lanes<V>; 2];
+
+/// Something for each register of a block of `V`.
+macro_rules! each {
+    ($vector:ty, |$part:ident| $value:expr) => {{
+        let $part = 0;
+        let first = $value;
+        let $part = 1;
+        [first, if <$vector>::LANES < BLOCK { $value } else { first }]
+    }};
+}
+pub(super) use each;
 
 /// Evenly spaced elements.
 pub struct Line<T> {
@@ -38,6 +47,12 @@ impl<T: Copy + Default> Line<T> {
     #[inline(always)]
     pub fn from(self, index: usize) -> Line<T> {
         self.moved(index as isize * self.step)
+    }
+
+    /// The same line, in a form that tells the compiler so if it `is_contiguous`.
+    #[inline(always)]
+    pub fn known(self, is_contiguous: bool) -> Line<T> {
+        Line { step: if is_contiguous { 1 } else { self.step }, ..self }
     }
 
     /// The same place, with elements of another type.
@@ -97,80 +112,89 @@ pub struct Affine {
 }
 
 /// # Safety
-/// The processor has `F32x8`.
+/// The processor has `V`.
 #[inline(always)]
-pub unsafe fn floats(values: [f32; BLOCK]) -> Floats {
-    // SAFETY: the processor has `F32x8`, and the array fills both registers.
-    unsafe { [Lanes::load(values.as_ptr(), 8), Lanes::load(values.as_ptr().add(8), 8)] }
+pub unsafe fn floats<V: Convert>(values: [f32; BLOCK]) -> Floats<V> {
+    // SAFETY: the processor has `V`, and the array fills the registers.
+    each!(V, |part| unsafe { Lanes::load(values.as_ptr().add(part * V::LANES), V::LANES) })
 }
 
 #[inline(always)]
-pub fn numbers([low, high]: Floats) -> [f32; BLOCK] {
+pub fn numbers<V: Convert>(floats: Floats<V>) -> [f32; BLOCK] {
     let mut all = [0.0; BLOCK];
-    // SAFETY: the array holds both registers.
-    unsafe {
-        low.store(all.as_mut_ptr(), 8);
-        high.store(all.as_mut_ptr().add(8), 8);
-    }
+    // SAFETY: the array holds the registers.
+    each!(V, |part| unsafe { floats[part].store(all.as_mut_ptr().add(part * V::LANES), V::LANES) });
     all
 }
 
-/// A block of whole numbers.
-pub type Integers = [Words8; 2];
+/// A block of whole numbers, likewise.
+pub type Integers<V> = [<V as Convert>::Words; 2];
+
+/// # Safety
+/// The processor has `V`, and a block can be read.
+#[inline(always)]
+pub unsafe fn integers<V: Convert>(from: *const i32) -> Integers<V> {
+    // SAFETY: as this function requires.
+    each!(V, |part| unsafe { V::Words::load(from.add(part * V::LANES).cast()) })
+}
 
 #[inline(always)]
-pub fn as_floats([low, high]: Integers) -> Floats {
-    // SAFETY: the processor has these registers, since they exist, and any bits are an f32.
-    unsafe { floats(transmute::<Integers, [f32; BLOCK]>([low.i32_as_f32(), high.i32_as_f32()])) }
+pub fn words<V: Convert>(integers: Integers<V>) -> [i32; BLOCK] {
+    let mut all = [0; BLOCK];
+    // SAFETY: the processor has these registers, since they exist, and the array holds them.
+    each!(V, |part| unsafe { integers[part].store(all.as_mut_ptr().add(part * V::LANES).cast()) });
+    all
+}
+
+#[inline(always)]
+pub fn as_floats<V: Convert>(integers: Integers<V>) -> Floats<V> {
+    // SAFETY: the processor has these registers, since they exist.
+    unsafe { floats(bytemuck::cast(words::<V>(each!(V, |part| integers[part].i32_as_f32())))) }
 }
 
 /// The scale of an input, and minus its zero point, in registers.
 #[derive(Clone, Copy)]
-pub struct Dequantiser(Lanes<F32x8>, Words8);
+pub struct Dequantiser<V: Convert>(Lanes<V>, V::Words);
 
 /// The reciprocal of an output's scale, and its zero point.
 #[derive(Clone, Copy)]
-pub struct Quantiser(Lanes<F32x8>, i8);
+pub struct Quantiser<V>(Lanes<V>, i8);
 
 impl Affine {
     /// # Safety
-    /// The processor has `F32x8`, and each line has an element.
+    /// The processor has `V`, and each line has an element.
     #[inline(always)]
-    pub unsafe fn dequantiser(self) -> Dequantiser {
-        // SAFETY: the processor has `F32x8`, and each line has an element.
+    pub unsafe fn dequantiser<V: Convert>(self) -> Dequantiser<V> {
+        // SAFETY: the processor has `V`, and each line has an element.
         unsafe {
             let offset = -i32::from(*self.zero.first);
-            Dequantiser(Lanes::splat(*self.scale.first), Words8::splat(offset.cast_unsigned()))
+            Dequantiser(Lanes::splat(*self.scale.first), Words::splat(offset.cast_unsigned()))
         }
     }
 
     /// # Safety
     /// The same.
     #[inline(always)]
-    pub unsafe fn quantiser(self) -> Quantiser {
-        // SAFETY: the processor has `F32x8`, and each line has an element.
+    pub unsafe fn quantiser<V: Convert>(self) -> Quantiser<V> {
+        // SAFETY: the processor has `V`, and each line has an element.
         unsafe { Quantiser(Lanes::splat((*self.scale.first).recip()), *self.zero.first) }
     }
 }
 
-impl Dequantiser {
+impl<V: Convert> Dequantiser<V> {
     #[inline(always)]
-    pub fn apply(self, bytes: [i8; BLOCK]) -> Floats {
-        // SAFETY: the processor has these registers, since they exist, and each load reads half of the array.
-        let [low, high] = as_floats(unsafe {
-            let first = bytes.as_ptr().cast();
-            [
-                Words8::load_i8_as_i32(first).add_i32(self.1),
-                Words8::load_i8_as_i32(first.add(8)).add_i32(self.1),
-            ]
-        });
-        [low * self.0, high * self.0]
+    pub fn apply(self, bytes: [i8; BLOCK]) -> Floats<V> {
+        // SAFETY: the processor has these registers, since they exist, and the loads read the array.
+        let real = as_floats::<V>(each!(V, |part| unsafe {
+            V::Words::load_i8_as_i32(bytes.as_ptr().add(part * V::LANES).cast()).add_i32(self.1)
+        }));
+        each!(V, |part| real[part] * self.0)
     }
 }
 
-impl Quantiser {
+impl<V: Convert> Quantiser<V> {
     #[inline(always)]
-    pub fn apply(self, [low, high]: Floats) -> [i8; BLOCK] {
-        round_to_bytes([low * self.0, high * self.0], self.1)
+    pub fn apply(self, real: Floats<V>) -> [i8; BLOCK] {
+        V::round_to_bytes(each!(V, |part| real[part] * self.0), self.1)
     }
 }

@@ -1,6 +1,6 @@
 //! The sums of a depthwise convolution, with a channel in each lane.
 
-use super::block::{BLOCK, Integers};
+use super::block::BLOCK;
 use crate::fast::simd::{Words, Words8};
 
 /// A tap's place in the image, and its weight for each of a block of channels, less their zero points.
@@ -25,7 +25,7 @@ pub unsafe fn multiply(image: *const u8, pixels: &[isize], taps: &[Tap], sums: *
                             own[half] = own[half].add_i32(bytes.dot_i16(weights));
                         }
                     }
-                    sums.add(row * BLOCK).cast::<Integers>().write_unaligned(own);
+                    sums.add(row * BLOCK).cast::<[Words8; 2]>().write_unaligned(own);
                 }
             },
         );

@@ -1,14 +1,14 @@
 //! Turns sums of unsigned bytes into the output: removes the zero points, scales, adds, activates and quantises.
 
-use std::mem::transmute;
-
 use etalon_ops::layers::Activation;
 
-use super::block::{Affine, BLOCK, Integers, Line, as_floats, floats, numbers};
-use crate::fast::simd::{F32x8, Vector, Words, Words8};
+use super::block::{Affine, BLOCK, Line, as_floats, each, floats, integers, numbers, words};
+use crate::fast::simd::{Convert, Simd, Words, on_path};
 
 /// Each line runs along the filters.
 pub struct Epilogue {
+    /// Any but the portable path.
+    pub simd: Simd,
     pub w_zero: Option<Line<i8>>,
     /// That of x, and those of w. Without them the output is in i32.
     pub scales: Option<[Line<f32>; 2]>,
@@ -61,73 +61,87 @@ impl Epilogue {
     }
 
     /// # Safety
-    /// The processor has `F32x8`. Each pixel has a block of sums, and its filters in the residual and in z, where no
-    /// other thread writes them.
+    /// Each pixel has a block of sums, and its filters in the residual and in z, where no other thread writes them.
     pub unsafe fn apply(&self, filters: &Filters, sums: &Sums) {
-        let &Epilogue { scales, residual, activation, quantised, z, .. } = self;
-        let &Sums { first, pitch, of_image, pixels, origins } = sums;
-        // SAFETY: as this function requires. An array of a block is two registers.
+        let is_whole = filters.count == BLOCK
+            && self.z.step == 1
+            && self.residual.is_none_or(|own| own.step == 1);
+        // SAFETY: the processor has the path, and the rest is as this function requires.
         unsafe {
-            F32x8::enabled(
-                #[inline(always)]
-                move || {
-                    let [excess, zeros] = transmute::<[[i32; BLOCK]; 2], [Integers; 2]>([
-                        filters.excess,
-                        filters.zeros,
-                    ]);
-                    let minus_one = Words8::splat(u32::MAX);
-                    let excess = [excess[0].mul_i32(minus_one), excess[1].mul_i32(minus_one)];
-                    let (factors, bias, count) =
-                        (floats(filters.scales), floats(filters.bias), filters.count);
-                    let quantiser = quantised.map(
-                        #[inline(always)]
-                        |own| own.quantiser(),
-                    );
-                    for (row, &[in_z, in_residual]) in pixels.iter().enumerate() {
-                        let (mut whole, in_z) = (
-                            first.add(row * pitch).cast::<Integers>().read_unaligned(),
-                            origins[0] + in_z,
-                        );
-                        for half in 0..2 {
-                            whole[half] = whole[half].add_i32(excess[half]);
-                            if let Some(totals) = of_image {
-                                let product =
-                                    Words8::splat(totals[row].wrapping_neg().cast_unsigned())
-                                        .mul_i32(zeros[half]);
-                                whole[half] = whole[half].add_i32(product);
-                            }
-                        }
-                        if scales.is_none() {
-                            z.cast::<i32>()
-                                .moved(in_z)
-                                .write(count, transmute::<Integers, [i32; BLOCK]>(whole));
-                            continue;
-                        }
-                        let real = as_floats(whole);
-                        let mut real = [
-                            real[0].mul_add(factors[0], bias[0]),
-                            real[1].mul_add(factors[1], bias[1]),
-                        ];
-                        if let Some(residual) = residual {
-                            let added =
-                                floats(residual.moved(origins[1] + in_residual).read(count));
-                            real = [real[0] + added[0], real[1] + added[1]];
-                        }
-                        for half in 0..2 {
-                            real[half] = match activation {
-                                None => break,
-                                Some(Activation::Relu) => real[half].at_least(0.0),
-                                Some(Activation::Relu6) => real[half].at_least(0.0).at_most(6.0),
-                                Some(Activation::Gelu) => real[half].gelu(),
-                            };
-                        }
-                        match quantiser {
-                            Some(own) => z.moved(in_z).write(count, own.apply(real)),
-                            None => z.cast().moved(in_z).write(count, numbers(real)),
-                        }
-                    }
-                },
-            );
+            on_path!(self.simd, f32, apply(self, filters, sums, is_whole), else unreachable!("a path with words"))
         }
+    }
+}
+
+/// Whole, contiguous blocks have a loop of their own, in which no call makes the registers spill.
+unsafe fn apply<V: Convert>(epilogue: &Epilogue, filters: &Filters, sums: &Sums, is_whole: bool) {
+    // SAFETY: as `Epilogue::apply` requires.
+    unsafe {
+        match is_whole {
+            true => finish::<V, true>(epilogue, filters, sums),
+            false => finish::<V, false>(epilogue, filters, sums),
+        }
+    }
+}
+
+unsafe fn finish<V: Convert, const WHOLE: bool>(
+    epilogue: &Epilogue,
+    filters: &Filters,
+    sums: &Sums,
+) {
+    let &Epilogue { scales, residual, activation, quantised, z, .. } = epilogue;
+    let &Sums { first, pitch, of_image, pixels, origins } = sums;
+    // SAFETY: as `Epilogue::apply` requires.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            move || {
+                let (excess, zeros) =
+                    (integers::<V>(filters.excess.as_ptr()), integers::<V>(filters.zeros.as_ptr()));
+                let excess = each!(V, |part| excess[part].mul_i32(Words::splat(u32::MAX)));
+                let (factors, bias, count) = (
+                    floats::<V>(filters.scales),
+                    floats::<V>(filters.bias),
+                    if WHOLE { BLOCK } else { filters.count },
+                );
+                let z = z.known(WHOLE);
+                let quantiser = quantised.map(
+                    #[inline(always)]
+                    |own| own.quantiser::<V>(),
+                );
+                for (row, &[in_z, in_residual]) in pixels.iter().enumerate() {
+                    let (whole, in_z) = (integers::<V>(first.add(row * pitch)), origins[0] + in_z);
+                    let mut whole = each!(V, |part| whole[part].add_i32(excess[part]));
+                    if let Some(totals) = of_image {
+                        let total = V::Words::splat(totals[row].wrapping_neg().cast_unsigned());
+                        whole = each!(V, |part| whole[part].add_i32(total.mul_i32(zeros[part])));
+                    }
+                    if scales.is_none() {
+                        z.cast().moved(in_z).write(count, words::<V>(whole));
+                        continue;
+                    }
+                    let real = as_floats::<V>(whole);
+                    let mut real = each!(V, |part| real[part].mul_add(factors[part], bias[part]));
+                    if let Some(residual) = residual {
+                        let added = floats::<V>(
+                            residual.known(WHOLE).moved(origins[1] + in_residual).read(count),
+                        );
+                        real = each!(V, |part| real[part] + added[part]);
+                    }
+                    real = match activation {
+                        None => real,
+                        Some(Activation::Relu) => each!(V, |part| real[part].at_least(0.0)),
+                        Some(Activation::Relu6) => {
+                            each!(V, |part| real[part].at_least(0.0).at_most(6.0))
+                        }
+                        Some(Activation::Gelu) => each!(V, |part| real[part].gelu()),
+                    };
+                    match quantiser {
+                        Some(own) => z.moved(in_z).write(count, own.apply(real)),
+                        None => z.cast().moved(in_z).write(count, numbers(real)),
+                    }
+                }
+            },
+        );
     }
 }

@@ -5,9 +5,8 @@ use etalon_ops::recipe::Correlation;
 use super::Operands;
 use super::block::Line;
 use crate::fast::pool::{NANOSECONDS_A_BYTE, Pool, share};
-use crate::fast::simd::F32x8;
-use crate::fast::simd::Vector;
 use crate::fast::simd::hints::LINE_BYTES;
+use crate::fast::simd::{F32x8, Vector};
 use crate::fast::stages::rows::Rows;
 
 /// Flips an i8 to the u8 that is 128 more.

@@ -15,6 +15,8 @@ use etalon_core::{Buffers, HostBuffer, Result, Step};
 use etalon_ops::quantised::ELEMENTWISE;
 use etalon_ops::recipe::{Place, Strided};
 
+use self::elementwise::prepare as prepare_elementwise;
+use super::simd::on_path;
 use super::{Call, Cpu};
 
 /// None on the portable path.
@@ -38,7 +40,9 @@ unsafe fn prepare_with(
     // SAFETY: the processor has those instruction sets.
     unsafe {
         match ELEMENTWISE.contains(&step.op()) {
-            true => elementwise::prepare(cpu, operands),
+            true => {
+                on_path!(cpu.simd, f32, prepare_elementwise(cpu, operands), else unreachable!("a path with words"))
+            }
             false => product::prepare(cpu, kernel, operands),
         }
     }

@@ -173,6 +173,7 @@ impl Product {
                 .collect(),
             ones: None,
             epilogue: Epilogue {
+                simd: cpu.simd,
                 w_zero: operands.vector("w_zero"),
                 scales: operands.vector("x_scale").zip(operands.vector("w_scale")).map(Into::into),
                 bias: operands.vector("b"),

@@ -21,7 +21,7 @@ pub use self::arch::{F32x8, Words8};
 pub use self::lanes::Lanes;
 pub(super) use self::lanes::along;
 pub use self::vector::{Vector, square};
-pub use self::words::{OnWords, Words};
+pub use self::words::{Convert, OnWords, Words};
 
 /// The width of a path's vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

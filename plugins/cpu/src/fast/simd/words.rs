@@ -1,5 +1,7 @@
 //! Registers as 32-bit words, for products in half precision and in integers.
 
+use super::{Lanes, Vector};
+
 /// One register of words. Each is an f32, an i32, or the two or four narrower numbers that fill one.
 ///
 /// # Safety
@@ -65,6 +67,15 @@ pub trait Words: Copy + 'static {
         // SAFETY: the processor has this type's instruction set, and the caller has the four bytes.
         unsafe { Self::splat(from.cast::<u32>().read_unaligned()) }
     }
+}
+
+/// A vector of f32 that converts from and to integers.
+pub trait Convert: Vector<Real = f32> {
+    /// As wide, and of the same instruction set.
+    type Words: Words;
+
+    /// Rounds to nearest, with ties to even, adds `zero`, and saturates. If one vector has 16 lanes, the second is ignored.
+    fn round_to_bytes(numbers: [Lanes<Self>; 2], zero: i8) -> [i8; 16];
 }
 
 /// Something that is generic in the words of a path.

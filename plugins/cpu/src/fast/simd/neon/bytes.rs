@@ -3,24 +3,28 @@
 use std::arch::aarch64::*;
 use std::mem::transmute;
 
-use super::{F32x8, both};
-use crate::fast::simd::Lanes;
+use super::{F32x8, Words8, both};
+use crate::fast::simd::{Convert, Lanes};
 
-#[inline(always)]
-pub fn round_to_bytes(real: [Lanes<F32x8>; 2], zero: i8) -> [i8; 16] {
-    // SAFETY: every AArch64 has NEON, and the bytes fill two half registers.
-    unsafe {
-        transmute::<[int8x8_t; 2], [i8; 16]>(both!(|half| {
-            let Lanes(F32x8([low, high])) = real[half];
-            let shorts = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(low)), vcvtnq_s32_f32(high));
-            vqmovn_s16(vqaddq_s16(shorts, vdupq_n_s16(zero.into())))
-        }))
+impl Convert for F32x8 {
+    type Words = Words8;
+
+    #[inline(always)]
+    fn round_to_bytes(real: [Lanes<F32x8>; 2], zero: i8) -> [i8; 16] {
+        // SAFETY: every AArch64 has NEON, and the bytes fill two half registers.
+        unsafe {
+            transmute::<[int8x8_t; 2], [i8; 16]>(both!(|half| {
+                let Lanes(F32x8([low, high])) = real[half];
+                let shorts = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(low)), vcvtnq_s32_f32(high));
+                vqmovn_s16(vqaddq_s16(shorts, vdupq_n_s16(zero.into())))
+            }))
+        }
     }
 }
 
 #[inline(always)]
 pub fn round_small_to_bytes([a, b, c, d]: [Lanes<F32x8>; 4]) -> [i8; 32] {
-    bytemuck::cast([round_to_bytes([a, b], 0), round_to_bytes([c, d], 0)])
+    bytemuck::cast([F32x8::round_to_bytes([a, b], 0), F32x8::round_to_bytes([c, d], 0)])
 }
 
 /// # Safety

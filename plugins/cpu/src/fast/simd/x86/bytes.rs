@@ -3,27 +3,51 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::F32x8;
-use crate::fast::simd::Lanes;
+use super::{Avx512Words, F32x8, F32x16, Words8};
+use crate::fast::simd::{Convert, Lanes};
 
-/// Rounds to nearest, with ties to even, adds `zero`, and saturates.
-#[inline(always)]
-pub fn round_to_bytes([low, high]: [Lanes<F32x8>; 2], zero: i8) -> [i8; 16] {
-    // SAFETY: the processor has AVX2.
-    unsafe {
-        // What is beyond i32 converts to its least value, which is right only below zero.
-        let most = _mm256_set1_ps(1024.0);
-        let low = _mm256_cvtps_epi32(_mm256_min_ps(low.0.0, most));
-        let high = _mm256_cvtps_epi32(_mm256_min_ps(high.0.0, most));
-        let words =
-            _mm256_adds_epi16(_mm256_packs_epi32(low, high), _mm256_set1_epi16(zero.into()));
-        let bytes =
-            _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
-        transmute(_mm_shuffle_epi32::<0b11_01_10_00>(bytes))
+/// What is beyond i32 converts to its least value, which is right only below zero. So numbers are first cut off here.
+const MOST: f32 = 1024.0;
+
+impl Convert for F32x8 {
+    type Words = Words8;
+
+    #[inline(always)]
+    fn round_to_bytes([low, high]: [Lanes<F32x8>; 2], zero: i8) -> [i8; 16] {
+        // SAFETY: the processor has AVX2.
+        unsafe {
+            let most = _mm256_set1_ps(MOST);
+            let low = _mm256_cvtps_epi32(_mm256_min_ps(low.0.0, most));
+            let high = _mm256_cvtps_epi32(_mm256_min_ps(high.0.0, most));
+            let words =
+                _mm256_adds_epi16(_mm256_packs_epi32(low, high), _mm256_set1_epi16(zero.into()));
+            let bytes = _mm_packs_epi16(
+                _mm256_castsi256_si128(words),
+                _mm256_extracti128_si256::<1>(words),
+            );
+            transmute(_mm_shuffle_epi32::<0b11_01_10_00>(bytes))
+        }
     }
 }
 
-/// The same for twice as many, which are within the range of a byte.
+impl Convert for F32x16 {
+    type Words = Avx512Words<false, false>;
+
+    #[inline(always)]
+    fn round_to_bytes([all, _]: [Lanes<F32x16>; 2], zero: i8) -> [i8; 16] {
+        // SAFETY: the processor has AVX-512, since the vector exists.
+        unsafe {
+            // At both ends, so that adding the zero point cannot wrap.
+            let within =
+                _mm512_max_ps(_mm512_min_ps(all.0.0, _mm512_set1_ps(MOST)), _mm512_set1_ps(-MOST));
+            let words =
+                _mm512_add_epi32(_mm512_cvtps_epi32(within), _mm512_set1_epi32(zero.into()));
+            transmute(_mm512_cvtsepi32_epi8(words))
+        }
+    }
+}
+
+/// Rounds 32 numbers that are within the range of a byte.
 #[inline(always)]
 pub fn round_small_to_bytes([a, b, c, d]: [Lanes<F32x8>; 4]) -> [i8; 32] {
     // SAFETY: the processor has AVX2.

@@ -127,7 +127,8 @@ fn document(command: &mut Command) -> anyhow::Result<Value> {
     let output = command.output()?;
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),
-        "{}",
+        "etalon ended with {}:\n{}",
+        output.status,
         String::from_utf8_lossy(&output.stderr)
     );
     Ok(serde_json::from_slice(&output.stdout)?)

@@ -139,7 +139,12 @@ impl<'a> Runner<'a> {
             .args(batch.backends.iter().map(spec).flat_map(|spec| ["-b".to_owned(), spec]));
         command.args((batch.backends.len() == 1).then_some("--no-roofline"));
         command.env_remove("OPENBLAS_L2_SIZE").env_remove("OPENBLAS_CORETYPE");
-        let held = [("OPENBLAS_CORETYPE", "Haswell"), ("ONEDNN_MAX_CPU_ISA", "AVX2")];
+        // With the cache of a Zen 3, since on a Zen 5 its Haswell kernels would get blocks that overrun their stack.
+        let held = [
+            ("OPENBLAS_CORETYPE", "Haswell"),
+            ("OPENBLAS_L2_SIZE", "512"),
+            ("ONEDNN_MAX_CPU_ISA", "AVX2"),
+        ];
         document(command.envs(held.into_iter().filter(|_| batch.is_held)))?;
 
         for backend in read_run(&out)?.backends {

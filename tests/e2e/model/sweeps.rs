@@ -31,6 +31,8 @@ fn each_file_at_each_size_is_a_row_that_is_compared_with_the_first_file() {
     for part in ["batch=4", "\n  b ", "items/s", "vs first", "error, cosine, top-1", "4 ok"] {
         assert_has(&summary, part);
     }
+    sandbox.model("a.onnx b.onnx --dim batch=4 -b cpu --out one").all_ok(2);
+    assert_has(&sandbox.export("one", "summary").stdout, "--\na ");
     let table = sandbox.export("run", "csv").stdout;
     assert_has(&table, r#""cosine_to_first""#);
     assert!(

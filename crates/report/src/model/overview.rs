@@ -18,7 +18,7 @@ pub(super) type Text<'t> = &'t dyn Fn(&Run, &Column) -> Option<String>;
 pub(super) fn table(
     results: &[(&Run, &Column)],
     figures: &[(&'static str, Text)],
-    title: fn(&Record) -> String,
+    title: impl Fn(&Record) -> String,
 ) -> (Vec<&'static str>, Vec<Row>) {
     let is_compared = results.iter().any(|(_, own)| own.label != results[0].1.label);
     let [backend, status, speedup]: [(&str, Text); 3] = [

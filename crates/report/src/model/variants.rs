@@ -9,7 +9,11 @@ use crate::text::{bytes, duration, printable, three_digits};
 
 /// `batch=8 length=128`, of the sizes that its row was given.
 pub(crate) fn sizes(record: &Record) -> String {
-    let sizes = record.params.iter().filter(|(name, _)| *name != "model");
+    some_sizes(record, |_| true)
+}
+
+fn some_sizes(record: &Record, is_shown: impl Fn(&str) -> bool) -> String {
+    let sizes = record.params.iter().filter(|(name, _)| *name != "model" && is_shown(name));
     printable(&Vec::from_iter(sizes.map(|(name, size)| format!("{name}={size}"))).join(" "))
 }
 
@@ -50,5 +54,11 @@ pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>
             own.record.model.as_ref()?.similarity.as_ref().map(similarity)
         }),
     ];
-    overview::table(results, &figures, sizes)
+    // A size that all rows share would only widen the table.
+    let varies = |name: &str| {
+        results
+            .iter()
+            .any(|(_, own)| own.record.params.get(name) != results[0].1.record.params.get(name))
+    };
+    overview::table(results, &figures, |record| some_sizes(record, varies))
 }

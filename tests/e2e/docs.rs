@@ -91,10 +91,10 @@ fn with_fixtures() -> Sandbox {
         "work/tests/models/example.onnx",
         fs::read(root().join("tests/models/example.onnx")).unwrap(),
     );
-    sandbox.write(
-        "work/net.onnx",
-        Graph::default().input("x", F32, "batch 3").node("y = Neg x").output("y").model(),
-    );
+    for file in ["work/net.onnx", "work/net-int8.onnx"] {
+        let graph = Graph::default().input("x", F32, "batch 3").node("y = Neg x").output("y");
+        sandbox.write(file, graph.model());
+    }
     sandbox.write("work/smol-q8_0.gguf", Tiny::of("q8_0").gguf().bytes());
     sandbox.write("work/smol-q4_0.gguf", Tiny::of("q4_0").gguf().bytes());
     Tiny::of("f32").save_folder(&sandbox, "smol");

@@ -71,7 +71,7 @@ fn examples_of_the_help(sandbox: &Sandbox) -> Vec<String> {
 /// With the files that the examples name, in `fixtures`.
 fn with_fixtures() -> Sandbox {
     let sandbox = crate::workloads::sandbox();
-    ["ggml", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
+    ["cpu", "ggml", "onednn", "onnxruntime"].into_iter().for_each(|name| sandbox.install(name));
     let cpu = format!("-DCPU=\"{}\"", built("libetalon_cpu.so").display());
     for file in ["my.so", "main/my.so", "pr/my.so", "build/my.so"] {
         sandbox.compile("renamed.c", &format!("work/{file}"), &[&cpu, "-ldl"]);

@@ -184,14 +184,16 @@ fn every_command_of_the_docs_and_the_help_runs() {
         let missing = ran.stderr.lines().find(|line| line.contains(" is missing: "));
         match (ran.code, missing) {
             (Some(0), _) => {}
-            // Which of two libraries is faster is no concern here.
-            (Some(1), _) if line.starts_with("etalon ab ") => {}
+            // Which of two libraries, or of two runs, is faster is no concern here.
+            (Some(1), _)
+                if ["etalon ab ", "etalon compare "].iter().any(|gate| line.starts_with(gate)) => {}
             (Some(4), Some(why))
                 if !why.contains("no plugin offers it") && !why.contains("the file") =>
             {
                 skip(why)
             }
-            _ => failures.push(format!("{line}\n{}", ran.stderr)),
+            _ => failures
+                .push(format!("{line}\nexits with {:?}\n{}{}", ran.code, ran.stdout, ran.stderr)),
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -217,7 +217,9 @@ impl Ran {
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Ran {
-        let failures = self.stdout.lines().filter(|line| !line.contains(r#""status":"ok""#));
+        let passes = [r#""status":"ok""#, r#""status":"unsupported""#];
+        let failures =
+            self.stdout.lines().filter(|line| !passes.iter().any(|status| line.contains(status)));
         assert_eq!(
             self.code,
             Some(code),

@@ -26,7 +26,8 @@ fn assert_caught(sandbox: &Sandbox, plugin: &str, family: &str, mistakes: &[&str
         sandbox,
         &format!("{plugin}:family={family}"),
         mistakes,
-        &format!("check -r {op}"),
+        // A mutant retires at its first failure, and one met while shrinking a finding is no result.
+        &format!("check --no-shrink -r {op}"),
         seed,
     );
 }

@@ -77,11 +77,28 @@ fn gemm_in_i8_is_exact_with_and_without_vnni() {
     }
 }
 
+/// Whether the case may reach the kernel that the manual lists as inexact beside far larger channels.
+fn has_the_lrn_bug(id: &str) -> bool {
+    let other_kernels = ["/pass=backward", "/layout=nhwc", "/window=", "/beta="];
+    id.starts_with("lrn/") && !other_kernels.iter().any(|part| id.contains(part))
+}
+
+#[test]
+fn the_known_bug_of_its_lrn_is_found() {
+    let Some(sandbox) = sandbox() else { return };
+    let case = "lrn/batch=3/channels=32/height=7/width=8/alpha=2";
+    assert!(has_the_lrn_bug(case));
+    let results =
+        sandbox.check(&format!("-b onednn -r {case},{case}/layout=nhwc")).exits(3).results();
+    assert_has(text(&results[0]["reason"]), "wide-range inputs");
+    assert_eq!(results[1]["status"], "ok");
+}
+
 #[test]
 fn half_precision_passes_where_the_library_has_it_and_is_refused_with_the_cause_elsewhere() {
     let Some(sandbox) = sandbox() else { return };
     let mut all = sandbox.cases_of(&format!("-r {OPS} -a dtype=f16,bf16"), 1000);
-    all.retain(|case| !case.id().contains("/format="));
+    all.retain(|case| !case.id().contains("/format=") && !has_the_lrn_bug(case.id()));
     let cases = sandbox.select(&sample(all, 8, |case| case.routine().to_string()));
     let absences =
         ["no empty product", "makes db only", "did not ask for it", "backward LRN", "round swish"];

@@ -43,7 +43,10 @@ pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<
 }
 
 impl Blocking {
-    fn new<V: Vector>(&Product { m, n, k, a, .. }: &Product<V::Real>, l2_bytes: usize) -> Blocking {
+    fn new<V: Vector>(
+        &Product { m, n, k, a, b, .. }: &Product<V::Real>,
+        l2_bytes: usize,
+    ) -> Blocking {
         let size = size_of::<V::Real>();
         let [most_rows, tile_columns] = tile_shape::<V>(n);
         let tile_rows = even(m, most_rows, 1);
@@ -55,7 +58,14 @@ impl Blocking {
         } else {
             BeyondL2::Both
         };
-        let bytes = if beyond_l2 == BeyondL2::B { l2_bytes / 6 } else { l2_bytes / 2 };
+        let (terms, bytes) = match beyond_l2 {
+            // Main memory gives long pieces of a few rows faster than short pieces of many.
+            BeyondL2::B if b.across == 1 && k * n * size > 4 * l2_bytes => {
+                (even(k, A_ROW_BYTES / 4 / size, V::LANES), l2_bytes / 4)
+            }
+            BeyondL2::B => (terms, l2_bytes / 6),
+            _ => (terms, l2_bytes / 2),
+        };
         let (block_terms, block_columns) = (terms, even(n, bytes / (terms * size), tile_columns));
         let room_for_a =
             (SCRATCH_BYTES - B_BYTES) / size / packed_row::<V>(block_terms) - tile_rows;

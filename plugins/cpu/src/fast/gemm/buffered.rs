@@ -10,13 +10,15 @@ use crate::fast::simd::{Vector, square};
 
 /// The end of a thread's scratch memory, which the method must leave alone.
 const BYTES: usize = 128 << 10;
+/// The rows of the buffer. A product of more reads, or packs, all of B again for each so many.
+pub const MOST_ROWS: usize = 96;
 
 pub fn method<V: Vector>(
     product: &Product<V::Real>,
     l2_bytes: usize,
     choose: Choose<V::Real>,
 ) -> Method<V::Real> {
-    let (room, rows) = (BYTES / size_of::<V::Real>(), even(product.m, 96, 1));
+    let (room, rows) = (BYTES / size_of::<V::Real>(), even(product.m, MOST_ROWS, 1));
     let columns = even(product.n, (room / rows - 2 * V::LANES) / 64 * 64, 64).min(product.n);
     let buffer =
         Matrix { first: std::ptr::null_mut(), down: packed_row::<V>(columns) as isize, across: 1 };

@@ -13,22 +13,14 @@ const MOST_ROWS: usize = 4;
 /// How many pages of B are read side by side.
 const STREAMS: usize = 16;
 
-fn is_cached<T>(product: &Product<T>, l2_bytes: usize) -> bool {
-    product.k * product.n * size_of::<T>() <= l2_bytes / 2
+/// On a B in cache, it gains only where its tiles are wider than the usual ones. Short rows would be left to its narrowest.
+pub fn suits<V: Vector>(&Product { m, n, k, b, .. }: &Product<V::Real>, l2_bytes: usize) -> bool {
+    let is_cached = k * n * size_of::<V::Real>() <= l2_bytes / 2;
+    b.across == 1 && n >= 4 * V::LANES && m <= if is_cached { 2 } else { MOST_ROWS }
 }
 
-/// On a B in cache, it gains only where its tiles are wider than the usual ones.
-pub fn suits<V: Vector>(
-    product @ &Product { m, n, b, .. }: &Product<V::Real>,
-    l2_bytes: usize,
-) -> bool {
-    b.across == 1
-        && if is_cached(product, l2_bytes) { m <= 2 && n >= 4 * V::LANES } else { m <= MOST_ROWS }
-}
-
-pub fn method<V: Vector>(product: &Product<V::Real>, l2_bytes: usize) -> Method<V::Real> {
-    let band =
-        STREAMS * product.b.rows_in_a_page() * if is_cached(product, l2_bytes) { 4 } else { 1 };
+pub fn method<V: Vector>(product: &Product<V::Real>, _: usize) -> Method<V::Real> {
+    let band = STREAMS * product.b.rows_in_a_page();
     // SAFETY: the processor has `V`, by way of `Simd`, and a method is given valid products.
     Box::new(move |product, _| unsafe {
         // As wide as the registers allow.

@@ -2,6 +2,7 @@
 
 use super::Matrix;
 use super::product::steps;
+use crate::fast::simd::arch::{Quad, interleave};
 use crate::fast::simd::{Vector, square};
 
 /// Copies `rows` by `columns` of a matrix into panels of `width` columns. Each panel holds its rows
@@ -122,12 +123,23 @@ pub unsafe fn across_lines<V: Vector, E: Copy>(
     }
 }
 
-/// Copies a matrix of any strides. It is apart from any path, whose gather instructions can be many times slower.
+/// Copies a matrix of any strides, or one too thin for squares. It is apart from any path, whose gather instructions can be many times slower.
 ///
 /// # Safety
 /// The two have those rows and columns.
 #[inline(never)]
 pub unsafe fn one_by_one<E: Copy>(from: Matrix<E>, to: Matrix<E>, [rows, columns]: [usize; 2]) {
+    if size_of::<[E; 4]>() == size_of::<Quad>() && from.down == 1 && to.across == 1 {
+        // SAFETY: both have these rows and columns, which are at least the block's.
+        unsafe {
+            match (rows, columns) {
+                (4.., 4..) => return in_blocks::<E, 4, 4>(from, to, [rows, columns]),
+                (2.., 4..) => return in_blocks::<E, 2, 4>(from, to, [rows, columns]),
+                (4.., 2..) => return in_blocks::<E, 4, 2>(from, to, [rows, columns]),
+                _ => {}
+            }
+        }
+    }
     // The longer side is the inner loop, if the other is too short to repay starting one.
     let (from, to, rows, columns) = match columns < rows.min(8) {
         true => (from.transposed(), to.transposed(), columns, rows),
@@ -137,6 +149,41 @@ pub unsafe fn one_by_one<E: Copy>(from: Matrix<E>, to: Matrix<E>, [rows, columns
         // SAFETY: both have `rows` by `columns` elements; if they were transposed, so were the sizes.
         (0..columns)
             .for_each(|column| unsafe { *to.at(row, column).first = *from.at(row, column).first });
+    }
+}
+
+/// Transposes by blocks that are smaller than a square. One that would cross an edge overlaps its neighbour.
+///
+/// # Safety
+/// The two have those rows and columns, and no fewer than a block. The columns of `from` and the rows of `to` are contiguous.
+#[inline(always)]
+unsafe fn in_blocks<E: Copy, const ROWS: usize, const COLUMNS: usize>(
+    from: Matrix<E>,
+    to: Matrix<E>,
+    [rows, columns]: [usize; 2],
+) {
+    let (from, to) = (Matrix { down: 1, ..from }, Matrix { across: 1, ..to });
+    // SAFETY: the block is inside both, and is read and written along their contiguous sides. Any bits are a `Quad`.
+    let block = |row: usize, column: usize| unsafe {
+        let mut lines = [std::mem::zeroed::<Quad>(); 4];
+        for own in 0..COLUMNS {
+            let line = from.at(row, column + own).first;
+            (&raw mut lines[own]).cast::<E>().copy_from_nonoverlapping(line, ROWS);
+        }
+        let (even, odd) = (interleave(lines[0], lines[2]), interleave(lines[1], lines[3]));
+        let lines = [interleave(even[0], odd[0]), interleave(even[1], odd[1])];
+        for own in 0..ROWS {
+            let line = (&raw const lines[own / 2][own % 2]).cast::<E>();
+            to.at(row + own, column).first.copy_from_nonoverlapping(line, COLUMNS);
+        }
+    };
+    let starts = |len: usize, side: usize| steps(len, side).map(move |own| own.end - side);
+    // The longer side is the inner loop.
+    match rows < columns {
+        true => starts(rows, ROWS)
+            .for_each(|row| starts(columns, COLUMNS).for_each(|column| block(row, column))),
+        false => starts(columns, COLUMNS)
+            .for_each(|column| starts(rows, ROWS).for_each(|row| block(row, column))),
     }
 }
 

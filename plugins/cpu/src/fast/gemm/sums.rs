@@ -18,6 +18,18 @@ pub fn tile_shape<V: Vector>(columns: usize) -> [usize; 2] {
     [most_rows::<V>(vectors), vectors * V::LANES]
 }
 
+/// The same, or a vector narrower if so few rows then make fewer strips, each of which reads all of B.
+pub fn tile_shape_for<V: Vector>(rows: usize, columns: usize) -> [usize; 2] {
+    let usual = tile_shape::<V>(columns);
+    let narrower = tile_shape::<V>(usual[1].min(3 * V::LANES));
+    let strips = |tile: [usize; 2]| rows.div_ceil(tile[0]);
+    if strips(usual) <= 3 && strips(narrower) < strips(usual) && columns > usual[1] {
+        narrower
+    } else {
+        usual
+    }
+}
+
 /// Evaluates `$kernel` with the constants `ROWS` and `VECTORS` of a tile of these rows and columns.
 macro_rules! for_shape {
     ($V:ty, $rows:expr, $columns:expr, $kernel:expr) => {

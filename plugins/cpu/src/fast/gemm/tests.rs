@@ -75,12 +75,12 @@ fn holds<T: Real>(problem: &Problem) -> Result<(), TestCaseError> {
 
 fn problems() -> impl Strategy<Value = Problem> {
     let size =
-        || prop_oneof![2 => 0..4usize, 4 => 1..70usize, 2 => 60..300usize, 1 => 500..3000usize];
+        || prop_oneof![2 => 0..5usize, 4 => 1..70usize, 2 => 60..300usize, 1 => 500..3000usize];
     let layout = || (any::<bool>(), prop_oneof![Just(0), 1..20usize]);
     let scalar = || prop::sample::select(vec![0.0, 1.0, 1.0, -2.0, 0.5]);
     let sizes =
         [size(), size(), size()].prop_filter("quick", |[m, n, k]| m * n * k.max(&1) < 2_000_000);
-    let cache = prop::sample::select(vec![64 << 10, 2 << 20]);
+    let cache = prop::sample::select(vec![16 << 10, 64 << 10, 2 << 20]);
     (sizes, [layout(), layout(), layout()], scalar(), scalar(), 1..5usize, cache).prop_map(
         |(sizes, layouts, alpha, beta, threads, l2_bytes)| Problem {
             sizes,
@@ -113,6 +113,8 @@ fn blocks_that_fill_the_scratch_memory_and_deep_sums_are_right() {
         ([2100, 140, 520], false),
         ([40_000, 3, 30], false),
         ([7, 9000, 3], false),
+        ([9, 6150, 1], true),
+        ([30, 2100, 1010], true),
     ] {
         for threads in [1, 3] {
             let layouts = [(row_major, 1), (true, 0), (true, 0)];

@@ -9,7 +9,7 @@ use super::Product;
 use super::prefetch::{Prefetch, iterations};
 use super::sums::{UNROLL, add_term, for_shape};
 use crate::fast::simd::Vector;
-use crate::fast::simd::hints::{opaque, prefetch};
+use crate::fast::simd::hints::{opaque, opaque_offset, prefetch};
 
 /// How much of a row of A a tile takes: enough to make loading and storing C a small part.
 pub const A_ROW_BYTES: usize = 2048;
@@ -131,8 +131,8 @@ unsafe fn tile<
                                         b_row.wrapping_byte_add(256),
                                         if MASKED { row_bytes } else { 0 },
                                     );
-                                    (b_row, at) =
-                                        (opaque(b_row.wrapping_offset(b.down)), at + a.across);
+                                    b_row = opaque(b_row.wrapping_offset(b.down));
+                                    at = opaque_offset(at + a.across);
                                 }
                             }
                             b_row = b_row.wrapping_add(if PREFETCHES {

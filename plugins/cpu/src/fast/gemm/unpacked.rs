@@ -4,7 +4,7 @@
 
 use super::pack::pack;
 use super::product::{even, steps};
-use super::sums::tile_shape;
+use super::sums::tile_shape_for;
 use super::tile::{Run, compute};
 use super::{Matrix, Method, Product};
 use crate::fast::simd::Vector;
@@ -12,7 +12,7 @@ use crate::fast::simd::Vector;
 /// Leaves room for A and C in the first-level cache, which has at least 32 KiB.
 const BLOCK_BYTES: usize = 24 << 10;
 /// How many pages of a B that is not in cache are read side by side.
-const STREAMS: usize = 16;
+const STREAMS: usize = 32;
 /// Rows that are a multiple of this apart fall into few sets of that cache.
 const COLLIDING_BYTES: usize = 512;
 const MANY_STRIPS: usize = 12;
@@ -32,17 +32,17 @@ pub fn method<V: Vector>(
     &Product { m, n, k, b, .. }: &Product<V::Real>,
     l2_bytes: usize,
 ) -> Method<V::Real> {
-    let (size, tile) = (size_of::<V::Real>(), tile_shape::<V>(n));
+    let (size, tile) = (size_of::<V::Real>(), tile_shape_for::<V>(m, n));
     let (strips, row_bytes) = (m.div_ceil(tile[0]), b.down.unsigned_abs() * size);
-    let is_streamed = b.across == 1 && k * n * size > l2_bytes / 2;
+    let is_streamed = b.across == 1 && k * n * size > l2_bytes;
     let is_aligned = (b.first.addr() | row_bytes | (n * size)).is_multiple_of(size_of::<V>());
     let collides = row_bytes.is_multiple_of(COLLIDING_BYTES) && row_bytes > n.min(tile[1]) * size;
     let packs = b.across != 1 || strips >= MANY_STRIPS && (!is_aligned || collides);
     let most_terms = match is_streamed {
         false => usize::MAX,
         true if k * n * size > 4 * l2_bytes => STREAMS * b.rows_in_a_page(),
-        // From the third-level cache, and with several strips' time to arrive in.
-        true => STREAMS * b.rows_in_a_page() * strips.min(4),
+        // From the third-level cache.
+        true => 2 * STREAMS * b.rows_in_a_page(),
     };
     let terms = even(k, (BLOCK_BYTES / size / tile[1]).min(most_terms), 8).min(k);
     let columns =

@@ -21,3 +21,9 @@ pub fn opaque<T>(mut pointer: *const T) -> *const T {
     unsafe { asm!("/* {} */", inout(reg) pointer, options(nostack, preserves_flags)) };
     pointer
 }
+
+/// The same for an offset. Otherwise the compiler gives each unrolled term pointers of its own, and has to spill them.
+#[inline(always)]
+pub fn opaque_offset(offset: isize) -> isize {
+    opaque(std::ptr::without_provenance::<u8>(offset.cast_unsigned())).addr().cast_signed()
+}

@@ -5,6 +5,7 @@ mod half;
 mod vectors;
 mod words;
 
+use std::arch::aarch64::{float32x4_t, vzip1q_f32, vzip2q_f32};
 use std::arch::{asm, is_aarch64_feature_detected};
 
 pub use self::vectors::{F32x8, F64x4};
@@ -62,3 +63,13 @@ macro_rules! both {
     };
 }
 use both;
+
+/// Four lanes of 32 bits.
+pub type Quad = float32x4_t;
+
+/// The lanes of the two in turns.
+#[inline(always)]
+pub fn interleave(a: Quad, b: Quad) -> [Quad; 2] {
+    // SAFETY: every AArch64 has NEON.
+    unsafe { [vzip1q_f32(a, b), vzip2q_f32(a, b)] }
+}

@@ -6,7 +6,9 @@ mod transpose;
 mod vectors;
 mod words;
 
-use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+use std::arch::x86_64::{
+    __m128, _MM_HINT_T0, _MM_HINT_T1, _mm_prefetch, _mm_unpackhi_ps, _mm_unpacklo_ps,
+};
 
 pub use self::vectors::{F32x8, F32x16, F64x4, F64x8};
 pub use self::words::Avx2Words as Words8;
@@ -53,4 +55,14 @@ pub fn prefetch_line<const NEAREST: bool>(address: *const i8) {
             _mm_prefetch::<_MM_HINT_T1>(address)
         }
     }
+}
+
+/// Four lanes of 32 bits, which every x86-64 has.
+pub type Quad = __m128;
+
+/// The lanes of the two in turns.
+#[inline(always)]
+pub fn interleave(a: Quad, b: Quad) -> [Quad; 2] {
+    // SAFETY: every x86-64 has SSE.
+    unsafe { [_mm_unpacklo_ps(a, b), _mm_unpackhi_ps(a, b)] }
 }

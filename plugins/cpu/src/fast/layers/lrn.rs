@@ -6,6 +6,7 @@ use etalon_ops::layers::Lrn;
 use super::lines::{Axes, Shares};
 use crate::fast::gemm::steps;
 use crate::fast::real::Real;
+use crate::fast::simd::hints::opaque;
 use crate::fast::simd::{Lanes, Vector, along};
 use crate::fast::{Call, Cpu};
 
@@ -42,12 +43,16 @@ pub fn prepare<V: Vector>(cpu: &Cpu, layer: &Lrn, buffers: &Buffers<HostBuffer>)
                         let some = |vector: usize| ($first + vector * V::LANES, $lanes);
                         let mut squares = [Lanes::<V>::splat(Real::of(0.0)); $count];
                         if is_last {
-                            for away in -(half as isize)..half as isize + 1 {
-                                for (vector, squares) in squares.iter_mut().enumerate() {
-                                    let first = some(vector).0 as isize + away;
-                                    let mask = V::between(-first, len as isize - first);
-                                    let from = x.at(line, 0).wrapping_offset(first);
-                                    let value = Lanes::<V>::load_masked(from, mask);
+                            for (vector, squares) in squares.iter_mut().enumerate() {
+                                let own = some(vector).0;
+                                // Making a mask takes longer than the load.
+                                let is_inside = own >= half && own + V::LANES + half <= len;
+                                for first in own as isize - half as isize..(own + half + 1) as isize {
+                                    let from = opaque(x.at(line, 0).wrapping_offset(first));
+                                    let value = match is_inside {
+                                        true => Lanes::<V>::load(from, V::LANES),
+                                        false => Lanes::load_masked(from, V::between(-first, len as isize - first)),
+                                    };
                                     *squares = value.mul_add(value, *squares);
                                 }
                             }

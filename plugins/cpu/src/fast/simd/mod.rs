@@ -99,6 +99,13 @@ impl Simd {
         self.1
     }
 
+    /// This path with narrower vectors, if lines of so many bytes fit those. The idle half of a wider one would only straddle
+    /// cache lines.
+    pub fn for_bytes(self, bytes: usize) -> Simd {
+        let fits = bytes <= size_of::<F32x8>() && !self.is_portable();
+        if fits { Simd(self.0, Width::Bits256) } else { self }
+    }
+
     pub fn is_portable(self) -> bool {
         self.1 == Width::Portable
     }

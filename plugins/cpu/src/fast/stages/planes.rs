@@ -90,6 +90,8 @@ pub struct Images<T> {
     strides: [isize; 4],
     size: [usize; 2],
     copy: Copier<T>,
+    /// The memory that it is in, if that is no operand's.
+    _own: Vec<T>,
 }
 
 impl<T: Real> Images<T> {
@@ -103,7 +105,20 @@ impl<T: Real> Images<T> {
             strides,
             size,
             copy: on_path!(site.cpu.simd, T, copier()),
+            _own: Vec::new(),
         }
+    }
+
+    /// For a view of one item that never changes, and that has so many channels: a copy that kernels use as it is.
+    pub fn copied_once(self, channels: usize) -> Images<T> {
+        if !self.is_copied() {
+            return self;
+        }
+        let (all, mut own) =
+            (Task { item: 0, channels: 0..channels, rows: 0..self.size[0] }, Vec::new());
+        // SAFETY: the view has that item, and those channels and rows.
+        let Matrix { first, down, across } = unsafe { self.read(&all, &mut own) }.pixels;
+        Images { first: Address(first), strides: [0, 1, down, across], _own: own, ..self }
     }
 
     /// Whether kernels work on copies of it.

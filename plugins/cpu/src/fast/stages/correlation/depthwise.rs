@@ -7,7 +7,7 @@ use super::{gradient, limits};
 use crate::fast::real::Real;
 use crate::fast::simd::on_path;
 use crate::fast::stages::planes::{Grain, Images, Task, share_out, tasks};
-use crate::fast::stages::sliding::{Rows, kernel as sliding_kernel};
+use crate::fast::stages::sliding::{PIXELS, Rows, kernel as sliding_kernel};
 use crate::fast::stages::window::{Made, Start, Sweep, kernel};
 use crate::fast::stages::{Pass, Site};
 
@@ -31,18 +31,22 @@ pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Pass {
     let Correlation { image, filter, bias, z, slides, activation, .. } = correlation;
     let (shape, summed) = ([z.shape[1], z.shape[0], z.shape[3]], image.shape[2]);
     let terms = z.count() * summed * filter.shape[3] * filter.shape[4];
+    let is_large = image.count() * size_of::<T>() > site.cpu.l2_bytes;
     let bias = bias
         .map(|bias| Images::<T>::new(site, &bias.part(3, 0, 1, 1).part(4, 0, 1, 1), [1, 0, 3, 4]));
     let image = Images::<T>::new(site, &image, [if summed == 1 { 1 } else { 2 }, 0, 3, 4]);
-    let (filter, z) =
-        (Images::<T>::new(site, &filter, [2, 0, 3, 4]), Images::<T>::new(site, &z, [1, 0, 3, 4]));
-    let (sweep, kernel) = (
-        Sweep::new(slides, filter.size(), image.size(), z.size()[1]),
-        on_path!(site.cpu.simd, T, kernel()),
-    );
-    let wide = (summed == 1)
-        .then(|| on_path!(site.cpu.simd, T, sliding_kernel(slides[1], filter.size()[1]), else None))
+    let copies_once = filter.is_constant && summed == 1;
+    let filter = Images::<T>::new(site, &filter, [2, 0, 3, 4]);
+    let filter = if copies_once { filter.copied_once(shape[1]) } else { filter };
+    let z = Images::<T>::new(site, &z, [1, 0, 3, 4]);
+    let simd = site.cpu.simd.for_bytes(shape[1] * size_of::<T>());
+    let sweep = Sweep::new(slides, filter.size(), image.size(), z.size()[1]);
+    let kernel = on_path!(simd, T, kernel());
+    // Its groups would be mostly empty in a narrow z.
+    let wide = (summed == 1 && 2 * z.size()[1] >= PIXELS)
+        .then(|| on_path!(simd, T, sliding_kernel(slides[1], filter.size()[1]), else None))
         .flatten();
+    let prefetches = is_large && !image.is_copied();
     let grain = if image.is_copied() || z.is_copied() {
         Grain::Bands(sweep.pixels_a_row())
     } else {
@@ -66,9 +70,16 @@ pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Pass {
                     let limits = limits(activation.filter(|_| channel + 1 == summed));
                     let rows = task.rows.clone();
                     match wide {
-                        Some(wide) => {
-                            wide(&Rows { slides, image, filter, z: output, start, limits, rows })
-                        }
+                        Some(wide) => wide(&Rows {
+                            slides,
+                            image,
+                            filter,
+                            z: output,
+                            start,
+                            limits,
+                            rows,
+                            prefetches,
+                        }),
                         None => kernel(
                             &sweep,
                             Made::Products { filter, start, limits },

@@ -124,7 +124,7 @@ pub fn prepare<T: Real>(
     let pixels = slides[0].dilation.unsigned_abs() * image.size()[1] + filter.size()[1];
     let (tasks, kernel) = (
         tasks::<T>(site, shape, Grain::Bands(pixels), terms),
-        on_path!(site.cpu.simd, T, kernel()),
+        on_path!(site.cpu.simd.for_bytes(groups.div_ceil(HELD) * size_of::<T>()), T, kernel()),
     );
     // For each thread: its sums, with the groups last, and its copies.
     let mut own: Vec<[Vec<T>; 3]> =

@@ -15,18 +15,13 @@ use super::rows::Rows;
 use super::{Pass, Site, map};
 use crate::fast::gemm::{Matrix, Plan, Product};
 use crate::fast::real::Real;
-use crate::fast::simd::{F32x8, on_path};
+use crate::fast::simd::on_path;
 use crate::fast::sort::sort_by_key;
 
 pub fn prepare<T: Real>(site: &Site, correlation: Correlation) -> Result<Pass> {
     let correlation = commuted(&correlation).unwrap_or(correlation);
-    // The idle half of a wider vector would only straddle cache lines.
-    let is_narrow = correlation.z.shape[2] * size_of::<T>() <= size_of::<F32x8>()
-        && !site.cpu.simd.is_portable();
-    let by_tiles = |own: &Correlation| match is_narrow {
-        true => directly::<T::Bits256>(site, own),
-        false => on_path!(site.cpu.simd, T, directly(site, own)),
-    };
+    let simd = site.cpu.simd.for_bytes(correlation.z.shape[2] * size_of::<T>());
+    let by_tiles = |own: &Correlation| on_path!(simd, T, directly(site, own));
     let Correlation { image, filter, z, slides, .. } = correlation.clone();
     let bare = Correlation::bare(image, filter, z, slides);
     let sums: Pass = if depthwise::suits(&correlation) {
@@ -84,10 +79,13 @@ fn limits<T: Real>(activation: Option<Activation>) -> [Option<T>; 2] {
     }
 }
 
-/// The plain product that it is, if its patches are one matrix and no constant filter could be packed for it.
+/// The plain product that it is, if its patches are one matrix and no constant filter is worth packing for it.
 fn as_matrices<T: Real>(site: &Site, correlation: &Correlation) -> Option<Product<T>> {
     let Correlation { image, filter, z, slides, .. } = correlation;
-    let packs_once = filter.is_constant && z.strides[2] == 1;
+    // The methods for short sums and few columns are faster than any tile, unless further passes must finish them.
+    let (filters, terms) = (z.shape[2], filter.count() / z.shape[2].max(1));
+    let is_skinny = (terms <= 32 || filters <= 8) && correlation.finishing().is_empty();
+    let packs_once = filter.is_constant && z.strides[2] == 1 && !is_skinny;
     if z.shape[0] > 1 || packs_once || (0..2).any(|side| correlation.leaves_image(side)) {
         return None;
     }

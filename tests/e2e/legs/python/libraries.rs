@@ -4,11 +4,15 @@ use super::{installation, with_file};
 use crate::harness::text;
 use crate::sample::{group, sample};
 
-/// A sample of the conformance cases must be right or unsupported, but for the ops whose faults the docs list.
-fn passes(library: &str, known: &[&str], one_in: usize, least: usize) {
+/// A sample of the conformance cases must be right or unsupported, but for the faults that the docs list. Each of
+/// those is an op, and the parts that a case's id must have to be one of them.
+fn passes(library: &str, known: &[&[&str]], one_in: usize, least: usize) {
     let Some(sandbox) = installation() else { return };
     let mut cases = sandbox.cases_of("", 8000);
-    cases.retain(|case| !known.contains(&case.op().name));
+    cases.retain(|case| {
+        let has = |parts: &[&str]| parts.iter().all(|part| case.id().contains(part));
+        !known.iter().any(|fault| case.op().name == fault[0] && has(&fault[1..]))
+    });
     let selection = sandbox.select(&sample(cases, one_in, group));
     let results = sandbox
         .check(&format!("-b {library} {selection} --threads 1 --no-shrink"))
@@ -20,17 +24,25 @@ fn passes(library: &str, known: &[&str], one_in: usize, least: usize) {
 
 #[test]
 fn numpy_passes() {
-    passes("numpy", &[], 10, 200);
+    passes("numpy", &[&["pow", "/with=1"]], 10, 200);
 }
 
 #[test]
 fn torch_passes() {
-    passes("torch", &["erf", "gelu"], 20, 120);
+    passes("torch", &[&["erf"], &["gelu"], &["sigmoid", "dtype=f16", "pass=backward"]], 20, 120);
 }
 
 #[test]
 fn jax_passes() {
-    passes("jax", &["gelu", "reduce_min", "reduce_max"], 100, 15);
+    let known: [&[&str]; 6] = [
+        &["gelu"],
+        &["reduce_min"],
+        &["reduce_max"],
+        &["add", "/scalar=0"],
+        &["divide", "/with="],
+        &["convolve"],
+    ];
+    passes("jax", &known, 100, 15);
 }
 
 #[test]

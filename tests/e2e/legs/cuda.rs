@@ -1,138 +1,22 @@
-//! The CUDA plugin, unchanged, on the stand-ins of `tests/stand-in` and with the real NVRTC.
+//! The CUDA plugin, unchanged, on the stand-ins of `tests/stand-in`.
 
-use std::collections::BTreeMap;
+mod kit;
+mod machine;
+mod nvrtc;
+
 use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Mutex;
 
+use self::machine::{CUBLAS, DRIVER, Machine, NVRTC, TINY, fact, is_installed};
 use super::{
-    EACH_KERNEL, all_ops_in, kernels_but, launched_all_kernels, sample_in_low_precision,
-    sample_of_routines,
+    all_ops_in, kernels_but, launched_all_kernels, sample_in_low_precision, sample_of_routines,
 };
 use crate::api_log::ApiLog;
-use crate::harness::{Ran, Sandbox, announce_skip, assert_has, root, skip, text, vendor_folder};
+use crate::harness::{assert_has, text};
 use crate::model::files::{example, in_half_precision};
 use crate::sample::{is_whole, routine, sample};
 use crate::support::{QUERIES, supported};
 
 const LAUNCH: &str = "cuLaunchKernel";
-const TINY: &str = "-r add/shape=5";
-
-/// A stand-in, by its file's name and its version as CUDA numbers them.
-type Part = (&'static str, u32);
-const DRIVER: Part = ("libcuda", 13000);
-const NVRTC: Part = ("libnvrtc", 13000);
-const CUBLAS: Part = ("libcublas", 13000);
-
-/// Builds a stand-in once, and gives its file, which is named as the real library's.
-fn stand_in(part @ (name, version): Part) -> PathBuf {
-    static BUILT: Mutex<BTreeMap<Part, PathBuf>> = Mutex::new(BTreeMap::new());
-    let driver = (name == "libcublas").then(|| stand_in(DRIVER));
-    let build = || {
-        let (sources, major) = (root().join("tests/stand-in"), version / 1000);
-        let (source, file) = match name {
-            "libcuda" => ("driver", "libcuda.so.1".to_owned()),
-            _ => (&name[3..], format!("{name}.so.{major}")),
-        };
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("stand-in-{version}"));
-        fs::create_dir_all(&folder).unwrap();
-        // Renamed into place, since a test in another process may have it loaded.
-        let partial = folder.join(format!("{file}.{}", std::process::id()));
-        let mut compiler = Command::new("c++");
-        compiler.args(["-std=c++17", "-O1", "-U_FORTIFY_SOURCE", "-shared", "-fPIC"]);
-        compiler.args([
-            format!("-DVERSION={version}"),
-            format!("-DMAJOR={major}"),
-            format!("-DFOLDER={sources:?}"),
-        ]);
-        compiler
-            .arg(format!("-Wl,-soname,{file}"))
-            .arg(sources.join(format!("{source}.cpp")))
-            .args(driver);
-        assert!(compiler.arg("-o").arg(&partial).status().unwrap().success());
-        fs::rename(partial, folder.join(&file)).unwrap();
-        folder.join(file)
-    };
-    BUILT.lock().unwrap().entry(part).or_insert_with(build).clone()
-}
-
-/// Whether this machine has a library of its own that would be found ahead of those in wheels.
-fn is_installed(name: &str) -> bool {
-    let listed = Command::new("/sbin/ldconfig").arg("-p").output().unwrap().stdout;
-    let toolkit = ["/usr/local/cuda", "/opt/cuda"].iter().any(|folder| Path::new(folder).exists());
-    let is_there = toolkit || String::from_utf8_lossy(&listed).contains(&format!("{name}.so"));
-    if is_there {
-        announce_skip(&format!("a machine with no {name} of its own"));
-    }
-    is_there
-}
-
-/// A sandbox with some stand-ins on the loader's path.
-struct Machine(Sandbox);
-
-impl Machine {
-    fn with(parts: &[Part]) -> Option<Machine> {
-        if Command::new("c++").arg("--version").output().is_err() {
-            skip("a C++ compiler");
-            return None;
-        }
-        let machine = Machine(Sandbox::with_plugin("cuda"));
-        for &part in parts {
-            let file = machine.place(part, "lib");
-            // cudarc asks for this name first, and must not get a real library by it.
-            symlink(&file, file.with_file_name(format!("{}.so", part.0))).unwrap();
-        }
-        Some(machine)
-    }
-
-    fn whole() -> Option<Machine> {
-        Machine::with(&[DRIVER, NVRTC, CUBLAS])
-    }
-
-    fn place(&self, part: Part, folder: &str) -> PathBuf {
-        let built = stand_in(part);
-        self.0.write(
-            &format!("{folder}/{}", built.file_name().unwrap().display()),
-            fs::read(&built).unwrap(),
-        )
-    }
-
-    fn prepared(&self, mut command: Command, variables: &[(&str, &str)]) -> Ran {
-        for variable in ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ETALON_LIBRARY_PATH"] {
-            command.env_remove(variable);
-        }
-        command.env("LD_LIBRARY_PATH", self.0.path("lib")).env("PYTHONPATH", self.0.path("site"));
-        Ran::of(command.envs(variables.iter().copied()))
-    }
-
-    fn run(&self, words: &str, variables: &[(&str, &str)]) -> Ran {
-        self.prepared(
-            self.0.command(&format!("run --format json -n 1 --no-roofline {words}")),
-            variables,
-        )
-    }
-
-    fn check(&self, words: &str) -> Ran {
-        self.prepared(self.0.command(&format!("check --format json {words}")), &[])
-    }
-
-    /// Why a backend is unusable, which a run that names it must also say.
-    #[track_caller]
-    fn reason(&self, backend: &str, variables: &[(&str, &str)]) -> String {
-        let row = self
-            .prepared(self.0.command("backends --format json"), variables)
-            .exits(0)
-            .backend(backend);
-        self.run(&format!("-b {backend} {TINY}"), variables).exits(4).says(text(&row["reason"]));
-        text(&row["reason"]).to_owned()
-    }
-}
-
-fn fact(ran: &Ran, backend: usize, key: &str) -> String {
-    text(&ran.json()["run"]["backends"][backend]["facts"][key]).to_owned()
-}
 
 #[test]
 fn cuda_passes_on_the_stand_in() {
@@ -242,45 +126,6 @@ fn cublas_runs_low_precision_products_through_gemm_ex() {
     assert_eq!(turing.column("status"), ["ok", "unsupported"]);
 }
 
-/// A machine with the stand-in driver, and the NVRTC of the wheel that `cargo xtask setup` installs.
-fn with_real_nvrtc() -> Option<Machine> {
-    let wheels = vendor_folder().join("wheels");
-    if !wheels.join("nvidia/cu13/lib/libnvrtc.so.13").exists() {
-        skip("the nvidia-cuda-nvrtc wheel");
-        return None;
-    }
-    let machine = Machine::with(&[DRIVER])?;
-    machine.0.share_vendor_folder();
-    Some(machine)
-}
-
-/// The stand-in loads only code for its own architecture that has the kernel, and then refuses to run it.
-#[track_caller]
-fn compiled_and_loaded(ran: &Ran) {
-    for reason in ran.column("reason") {
-        assert_has(&reason, "cuLaunchKernel gave CUDA_ERROR_NOT_SUPPORTED");
-    }
-}
-
-fn nvrtc_compiles_every_kernel(architecture: &str, which: &str, one_in: usize) {
-    let Some(machine) = with_real_nvrtc() else { return };
-    let cases = machine.0.cases_of(&format!("{} {which}", machine.0.cases(&["kernels"])), 20);
-    let selection = machine.0.select(&sample(cases, one_in, |_| ()));
-    let words = format!("-b cuda {selection} --api-log --out run");
-    let ran = machine.run(&words, &[("STAND_IN_ARCH", architecture)]).exits(4);
-    assert_eq!(fact(&ran, 0, "flags"), format!("--gpu-architecture=sm_{architecture}"));
-    compiled_and_loaded(&ran);
-    if !is_whole(one_in) {
-        return;
-    }
-    // Only a case's first launch is tried, but all its kernels have been loaded by then.
-    let loads = |result| ApiLog::of(&machine.0, result).arguments_of("cuModuleGetFunction");
-    let loaded = ran.results().iter().flat_map(loads).collect::<Vec<_>>().join("\n");
-    kernels_but("gemm_registers")
-        .iter()
-        .for_each(|kernel| assert_has(&loaded, &format!("name=\"{kernel}\"")));
-}
-
 #[test]
 fn a_gpu_has_a_roof_of_its_own_which_its_library_shares() {
     let Some(machine) = Machine::whole() else { return };
@@ -290,38 +135,6 @@ fn a_gpu_has_a_roof_of_its_own_which_its_library_shares() {
     let [cublas, cuda, cpu] = [0, 1, 2].map(|backend| &run["backends"][backend]["roof"]);
     assert!(cublas == cuda && cuda["is_host"] == false && cpu["is_host"] == true, "{run}");
     assert!(cuda["f64_gflops"].as_f64() > Some(0.0) && cuda["cache_bytes"] == 1 << 20, "{cuda}");
-}
-
-#[test]
-fn nvrtc_compiles_the_kernel_of_the_roofline() {
-    let Some(machine) = with_real_nvrtc() else { return };
-    compiled_and_loaded(&machine.run("-b cuda:peaks=true -r gemm/size=8", &[]).exits(4));
-}
-
-#[test]
-fn nvrtc_compiles_every_kernel_for_sm_80() {
-    nvrtc_compiles_every_kernel("80", EACH_KERNEL, 1);
-}
-
-#[test]
-fn nvrtc_compiles_every_kernel_for_sm_90() {
-    nvrtc_compiles_every_kernel("90", "", 10);
-}
-
-#[test]
-fn nvrtc_gives_a_newer_device_ptx_serves_turing_and_shows_its_log() {
-    let Some(machine) = with_real_nvrtc() else { return };
-    let ran = machine.run(&format!("-b cuda {TINY}"), &[("STAND_IN_ARCH", "250")]);
-    assert_has(&fact(&ran, 0, "flags"), "--gpu-architecture=compute_");
-    compiled_and_loaded(&ran);
-    compiled_and_loaded(
-        &machine.run(&format!("-b cuda {TINY}"), &[("STAND_IN_ARCH", "75")]).exits(4),
-    );
-    let ran = machine.run(&format!("-b cuda:flags=-Dinputs=@ {TINY}"), &[]).exits(4);
-    assert_has(
-        &ran.column("reason")[0],
-        "map does not compile: nvrtcCompileProgram gave NVRTC_ERROR_COMPILATION\nmap.c(",
-    );
 }
 
 #[test]
@@ -466,46 +279,4 @@ fn lack_of_memory_a_lost_device_and_a_crash_each_cost_one_result_and_end_its_log
         assert_has(text(&result["reason"]), reason);
         assert_eq!(ApiLog::of(&machine.0, result).last(), last);
     }
-}
-
-#[test]
-fn the_kits_script_leaves_one_archive_and_fails_if_a_stage_does() {
-    let Some(machine) = Machine::whole() else { return };
-    let script = machine.0.path("bin/run");
-    fs::copy(root().join("xtask/kit/run"), &script).unwrap();
-    for name in ["large", "kernels", "benchmark"] {
-        machine.0.write(
-            &format!("bin/{name}.toml"),
-            "[[case]]\nid = 'gemm/size=4'\n[[case]]\nid = 'add/shape=9'",
-        );
-    }
-    let sanitizer = machine.0.write(
-        "toolkit/bin/compute-sanitizer",
-        "#!/bin/sh\nwhile [ \"${1#--}\" != \"$1\" ]; do shift; done\nexec \"$@\"\n",
-    );
-    fs::set_permissions(sanitizer, fs::metadata(&script).unwrap().permissions()).unwrap();
-    let toolkit = machine.0.path("toolkit");
-    let kit = |folder: &str, lose: &str| {
-        let mut command = Command::new("bash");
-        command.arg(&script).arg(machine.0.path(folder)).arg("add/shape=7,gemm/size=3");
-        machine
-            .prepared(command, &[("CUDA_HOME", toolkit.to_str().unwrap()), ("STAND_IN_LOSE", lose)])
-    };
-    let ran = kit("good results", "").exits(0);
-    for line in ["check: passed", "racecheck: passed", "x cuBLAS", "% of the copy bandwidth"] {
-        assert_has(&ran.stdout, line);
-    }
-    let archives: Vec<_> = fs::read_dir(machine.0.path("good results"))
-        .unwrap()
-        .map(|file| file.unwrap().path())
-        .collect();
-    assert_eq!(archives.len(), 1);
-    let listed = Ran::of(Command::new("tar").arg("-tf").arg(&archives[0])).stdout;
-    assert!(
-        ["summary.txt", "check/1/results.jsonl", "benchmark/report.txt"]
-            .iter()
-            .all(|file| listed.contains(file)),
-        "{listed}"
-    );
-    assert_has(&kit("bad results", "map").exits(1).stdout, "check: FAILED");
 }

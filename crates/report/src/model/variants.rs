@@ -28,9 +28,14 @@ pub(super) fn similarity(
 pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>) {
     let p50 = |own: &Column| Some(own.record.model.as_ref()?.latency_ns?.p50);
     let is_of_files = results.iter().any(|(_, own)| own.record.name != results[0].1.record.name);
+    // A size that all rows share would only widen the table.
+    let varies = |name: &str| {
+        results
+            .iter()
+            .any(|(_, own)| own.record.params.get(name) != results[0].1.record.params.get(name))
+    };
     // At one size, it says no more than the time.
-    let is_of_sizes =
-        results.iter().any(|(_, own)| sizes(&own.record) != sizes(&results[0].1.record));
+    let is_of_sizes = results.iter().any(|(_, own)| !some_sizes(&own.record, varies).is_empty());
     let over_first = |_: &Run, own: &Column| {
         let case = own.record.model.as_ref()?.first_case.as_ref()?;
         let (_, first) = results
@@ -54,11 +59,5 @@ pub(crate) fn table(results: &[(&Run, &Column)]) -> (Vec<&'static str>, Vec<Row>
             own.record.model.as_ref()?.similarity.as_ref().map(similarity)
         }),
     ];
-    // A size that all rows share would only widen the table.
-    let varies = |name: &str| {
-        results
-            .iter()
-            .any(|(_, own)| own.record.params.get(name) != results[0].1.record.params.get(name))
-    };
     overview::table(results, &figures, |record| some_sizes(record, varies))
 }

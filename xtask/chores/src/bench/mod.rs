@@ -122,14 +122,25 @@ impl<'a> Bench<'a> {
     }
 }
 
+/// A line for each result of a JSON document that has failed.
+fn failures(document: &[u8]) -> String {
+    let document: Value = serde_json::from_slice(document).unwrap_or_default();
+    let results = document["results"].as_array().into_iter().flatten();
+    let failed = results.filter(|own| own["status"] != "ok" && own["status"] != "unsupported");
+    failed
+        .map(|own| format!("{} on {}: {}\n", own["case"], own["backend"], own["reason"]))
+        .collect()
+}
+
 /// What a command prints, unless it fails for more than a slowdown.
 fn document(command: &mut Command) -> anyhow::Result<Value> {
     let output = command.output()?;
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),
-        "etalon ended with {}:\n{}",
+        "etalon ended with {}:\n{}{}",
         output.status,
-        String::from_utf8_lossy(&output.stderr)
+        String::from_utf8_lossy(&output.stderr),
+        failures(&output.stdout)
     );
     Ok(serde_json::from_slice(&output.stdout)?)
 }

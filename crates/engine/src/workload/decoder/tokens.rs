@@ -127,7 +127,7 @@ impl Tokens {
         }
     }
 
-    /// Differs where the user's arrays do.
+    /// Differs where the user's ids do. Expected logits are no input, and change no time.
     pub(super) fn hash(&self) -> Option<String> {
         let all = format!("{:?}", self.given);
         (!self.given.is_empty()).then(|| blake3::hash(all.as_bytes()).to_hex()[..8].to_owned())

@@ -3,12 +3,11 @@
 use etalon_ops::layers::Activation;
 
 use super::block::{Affine, BLOCK, Line, as_floats, each, floats, integers, numbers, words};
-use crate::fast::simd::{Convert, Simd, Words, on_path};
+use crate::fast::simd::{Convert, Words};
 
 /// Each line runs along the filters.
 pub struct Epilogue {
-    /// Any but the portable path.
-    pub simd: Simd,
+    pub kernels: Kernels,
     pub w_zero: Option<Line<i8>>,
     /// That of x, and those of w. Without them the output is in i32.
     pub scales: Option<[Line<f32>; 2]>,
@@ -63,25 +62,20 @@ impl Epilogue {
     /// # Safety
     /// Each pixel has a block of sums, and its filters in the residual and in z, where no other thread writes them.
     pub unsafe fn apply(&self, filters: &Filters, sums: &Sums) {
+        // Whole, contiguous blocks have a loop of their own, in which no call makes the registers spill.
         let is_whole = filters.count == BLOCK
             && self.z.step == 1
             && self.residual.is_none_or(|own| own.step == 1);
-        // SAFETY: the processor has the path, and the rest is as this function requires.
-        unsafe {
-            on_path!(self.simd, f32, apply(self, filters, sums, is_whole), else unreachable!("a path with words"))
-        }
+        // SAFETY: the kernels are of a path that the processor has, and the rest is as this function requires.
+        unsafe { self.kernels[usize::from(is_whole)](self, filters, sums) }
     }
 }
 
-/// Whole, contiguous blocks have a loop of their own, in which no call makes the registers spill.
-unsafe fn apply<V: Convert>(epilogue: &Epilogue, filters: &Filters, sums: &Sums, is_whole: bool) {
-    // SAFETY: as `Epilogue::apply` requires.
-    unsafe {
-        match is_whole {
-            true => finish::<V, true>(epilogue, filters, sums),
-            false => finish::<V, false>(epilogue, filters, sums),
-        }
-    }
+/// For any block, and for a whole one.
+pub type Kernels = [unsafe fn(&Epilogue, &Filters, &Sums); 2];
+
+pub fn kernels<V: Convert>() -> Kernels {
+    [finish::<V, false>, finish::<V, true>]
 }
 
 unsafe fn finish<V: Convert, const WHOLE: bool>(

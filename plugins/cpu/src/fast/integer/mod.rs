@@ -15,8 +15,7 @@ use etalon_core::{Buffers, HostBuffer, Result, Step};
 use etalon_ops::quantised::ELEMENTWISE;
 use etalon_ops::recipe::{Place, Strided};
 
-use self::elementwise::prepare as prepare_elementwise;
-use super::simd::on_path;
+use super::simd::{Convert, on_path};
 use super::{Call, Cpu};
 
 /// None on the portable path.
@@ -39,11 +38,22 @@ unsafe fn prepare_with(
     let operands = Operands { step, buffers };
     // SAFETY: the processor has those instruction sets.
     unsafe {
-        match ELEMENTWISE.contains(&step.op()) {
-            true => {
-                on_path!(cpu.simd, f32, prepare_elementwise(cpu, operands), else unreachable!("a path with words"))
-            }
-            false => product::prepare(cpu, kernel, operands),
+        on_path!(cpu.simd, f32, prepare_on(kernel, cpu, operands), else unreachable!("a path with words"))
+    }
+}
+
+/// # Safety
+/// The processor has `V`, and the instruction set of the kernel.
+unsafe fn prepare_on<V: Convert>(
+    kernel: tile::Kernel,
+    cpu: &mut Cpu,
+    operands: Operands,
+) -> Result<Call> {
+    // SAFETY: as this function requires.
+    unsafe {
+        match ELEMENTWISE.contains(&operands.step.op()) {
+            true => elementwise::prepare::<V>(cpu, operands),
+            false => product::prepare(cpu, kernel, epilogue::kernels::<V>(), operands),
         }
     }
 }

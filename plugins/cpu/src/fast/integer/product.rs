@@ -7,7 +7,7 @@ use etalon_core::{HostBuffer, Result};
 use etalon_ops::recipe::Correlation;
 
 use super::block::{BLOCK, Line};
-use super::epilogue::{Epilogue, Filters, Sums};
+use super::epilogue::{self, Epilogue, Filters, Sums};
 use super::image::Image;
 use super::panel::{Panel, Terms, WORD, words_of};
 use super::tile::{Kernel, Strip};
@@ -57,10 +57,15 @@ struct Product {
 }
 
 /// # Safety
-/// The processor has `F32x8`, and the instruction set of the kernel.
-pub unsafe fn prepare(cpu: &mut Cpu, kernel: Kernel, operands: Operands) -> Result<Call> {
+/// The processor has `F32x8`, and the instruction sets of the kernels.
+pub unsafe fn prepare(
+    cpu: &mut Cpu,
+    kernel: Kernel,
+    finishes: epilogue::Kernels,
+    operands: Operands,
+) -> Result<Call> {
     let correlation = Correlation::of_quantised(operands.step)?;
-    let mut product = Product::new(cpu, kernel, operands, &correlation)?;
+    let mut product = Product::new(cpu, kernel, finishes, operands, &correlation)?;
     let is_constant = correlation.filter.is_constant;
     // SAFETY: the weights are in their buffer. The line of ones has one element, and no term moves it.
     unsafe {
@@ -90,6 +95,7 @@ impl Product {
     fn new(
         cpu: &Cpu,
         kernel: Kernel,
+        finishes: epilogue::Kernels,
         operands: Operands,
         correlation: &Correlation,
     ) -> Result<Product> {
@@ -173,7 +179,7 @@ impl Product {
                 .collect(),
             ones: None,
             epilogue: Epilogue {
-                simd: cpu.simd,
+                kernels: finishes,
                 w_zero: operands.vector("w_zero"),
                 scales: operands.vector("x_scale").zip(operands.vector("w_scale")).map(Into::into),
                 bias: operands.vector("b"),

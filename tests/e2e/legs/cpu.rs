@@ -25,23 +25,35 @@ fn cpu_passes_on_every_path() {
             specs.push(spec);
         }
     }
-    let (paths, specs) = (specs.len(), specs.join(" "));
-    let check = |words: &str, cases: Vec<Case>, results_each: usize| {
-        let ran = sandbox.check(&format!("{specs} {words} {}", sandbox.select(&cases)));
-        ran.all_ok(results_each * paths * cases.len());
+    let check = |words: &str, cases: Vec<Case>, threads: usize, options: &[&str]| {
+        let (low, others): (Vec<_>, Vec<_>) = cases.into_iter().partition(Case::is_low_precision);
+        // These two differ from `avx512` only in low precision.
+        let distinct =
+            specs.iter().filter(|spec| !spec.ends_with("bf16") && !spec.ends_with("vnni"));
+        for (cases, specs) in [(low, specs.clone()), (others, distinct.cloned().collect())] {
+            if cases.is_empty() {
+                continue;
+            }
+            let each = options
+                .iter()
+                .flat_map(|own| specs.iter().map(move |spec| format!("{spec}{own} ")));
+            let ran = sandbox.check(&format!(
+                "{}{words} {}",
+                String::from_iter(each),
+                sandbox.select(&cases)
+            ));
+            ran.all_ok(threads * options.len() * specs.len() * cases.len());
+        }
     };
-    check("--threads 2 --strict", sample(sandbox.cases_of("", 9000), 6, routine), 1);
-    check("--threads 1,3", sample(sandbox.cases_of(sandbox.cases(&["large"]), 35), 4, group), 2);
+    check("--threads 2 --strict", sample(sandbox.cases_of("", 9000), 6, routine), 1, &[""]);
+    let large = sample(sandbox.cases_of(sandbox.cases(&["large"]), 35), 4, group);
+    check("--threads 1,3", large, 2, &[""]);
 
     // A small cache, and more threads than there may be cores, cut even these cases into many pieces.
-    let cramped = specs.replace("cpu:", "cpu:l2_kib=32,threads=3,");
+    let options = ["", ",l2_kib=32,threads=3"];
     let shapes = sandbox.cases_of(sandbox.select(&shapes::cases(400)), 390);
-    check(&format!("{cramped} --threads 1"), sample(shapes, 5, routine), 2);
-    check(
-        &format!("{cramped} --threads 1"),
-        sample(shapes::low_precision_cases(300), 5, routine),
-        2,
-    );
+    check("--threads 1", sample(shapes, 5, routine), 1, &options);
+    check("--threads 1", sample(shapes::low_precision_cases(300), 5, routine), 1, &options);
 }
 
 #[test]

@@ -5,15 +5,14 @@ mod machine;
 mod nvrtc;
 
 use std::fs;
+use std::path::PathBuf;
 
 use self::machine::{CUBLAS, DRIVER, Machine, NVRTC, TINY, fact, is_installed};
-use super::{
-    all_ops_in, kernels_but, launched_all_kernels, sample_in_low_precision, sample_of_routines,
-};
+use super::{all_ops_in, launched_all_kernels, sample_in_low_precision, sample_of_routines};
 use crate::api_log::ApiLog;
 use crate::harness::{assert_has, text};
 use crate::model::files::{example, in_half_precision};
-use crate::sample::{is_whole, routine, sample};
+use crate::sample::{routine, sample};
 use crate::support::{QUERIES, supported};
 
 const LAUNCH: &str = "cuLaunchKernel";

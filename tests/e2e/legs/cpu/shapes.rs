@@ -30,8 +30,13 @@ fn image() -> impl Strategy<Value = String> {
 }
 
 fn window() -> impl Strategy<Value = String> {
-    let usual =
-        any_of(&["kernel=1", "kernel=3/pad=1", "kernel=3/pad=1/stride=2", "kernel=5/pad=2"]);
+    let usual = any_of(&[
+        "kernel=1",
+        "kernel=3/pad=1",
+        "kernel=3/pad=1/stride=2",
+        "kernel=5/pad=2",
+        "kernel=7/pad=3",
+    ]);
     let any =
         (pair(1..8), pair(0..4), pair(0..4), pair(1..4)).prop_map(|(kernel, pad, end, stride)| {
             format!("kernel={kernel}/pad={pad}/pad_end={end}/stride={stride}")
@@ -51,6 +56,7 @@ fn convolution() -> impl Strategy<Value = String> {
         "",
         "/pass=backward",
         "/pass=backward/bias=true/dilation=2x3",
+        "/weights=constant",
         "/weights=constant/bias=true/activation=relu",
         "/weights=constant/residual=true/activation=relu6/dilation=2",
         "/bias=true/residual=true/activation=gelu",

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::machine::Machine;
-use crate::harness::{assert_has, root};
+use crate::harness::{Ran, assert_has, root};
 
 #[test]
 fn the_kits_script_leaves_one_archive_and_fails_if_a_stage_does() {

@@ -84,7 +84,7 @@ fn as_matrices<T: Real>(site: &Site, correlation: &Correlation) -> Option<Produc
     let Correlation { image, filter, z, slides, .. } = correlation;
     // The methods for short sums and few columns are faster than any tile, unless further passes must finish them.
     let (filters, terms) = (z.shape[2], filter.count() / z.shape[2].max(1));
-    let is_skinny = (terms <= 32 || filters <= 8) && correlation.finishing().is_empty();
+    let is_skinny = (terms <= 32 || filters <= 16) && correlation.finishing().is_empty();
     let packs_once = filter.is_constant && z.strides[2] == 1 && !is_skinny;
     if z.shape[0] > 1 || packs_once || (0..2).any(|side| correlation.leaves_image(side)) {
         return None;

@@ -106,6 +106,8 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
     let bands =
         pixels.bands(most[0], tile[0], (!has_filters_last(z)).then(|| packed_row::<V>(most[1])));
     let (groups, bytes) = (z.shape[0], k * n.next_multiple_of(V::LANES) * size_of::<V::Real>());
+    // A tile prefetches a row of C in each round. One of a single vector is bound by its loads, and has no time for that.
+    let rounds = if tile[1] == V::LANES { 1 } else { tile[0] + 1 };
     let like_z = |view| Grouped::new(site, view, Some(2));
     let mut direct = Direct {
         image: Grouped::new(site, image, None),
@@ -116,7 +118,7 @@ pub fn prepare<V: Vector>(site: &Site, correlation: &Correlation) -> Result<Pass
         activation: *activation,
         groups,
         cuts,
-        blocks: terms::blocks(correlation, &pixels.kinds, [most[2], tile[0] + 1]),
+        blocks: terms::blocks(correlation, &pixels.kinds, [most[2], rounds]),
         packed: (filter.is_constant || bands.len() > 1)
             .then(|| HostBuffer::new(groups * bytes).map(Arc::new))
             .transpose()?,
@@ -287,7 +289,7 @@ impl<T: Real> Direct<T> {
             len,
             band.strips.len() * across * (block.len() / UNROLL * PREFETCHES) / 2,
         );
-        let prefetches_image = !prefetches_filter && block.len() > SHORT_SUM;
+        let prefetches_image = !prefetches_filter && block.len() > SHORT_SUM && width > V::LANES;
         for (number, (rows, taps)) in band.strips.iter().enumerate() {
             let runs = &block.runs[*taps];
             let own_prefetches = prefetches(runs);
